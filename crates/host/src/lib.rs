@@ -1,0 +1,11 @@
+//! The machine's CPUs and memory nodes.
+
+#![forbid(unsafe_code)]
+
+mod affinity;
+mod cpu_list;
+mod topology;
+
+pub use affinity::{allowed_cpus, confine_thread};
+pub use cpu_list::{BadCpuList, CpuList};
+pub use topology::Topology;

@@ -1,0 +1,242 @@
+use std::{ops::Range, sync::Arc};
+
+use crate::{BATCH, BUFFER_LEN, MAX_FRAME, Packet, Pool};
+
+/// One thread's cache of free buffers. The last freed is the first reused, while it is still warm.
+pub struct Buffers {
+    pool: Arc<Pool>,
+    part: usize,
+    /// The offsets of that part. A buffer from another memory node goes straight home.
+    local: Range<usize>,
+    free: Vec<u32>,
+    foreign: Vec<u32>,
+}
+
+impl Buffers {
+    /// The most buffers that a cache keeps from other threads, so what a pool must add for each.
+    pub const MOST_CACHED: usize = 6 * BATCH;
+
+    pub(crate) fn new(pool: Arc<Pool>, part: usize) -> Self {
+        let local = pool.parts[part].offsets.clone();
+        Self { pool, part, local, free: Vec::with_capacity(2 * Self::MOST_CACHED), foreign: Vec::new() }
+    }
+
+    /// The pool behind the cache.
+    #[inline(always)]
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    /// A packet of `pieces` joined together; `None` without the buffers or over [`MAX_FRAME`].
+    pub fn packet_from(&mut self, pieces: &[&[u8]]) -> Option<Packet> {
+        self.gather(pieces.iter().map(|piece| piece.len()).sum(), pieces.iter().copied())
+    }
+
+    /// A copy of `packet`, if there are buffers for it.
+    pub fn duplicate(&mut self, packet: &Packet) -> Option<Packet> {
+        let mut copy = if packet.is_chained() {
+            let pool = Arc::clone(&self.pool);
+            self.gather(packet.len(), pool.segments(packet))
+        } else {
+            self.packet_from(&[packet.head()])
+        }?;
+        copy.port = packet.port;
+        Some(copy)
+    }
+
+    /// `pieces` must add up to `len`.
+    fn gather<'a>(&mut self, len: usize, pieces: impl Iterator<Item = &'a [u8]>) -> Option<Packet> {
+        let count = len.div_ceil(BUFFER_LEN).max(1);
+        if len > MAX_FRAME || self.stock(count) < count {
+            return None;
+        }
+        let first = self.free.len() - count;
+        let chain = &self.free[first..];
+        // SAFETY: free buffers are the cache's own, and their offsets are within the pool.
+        let address = |n: usize| unsafe { self.pool.base().add(chain[n] as usize) };
+        let mut filled = 0;
+        for mut piece in pieces {
+            while !piece.is_empty() {
+                let (now, later) = piece.split_at(piece.len().min(BUFFER_LEN - filled % BUFFER_LEN));
+                // SAFETY: `now` ends within the buffer, which nothing else refers to.
+                unsafe {
+                    let to = address(filled / BUFFER_LEN).add(filled % BUFFER_LEN);
+                    to.as_ptr().copy_from_nonoverlapping(now.as_ptr(), now.len());
+                }
+                (filled, piece) = (filled + now.len(), later);
+            }
+        }
+        // SAFETY: the buffers are linked in order and leave the cache.
+        let packet = unsafe {
+            chain.windows(2).for_each(|pair| self.pool.link(pair[0], pair[1]));
+            Packet::from_raw(address(0), len as u32, 0)
+        };
+        self.free.truncate(first);
+        Some(packet)
+    }
+
+    /// Shortens `packet` to `len`, if it is longer.
+    #[inline(always)]
+    pub fn truncate(&mut self, packet: &mut Packet, len: usize) {
+        if len < packet.len() {
+            if packet.is_chained() {
+                self.free_chain(packet, len.div_ceil(BUFFER_LEN).max(1));
+            }
+            packet.set_len(len);
+        }
+    }
+
+    /// Takes back the buffers of `packet`.
+    #[inline]
+    pub fn free(&mut self, packet: Packet) {
+        self.free_all([packet]);
+    }
+
+    /// Takes back the buffers of every one of `packets`.
+    #[inline]
+    pub fn free_all(&mut self, packets: impl IntoIterator<Item = Packet>) {
+        for packet in packets {
+            if packet.is_chained() {
+                self.free_chain(&packet, 0);
+            } else {
+                self.put(self.pool.offset_of(&packet));
+            }
+        }
+        self.shed();
+    }
+
+    /// Fills the front of `offsets` with free buffers, which are then the caller's. Says how many.
+    #[inline]
+    pub fn take_raw(&mut self, offsets: &mut [u32]) -> usize {
+        let count = self.stock(offsets.len());
+        let first = self.free.len() - count;
+        offsets[..count].copy_from_slice(&self.free[first..]);
+        self.free.truncate(first);
+        count
+    }
+
+    /// Takes back single buffers.
+    ///
+    /// # Safety
+    /// Each offset is that of a buffer of this pool which the caller owns and gives up.
+    #[inline]
+    pub unsafe fn free_raw(&mut self, offsets: &[u32]) {
+        if self.pool.parts.len() == 1 {
+            self.free.extend_from_slice(offsets);
+        } else {
+            offsets.iter().for_each(|&offset| self.put(offset));
+        }
+        self.shed();
+    }
+
+    #[cold]
+    fn free_chain(&mut self, packet: &Packet, kept: usize) {
+        let Self { pool, local, free, foreign, .. } = self;
+        for (offset, _) in pool.chain(packet).skip(kept) {
+            if local.contains(&(offset as usize)) { &mut *free } else { &mut *foreign }.push(offset);
+        }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, offset: u32) {
+        if self.local.contains(&(offset as usize)) { &mut self.free } else { &mut self.foreign }.push(offset);
+    }
+
+    /// Tries to have `wanted` buffers at hand, and says how many of them there are.
+    #[inline]
+    fn stock(&mut self, wanted: usize) -> usize {
+        if self.free.len() < wanted {
+            let missing = wanted - self.free.len();
+            self.pool.parts[self.part].free.pop(&mut self.free, missing.max(BATCH / 4));
+        }
+        wanted.min(self.free.len())
+    }
+
+    #[inline]
+    fn shed(&mut self) {
+        if self.free.len() + self.foreign.len() > Self::MOST_CACHED || self.foreign.len() >= BATCH {
+            self.return_all_but(Self::MOST_CACHED - 2 * BATCH);
+        }
+    }
+
+    /// Gives the coldest buffers back. What a busy ring does not take is offered again next time.
+    #[cold]
+    fn return_all_but(&mut self, kept: usize) {
+        let surplus = self.free.len().saturating_sub(kept);
+        self.pool.parts[self.part].free.push_some(&mut self.free, surplus);
+        self.foreign.sort_unstable();
+        for part in &self.pool.parts {
+            let is_home = |offset: &&u32| part.offsets.contains(&(**offset as usize));
+            let count = self.foreign.iter().take_while(is_home).count();
+            part.free.push_some(&mut self.foreign, count);
+        }
+    }
+}
+
+impl Drop for Buffers {
+    fn drop(&mut self) {
+        while !(self.free.is_empty() && self.foreign.is_empty()) {
+            self.return_all_but(0);
+            std::thread::yield_now();
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::PoolPart;
+
+    fn pool(parts: usize) -> Arc<Pool> {
+        Pool::new(&vec![PoolPart { node: None, buffers: 900 }; parts]).unwrap()
+    }
+
+    #[test]
+    fn frames_of_every_length_survive_copying_and_cutting() {
+        let (pool, mut random, mut scratch) = (pool(1), fastrand::Rng::with_seed(1), Vec::new());
+        let mut buffers = pool.buffers(0);
+        for len in [0, 1, 60, 2047, 2048, 2049, 4096, 8996, MAX_FRAME] {
+            let frame: Vec<u8> = (0..len).map(|_| random.u8(..)).collect();
+            let (front, back) = frame.split_at(len / 3);
+            let packet = buffers.packet_from(&[front, &[], back]).unwrap();
+            let mut copy = buffers.duplicate(&packet).unwrap();
+            assert_eq!(pool.contiguous(&packet, &mut scratch), frame);
+            assert_eq!((packet.start().addr().get() % 64, packet.is_chained()), (0, len > 2048));
+            buffers.free(packet);
+            for len in [len, len / 2, len.min(2048), 0] {
+                buffers.truncate(&mut copy, len);
+                assert_eq!(pool.contiguous(&copy, &mut scratch), &frame[..copy.len()]);
+                assert!(copy.len() <= len);
+            }
+            buffers.free(copy);
+        }
+        assert!(buffers.packet_from(&[&vec![0; MAX_FRAME + 1]]).is_none());
+        drop(buffers);
+        assert_eq!(pool.outstanding(), 0);
+    }
+
+    #[test]
+    fn an_empty_pool_is_a_value_and_recovers() {
+        let pool = pool(1);
+        let mut buffers = pool.buffers(0);
+        let mut all: Vec<_> = std::iter::from_fn(|| buffers.packet_from(&[b"x"])).collect();
+        assert_eq!(all.len(), pool.capacity());
+        buffers.free(all.pop().unwrap());
+        assert!(buffers.packet_from(&[&[0; 3000]]).is_none());
+        assert!(buffers.packet_from(&[&[0; 2048]]).is_some());
+    }
+
+    #[test]
+    fn buffers_go_home_to_their_own_node() {
+        let pool = pool(2);
+        let (mut first, mut second) = (pool.buffers(0), pool.buffers(1));
+        for _ in 0..5 * pool.capacity() {
+            second.free(first.packet_from(&[b"crosses over"]).unwrap());
+            let own = second.packet_from(&[b"stays"]).unwrap();
+            assert!(pool.parts[1].offsets.contains(&(pool.offset_of(&own) as usize)));
+            first.free(own);
+        }
+        drop((first, second));
+        assert_eq!(pool.outstanding(), 0);
+    }
+}

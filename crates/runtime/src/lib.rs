@@ -1,0 +1,48 @@
+//! Buffers, batches, rings, timers, workers and safe publication of tables.
+
+#![allow(unsafe_code)]
+
+mod buffers;
+mod clock;
+mod counters;
+pub mod cpu;
+pub mod memory;
+mod packet;
+mod pool;
+pub mod publish;
+mod ring;
+mod sync;
+mod timers;
+mod worker;
+
+pub use buffers::Buffers;
+pub use clock::{Clock, Time, cycles};
+pub use counters::{Counter, DropCounts, DropReason, Drops};
+pub use packet::{BATCH, BUFFER_LEN, Batch, MAX_FRAME, Packet, WINDOW, each_prefetched};
+pub use pool::{Pool, PoolPart};
+pub use ring::Ring;
+pub use timers::Timers;
+pub use worker::{Doorbell, spawn_pinned};
+
+/// What a thread that handles packets lends to its ports and stages.
+pub struct Context {
+    /// Its cache of free buffers.
+    pub buffers: Buffers,
+    /// Its drop counters.
+    pub drops: Drops,
+    /// When the current batch arrived.
+    pub now: Time,
+}
+
+impl Context {
+    /// A context that draws on `buffers`, at time zero.
+    pub fn new(buffers: Buffers) -> Self {
+        Self { buffers, drops: Drops::default(), now: Time::default() }
+    }
+
+    /// Counts and frees every packet in `batch`.
+    pub fn drop_all(&mut self, batch: &mut Batch, reason: DropReason) {
+        self.drops.add(reason, batch.len() as u64);
+        self.buffers.free_all(batch.drain(..));
+    }
+}

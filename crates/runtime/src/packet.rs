@@ -1,0 +1,117 @@
+use std::ptr::NonNull;
+
+use crate::cpu::prefetch_for_write;
+
+/// The most packets that a port receives, or a stage handles, in one call.
+pub const BATCH: usize = 256;
+/// The bytes that one buffer holds. A longer frame fills a chain of them.
+pub const BUFFER_LEN: usize = 2048;
+/// The longest frame: room for the largest IP packet behind its link headers.
+pub const MAX_FRAME: usize = 65_536 + 128;
+/// The bytes at the start of a buffer that can be read without looking at the packet's length.
+pub const WINDOW: usize = 128;
+
+/// Packets on their way together.
+pub type Batch = Vec<Packet>;
+
+/// The sole handle on one frame. Nothing but the frame lies in its buffer, so a small one is a
+/// single cache line.
+///
+/// Send it or give it to [`Buffers::free`](crate::Buffers::free); merely dropping it leaks.
+#[derive(Debug)]
+#[must_use]
+#[repr(C)]
+pub struct Packet {
+    start: NonNull<u8>,
+    len: u32,
+    /// The number of the port that it arrived on.
+    pub port: u32,
+}
+
+// SAFETY: the handle owns its buffers, and a pool stays mapped while any buffer is out.
+unsafe impl Send for Packet {}
+
+impl Packet {
+    /// A handle on the `len` bytes that begin in the buffer at `start`.
+    ///
+    /// # Safety
+    /// The caller owns that buffer and gives it up. If `len` is over [`BUFFER_LEN`], the same goes
+    /// for just enough buffers to hold it, which are linked behind that one.
+    #[inline(always)]
+    pub unsafe fn from_raw(start: NonNull<u8>, len: u32, port: u32) -> Self {
+        Self { start, len, port }
+    }
+
+    /// The address of the first byte.
+    #[inline(always)]
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    /// The length of the whole frame.
+    #[inline(always)]
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    /// Whether the frame goes on in further buffers.
+    #[inline(always)]
+    pub fn is_chained(&self) -> bool {
+        self.len() > BUFFER_LEN
+    }
+
+    /// The part of the frame in the first buffer: all of it, unless it is chained.
+    #[inline(always)]
+    pub fn head(&self) -> &[u8] {
+        // SAFETY: the handle owns the buffer.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len().min(BUFFER_LEN)) }
+    }
+
+    /// [`head`](Self::head), to change.
+    #[inline(always)]
+    pub fn head_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the handle owns the buffer.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len().min(BUFFER_LEN)) }
+    }
+
+    /// The start of the buffer. Bytes past the frame's length are left over from earlier frames.
+    #[inline(always)]
+    pub fn window(&self) -> &[u8; WINDOW] {
+        // SAFETY: the handle owns the buffer, which is longer than this.
+        unsafe { self.start.cast().as_ref() }
+    }
+
+    /// [`window`](Self::window), to change.
+    #[inline(always)]
+    pub fn window_mut(&mut self) -> &mut [u8; WINDOW] {
+        // SAFETY: as in `window`.
+        unsafe { self.start.cast().as_mut() }
+    }
+
+    /// The caller must see to any buffers that the new length leaves out.
+    #[inline(always)]
+    pub(crate) fn set_len(&mut self, len: usize) {
+        self.len = len as u32;
+    }
+}
+
+/// Visits `packets` in order, each with its partner from `with`, while the first bytes of those
+/// further on are fetched. The stage that first touches a batch uses this to overlap the misses.
+#[inline(always)]
+pub fn each_prefetched<T>(
+    packets: &mut [Packet],
+    with: &mut [T],
+    mut visit: impl FnMut(&mut Packet, &mut T),
+) {
+    const AHEAD: usize = 16;
+    let count = packets.len().min(with.len());
+    let (packets, with) = (&mut packets[..count], &mut with[..count]);
+    packets.iter().take(AHEAD).for_each(|packet| prefetch_for_write(packet.start.as_ptr()));
+    for index in 0..count {
+        if let Some(later) = packets.get(index + AHEAD) {
+            prefetch_for_write(later.start.as_ptr());
+        }
+        visit(&mut packets[index], &mut with[index]);
+    }
+}

@@ -1,0 +1,150 @@
+use std::{
+    io,
+    mem::ManuallyDrop,
+    ops::Range,
+    ptr::NonNull,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
+
+use crate::{
+    BUFFER_LEN, Buffers, Packet, Ring,
+    memory::{HUGE_PAGE, SharedMemory},
+};
+
+/// An odd number of cache lines, so that the first lines of buffers spread over all cache sets.
+const STRIDE: usize = BUFFER_LEN + 64;
+
+/// The buffers that a pool should have on one memory node.
+#[derive(Clone, Copy, Debug)]
+pub struct PoolPart {
+    /// The node, if it is known.
+    pub node: Option<usize>,
+    /// The least number of buffers.
+    pub buffers: usize,
+}
+
+/// Packet buffers in one piece of shareable memory. A buffer is named by its offset there.
+pub struct Pool {
+    memory: ManuallyDrop<SharedMemory>,
+    pub(crate) parts: Vec<Part>,
+    /// Each buffer's successor in its chain. It lies outside the memory that peers can write.
+    links: Box<[AtomicU32]>,
+}
+
+pub(crate) struct Part {
+    pub(crate) offsets: Range<usize>,
+    pub(crate) free: Ring<u32>,
+}
+
+impl Pool {
+    /// A pool of `parts`, each rounded up to whole huge pages. It may hold up to 4 GiB.
+    pub fn new(parts: &[PoolPart]) -> io::Result<Arc<Self>> {
+        let mut len = 0usize;
+        let mut ranges = Vec::new();
+        for part in parts {
+            let bytes = part.buffers.max(1).saturating_mul(STRIDE);
+            if len.saturating_add(bytes) > (u32::MAX as usize) - HUGE_PAGE {
+                return Err(io::Error::other("more than 4 GiB of buffers are needed"));
+            }
+            let start = len;
+            len += bytes.next_multiple_of(HUGE_PAGE);
+            ranges.push(start..len);
+        }
+        let nodes: Vec<_> =
+            ranges.iter().zip(parts).filter_map(|(range, part)| Some((range.clone(), part.node?))).collect();
+        let memory = ManuallyDrop::new(SharedMemory::new("penstock-buffers", len, &nodes)?);
+        let parts = ranges.into_iter().map(|range| {
+            let offsets = range.start..range.start + range.len() / STRIDE * STRIDE;
+            let mut buffers: Vec<u32> = offsets.clone().step_by(STRIDE).map(|offset| offset as u32).collect();
+            let free = Ring::new(buffers.len());
+            free.push(&mut buffers);
+            Part { offsets, free }
+        });
+        let links = (0..=len / STRIDE).map(|_| AtomicU32::new(0)).collect();
+        Ok(Arc::new(Self { memory, parts: parts.collect(), links }))
+    }
+
+    /// A cache, for one thread, of the buffers in the part numbered `part`.
+    pub fn buffers(self: &Arc<Self>, part: usize) -> Buffers {
+        Buffers::new(Arc::clone(self), part)
+    }
+
+    /// The memory, for a device to receive into.
+    pub fn memory(&self) -> &SharedMemory {
+        &self.memory
+    }
+
+    /// How many buffers there are.
+    pub fn capacity(&self) -> usize {
+        self.parts.iter().map(|part| part.offsets.len() / STRIDE).sum()
+    }
+
+    /// How many are in packets, devices or threads' caches.
+    pub fn outstanding(&self) -> usize {
+        self.capacity().saturating_sub(self.parts.iter().map(|part| part.free.len()).sum())
+    }
+
+    /// The address of offset 0.
+    #[inline(always)]
+    pub fn base(&self) -> NonNull<u8> {
+        self.memory.mapping().start()
+    }
+
+    /// The offset of the first buffer of `packet`. Panics if that is of another pool.
+    #[inline(always)]
+    pub fn offset_of(&self, packet: &Packet) -> u32 {
+        let offset = packet.start().addr().get().wrapping_sub(self.base().addr().get());
+        assert!(offset < self.memory.mapping().size(), "a packet of another pool");
+        offset as u32
+    }
+
+    /// The offset and filled length of each buffer of `packet`. All but the last are full.
+    pub fn chain(&self, packet: &Packet) -> impl ExactSizeIterator<Item = (u32, usize)> {
+        let (mut offset, len) = (self.offset_of(packet), packet.len());
+        (0..len.div_ceil(BUFFER_LEN).max(1)).map(move |n| {
+            if n > 0 {
+                offset = self.links[offset as usize / STRIDE].load(Relaxed);
+            }
+            (offset, (len - n * BUFFER_LEN).min(BUFFER_LEN))
+        })
+    }
+
+    /// The bytes of `packet`, buffer by buffer.
+    pub fn segments<'a>(&'a self, packet: &'a Packet) -> impl Iterator<Item = &'a [u8]> {
+        // SAFETY: the packet owns each buffer in its chain, and is borrowed for as long.
+        self.chain(packet).map(|(offset, len)| unsafe {
+            std::slice::from_raw_parts(self.base().add(offset as usize).as_ptr().cast_const(), len)
+        })
+    }
+
+    /// The whole of `packet` in one piece: in place if it can be, else copied to `scratch`.
+    pub fn contiguous<'a>(&self, packet: &'a Packet, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        if !packet.is_chained() {
+            return packet.head();
+        }
+        scratch.clear();
+        self.segments(packet).for_each(|segment| scratch.extend_from_slice(segment));
+        scratch
+    }
+
+    /// Puts the buffer at `next` behind the one at `offset`.
+    ///
+    /// # Safety
+    /// The caller owns both buffers.
+    pub unsafe fn link(&self, offset: u32, next: u32) {
+        self.links[offset as usize / STRIDE].store(next, Relaxed);
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // A packet that is still out points into the memory, which then has to stay.
+        if self.outstanding() == 0 {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.memory) };
+        }
+    }
+}

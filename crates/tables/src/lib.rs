@@ -1,0 +1,1 @@
+//! Prefix and MAC address tables with batch look-ups.
