@@ -1,1 +1,8 @@
 //! Configuration files and the control socket.
+
+#![forbid(unsafe_code)]
+
+pub mod client;
+mod http;
+pub mod server;
+pub mod socket;

@@ -1,3 +1,28 @@
 //! The command line.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod commands;
+mod failure;
+mod logging;
+mod output;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+pub(crate) use failure::Failure;
+
+/// A user-space data plane, and the lab that measures it.
+#[derive(Parser)]
+#[command(name = "penstock", version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let CommandLine { command } = CommandLine::parse();
+    logging::start();
+    command.run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

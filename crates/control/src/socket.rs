@@ -1,0 +1,204 @@
+//! The control socket's file: where it is by default, and who may have it.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, Metadata, Permissions},
+    io::{self, ErrorKind},
+    os::{
+        fd::OwnedFd,
+        unix::{
+            fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt},
+            net::{UnixListener, UnixStream},
+        },
+    },
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::{
+    net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt},
+    process::geteuid,
+};
+
+use crate::http::name_time_out;
+
+/// unix(7), less the final zero.
+const MOST_PATH_BYTES: usize = 107;
+const BACKLOG: i32 = 128;
+
+/// Why a path cannot be the control socket.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {} as the control socket: {reason}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    reason: io::Error,
+}
+
+/// The user's own control socket, in a folder that nobody else can enter. The folder is made if
+/// need be.
+pub fn default_path() -> Result<PathBuf, Error> {
+    let folder = match env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from) {
+        // After `su`, the variable can name another user's folder.
+        Some(runtime)
+            if runtime.is_absolute() && fs::metadata(&runtime).is_ok_and(|found| is_ours(&found)) =>
+        {
+            runtime.join("penstock")
+        }
+        _ => env::temp_dir().join(format!("penstock-{}", geteuid().as_raw())),
+    };
+    let path = folder.join("control.sock");
+    make_private_folder(&folder).map_err(|reason| Error { path: path.clone(), reason })?;
+    Ok(path)
+}
+
+fn is_ours(found: &Metadata) -> bool {
+    found.uid() == geteuid().as_raw()
+}
+
+fn make_private_folder(folder: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(folder) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            let found = fs::symlink_metadata(folder)?;
+            let is_private = found.is_dir() && is_ours(&found) && found.mode() & 0o077 == 0;
+            is_private.then_some(()).ok_or_else(|| io::Error::other("its folder is not this user's alone"))
+        }
+        made => made,
+    }
+}
+
+/// A listening socket that only its owner can reach. Dropping it removes the file.
+#[derive(Debug)]
+pub struct Socket {
+    pub(crate) listener: UnixListener,
+    path: PathBuf,
+    identity: (u64, u64),
+}
+
+impl Socket {
+    /// Listens at `path`. A socket that a dead process left there is replaced, and nothing else is.
+    pub fn bind(path: &Path) -> Result<Self, Error> {
+        Self::listen(path).map_err(|reason| Error { path: path.into(), reason })
+    }
+
+    fn listen(path: &Path) -> io::Result<Self> {
+        let address = address(path)?;
+        remove_if_dead(path)?;
+        let listener = new_socket()?;
+        net::bind(&listener, &address).map_err(|error| match error {
+            rustix::io::Errno::NOENT => io::Error::new(ErrorKind::NotFound, "its folder does not exist"),
+            rustix::io::Errno::ADDRINUSE => in_use(),
+            _ => error.into(),
+        })?;
+        let socket = Self { listener: listener.into(), path: path.into(), identity: identity(path)? };
+        // Nobody can connect until it listens, so there is no moment at which it is open to others.
+        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        net::listen(&socket.listener, BACKLOG)?;
+        Ok(socket)
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // If the file was deleted meanwhile, the path may be another data plane's now.
+        if identity(&self.path).is_ok_and(|found| found == self.identity) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Connects to `path`, waiting at most `limit` for room in its backlog.
+pub(crate) fn connect(path: &Path, limit: Duration) -> io::Result<UnixStream> {
+    let socket = new_socket()?;
+    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(limit))?;
+    net::connect(&socket, &address(path)?).map_err(|error| name_time_out(error.into()))?;
+    Ok(socket.into())
+}
+
+fn new_socket() -> io::Result<OwnedFd> {
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?)
+}
+
+fn address(path: &Path) -> io::Result<SocketAddrUnix> {
+    if !(1..=MOST_PATH_BYTES).contains(&path.as_os_str().len()) {
+        let reason = format!("a socket's path has 1 to {MOST_PATH_BYTES} bytes");
+        return Err(io::Error::new(ErrorKind::InvalidInput, reason));
+    }
+    Ok(SocketAddrUnix::new(path)?)
+}
+
+fn identity(path: &Path) -> io::Result<(u64, u64)> {
+    fs::symlink_metadata(path).map(|found| (found.dev(), found.ino()))
+}
+
+fn in_use() -> io::Error {
+    io::Error::new(ErrorKind::AddrInUse, "another process is listening on it")
+}
+
+fn remove_if_dead(path: &Path) -> io::Result<()> {
+    // Binding will name whatever keeps this from looking.
+    let Ok(found) = fs::symlink_metadata(path) else { return Ok(()) };
+    if !found.file_type().is_socket() {
+        return Err(io::Error::new(ErrorKind::AlreadyExists, "it exists and is not a socket"));
+    }
+    match connect(path, Duration::from_millis(100)) {
+        Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
+        _ => Err(in_use()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_is_private_and_goes_with_the_socket() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.sock");
+        let socket = Socket::bind(&path).unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
+        drop(socket);
+        assert!(!path.exists());
+    }
+
+    #[test]
+    fn only_a_dead_socket_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let [socket, file] = ["a.sock", "notes"].map(|name| folder.path().join(name));
+        drop(UnixListener::bind(&socket).unwrap());
+        fs::write(&file, "keep").unwrap();
+        let _live = Socket::bind(&socket).unwrap();
+        for (path, wanted) in [
+            (&socket, "another process is listening on it"),
+            (&file, "it exists and is not a socket"),
+            (&folder.path().join("missing/a.sock"), "its folder does not exist"),
+            (&folder.path().join("s".repeat(108)), "a socket's path has 1 to 107 bytes"),
+        ] {
+            assert_eq!(Socket::bind(path).unwrap_err().reason.to_string(), wanted);
+        }
+        assert!(socket.exists() && fs::read(&file).unwrap() == b"keep");
+    }
+
+    #[test]
+    fn a_successor_keeps_its_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.sock");
+        let first = Socket::bind(&path).unwrap();
+        fs::remove_file(&path).unwrap();
+        let _second = Socket::bind(&path).unwrap();
+        drop(first);
+        assert!(path.exists());
+    }
+
+    #[test]
+    fn a_folder_that_others_can_enter_or_redirect_is_refused() {
+        let parent = tempfile::tempdir().unwrap();
+        let [folder, link] = ["folder", "link"].map(|name| parent.path().join(name));
+        make_private_folder(&folder).unwrap();
+        make_private_folder(&folder).unwrap();
+        std::os::unix::fs::symlink(&folder, &link).unwrap();
+        assert!(make_private_folder(&link).is_err());
+        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+        assert!(make_private_folder(&folder).is_err());
+    }
+}
