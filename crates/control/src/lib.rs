@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod client;
+pub mod config;
 mod http;
 pub mod server;
 pub mod socket;

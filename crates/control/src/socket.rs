@@ -34,6 +34,14 @@ pub struct Error {
     reason: io::Error,
 }
 
+impl Error {
+    /// Whether no socket could be made there, whatever else is running and whoever asks.
+    pub fn is_path_at_fault(&self) -> bool {
+        use ErrorKind::{AlreadyExists, InvalidInput, NotADirectory, NotFound};
+        matches!(self.reason.kind(), NotFound | NotADirectory | InvalidInput | AlreadyExists)
+    }
+}
+
 /// The user's own control socket, in a folder that nobody else can enter. The folder is made if
 /// need be.
 pub fn default_path() -> Result<PathBuf, Error> {

@@ -7,6 +7,7 @@ mod failure;
 mod logging;
 mod output;
 mod signals;
+mod tables;
 
 use std::process::ExitCode;
 

@@ -1,12 +1,21 @@
 //! A module for each command, with its `Args` and its `run`.
 
 mod bench;
+mod check;
 mod generate;
+mod run;
+mod show;
 
 use crate::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Forward packets as a configuration file says
+    Run(run::Args),
+    /// Validate a configuration file without opening a device
+    Check(check::Args),
+    /// Read the counters of a running data plane
+    Show(show::Args),
     /// Send one trial of traffic, and count what comes back
     Gen(generate::Args),
     /// Measure the data plane on this machine
@@ -16,6 +25,9 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
+            Self::Run(args) => run::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Show(args) => show::run(args),
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),
         }

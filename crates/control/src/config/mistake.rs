@@ -1,0 +1,141 @@
+use std::{fmt, path::Path};
+
+use serde::Serialize;
+
+/// Something wrong in a file: where, what, and how to mend it. It never quotes a secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Mistake {
+    /// The configuration or route file.
+    pub file: String,
+    /// Counted from 1; `None` if it concerns the whole file.
+    pub line: Option<u32>,
+    /// What is wrong.
+    pub message: String,
+    /// How to mend it.
+    pub hint: String,
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(out, "{}{line}: {}\n  hint: {}", self.file, self.message, self.hint)
+    }
+}
+
+impl std::error::Error for Mistake {}
+
+/// A mistake whose place is not known yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Fault {
+    message: String,
+    hint: String,
+}
+
+impl Fault {
+    pub fn new(message: impl fmt::Display, hint: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), hint: hint.to_string() }
+    }
+
+    /// `name` is none of `known`. The hint is the nearest of those, or else the first few.
+    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        const MOST_LISTED: usize = 12;
+        let known: Vec<&str> = known.into_iter().collect();
+        let typed: String = name.to_lowercase().chars().take(MOST_QUOTED).collect();
+        let distance = |candidate: &str| strsim::osa_distance(&typed, &candidate.to_lowercase());
+        let is_near = |candidate: &&str| {
+            let is_cut_short = typed.len() >= 3 && candidate.starts_with(&typed);
+            is_cut_short || distance(candidate) <= typed.len().max(candidate.len()) / 3
+        };
+        let hint = match known.iter().copied().filter(is_near).min_by_key(|candidate| distance(candidate)) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None if known.len() > MOST_LISTED => {
+                format!("use one of {}, ...", known[..MOST_LISTED].join(", "))
+            }
+            None => format!("use one of {}", known.join(", ")),
+        };
+        Self::new(format!("unknown {what} `{name}`"), hint)
+    }
+
+    pub fn not_text() -> Self {
+        Self::new("this is not plain UTF-8 text", "save the file as UTF-8, with LF or CRLF line ends")
+    }
+
+    pub fn at(self, file: &Path, line: impl Into<Option<u32>>) -> Mistake {
+        let (message, hint) = (fit_to_print(&self.message), fit_to_print(&self.hint));
+        Mistake { file: file.display().to_string(), line: line.into(), message, hint }
+    }
+}
+
+const MOST_QUOTED: usize = 200;
+
+/// Messages quote the file between backticks. This hides secrets there, shortens what is very long,
+/// and spells out characters that a terminal would obey or not show.
+fn fit_to_print(message: &str) -> String {
+    let fit = |part: &str| {
+        let shown = secret_start(part).map_or(part, |start| &part[..start]);
+        let mut text = String::new();
+        for character in shown.chars().take(MOST_QUOTED) {
+            match character {
+                '"' | '\'' | '\\' => text.push(character),
+                _ => text.extend(character.escape_debug()),
+            }
+        }
+        let is_cut = shown.len() < part.len() || shown.chars().nth(MOST_QUOTED).is_some();
+        if is_cut { text + "..." } else { text }
+    };
+    message.split('`').map(fit).collect::<Vec<_>>().join("`")
+}
+
+/// Where the value begins after `secret=`, or after a near miss such as `Secret :`.
+fn secret_start(text: &str) -> Option<usize> {
+    text.to_ascii_lowercase().match_indices("secret").find_map(|(at, word)| {
+        let value = text[at + word.len()..].trim_start().strip_prefix(['=', ':'])?;
+        Some(text.len() - value.len())
+    })
+}
+
+/// The first few warnings. A route file could give a million.
+#[derive(Default)]
+pub(super) struct Warnings(Vec<Mistake>);
+
+impl Warnings {
+    const MOST: usize = 20;
+
+    pub fn add(&mut self, warning: impl FnOnce() -> Mistake) {
+        if self.0.len() < Self::MOST {
+            self.0.push(warning());
+        }
+    }
+}
+
+impl From<Warnings> for Vec<Mistake> {
+    fn from(warnings: Warnings) -> Self {
+        warnings.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_text_is_made_fit_to_print() {
+        for (message, wanted) in [
+            ("`id` cannot be `0;secret=a b`", "`id` cannot be `0;secret=...`"),
+            ("unknown option `Secret : a`; use secret, id", "unknown option `Secret :...`; use secret, id"),
+            ("`\x1b[2J\u{200b}é` isn't \"known\"", "`\\u{1b}[2J\\u{200b}é` isn't \"known\""),
+        ] {
+            assert_eq!(fit_to_print(message), wanted);
+        }
+        assert_eq!(fit_to_print(&format!("`{}`!", "é".repeat(999))), format!("`{}...`!", "é".repeat(200)));
+    }
+
+    #[test]
+    fn the_nearest_name_is_suggested() {
+        let hint = |name| Fault::unknown("key", name, ["mac", "mtu", "addresses"]).hint;
+        assert_eq!(hint("MTU"), "did you mean `mtu`?");
+        assert_eq!(hint("addr"), "did you mean `addresses`?");
+        assert_eq!(hint("adress"), "did you mean `addresses`?");
+        assert_eq!(hint("speed"), "use one of mac, mtu, addresses");
+    }
+}

@@ -1,0 +1,40 @@
+//! `workers` and `idle`.
+
+use std::thread;
+
+use penstock_dataplane::Idle;
+use penstock_host::{CpuList, allowed_cpus, confine_thread};
+
+use super::{Fault, Mistake, Value};
+
+const HINT: &str = "list the CPUs to run on, not how many, as in \"2\" or \"2-3,6\"";
+
+pub fn read_cpus(workers: Value) -> Result<CpuList, Mistake> {
+    let text = workers.text("").map_err(|_| workers.is_not("a CPU list in quotes", HINT))?;
+    let cpus: CpuList = text.parse().map_err(|error| workers.mistake(error, HINT))?;
+    if cpus.is_empty() {
+        return Err(workers.mistake("`workers` lists no CPU", HINT));
+    }
+    match usable_cpus() {
+        Some(usable) if !cpus.without(&usable).is_empty() => {
+            let message = format!("this process cannot run on CPU {}", cpus.without(&usable));
+            Err(workers.mistake(message, format!("choose among {usable}, or leave `workers` out")))
+        }
+        _ => Ok(cpus),
+    }
+}
+
+/// The CPUs that a thread could move to. Isolated ones are among them, though no process starts
+/// there, so this has a spare thread ask for every CPU and see what it gets.
+fn usable_cpus() -> Option<CpuList> {
+    let ask = || confine_thread(&(0..CpuList::LIMIT).collect()).and_then(|()| allowed_cpus());
+    thread::Builder::new().spawn(ask).ok()?.join().ok()?.ok()
+}
+
+pub fn read_idle(idle: Value) -> Result<Idle, Mistake> {
+    match idle.text("sleep")? {
+        "sleep" => Ok(Idle::Sleep),
+        "spin" => Ok(Idle::Spin),
+        other => Err(idle.place(Fault::unknown("way to idle", other, ["sleep", "spin"]))),
+    }
+}

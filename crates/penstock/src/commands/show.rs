@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use penstock_control::{client, socket};
+use serde_json::json;
+
+use crate::{Failure, output::Output, tables};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to show
+    subject: Subject,
+    /// The data plane's control socket [default: this user's own]
+    #[arg(long, value_name = "SOCKET", env = "PENSTOCK_CONTROL")]
+    control: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Subject {
+    /// Each port's link, packets and bytes
+    Ports,
+    /// Dropped packets, by reason
+    Drops,
+    /// What each stage costs each worker
+    Stages,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let socket = args.control.map_or_else(socket::default_path, Ok).map_err(Failure::work)?;
+    let stats = client::stats(&socket).map_err(|error| match error {
+        client::Error::NotRunning(_) => Failure::work(format!(
+            "{error}\n  hint: start one with `penstock run`, or name its socket with --control"
+        )),
+        _ => Failure::work(error),
+    })?;
+    // Each is a part of the document that `run` prints, under the same keys.
+    match args.subject {
+        Subject::Ports => args.output.print(&json!({ "ports": stats.ports }), tables::ports(&stats)),
+        Subject::Drops => args.output.print(&json!({ "drops": stats.drops }), tables::drops(&stats)),
+        Subject::Stages => {
+            let part = json!({ "workers": stats.workers, "cycles_per_second": stats.cycles_per_second });
+            args.output.print(&part, tables::stages(&stats))
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! A data plane's counters, for people.
+
+use penstock_dataplane::Stats;
+
+use crate::output::Table;
+
+pub fn ports(stats: &Stats) -> String {
+    let mut table = Table::new(&["port", "link", "rx packets", "rx bytes", "tx packets", "tx bytes"]);
+    for (name, port) in &stats.ports {
+        let link = if port.up { "up" } else { "down" };
+        table.row(&[name, &link, &port.rx_packets, &port.rx_bytes, &port.tx_packets, &port.tx_bytes]);
+    }
+    table.to_string()
+}
+
+/// The commonest reason comes first.
+pub fn drops(stats: &Stats) -> String {
+    if stats.drops.is_empty() {
+        return "No packet was dropped.\n".into();
+    }
+    let mut drops: Vec<_> = stats.drops.iter().collect();
+    drops.sort_by_key(|&(_, packets)| std::cmp::Reverse(packets));
+    let mut table = Table::new(&["drop", "packets"]);
+    drops.into_iter().for_each(|(reason, packets)| table.row(&[reason, packets]));
+    table.to_string()
+}
+
+pub fn stages(stats: &Stats) -> String {
+    let ratio = |total: u64, count: u64| match count {
+        0 => "-".into(),
+        _ => format!("{:.1}", total as f64 / count as f64),
+    };
+    let mut table = Table::new(&["cpu", "stage", "packets", "packets/batch", "cycles/packet"]);
+    for worker in &stats.workers {
+        for stage in &worker.stages {
+            let (batch, cost) = (ratio(stage.packets, stage.batches), ratio(stage.cycles, stage.packets));
+            table.row(&[&worker.cpu, &stage.name, &stage.packets, &batch, &cost]);
+        }
+    }
+    table.to_string()
+}
