@@ -113,7 +113,10 @@ impl<'a> Attributes<'a> {
                 "nexthop" if is_multipath => all.hops.push(std::mem::take(&mut hop)),
                 "nexthop" if hop == WrittenHop::default() => is_multipath = true,
                 "nexthop" => {
-                    return Err(Fault::new("the first hop has no `nexthop`", "put `nexthop` before each hop"));
+                    return Err(Fault::new(
+                        "the first hop has no `nexthop`",
+                        "put `nexthop` before each hop",
+                    ));
                 }
                 "via" => hop.read_via(&mut words)?,
                 "dev" => set_once(&mut hop.dev, word, words.value(word)?)?,
