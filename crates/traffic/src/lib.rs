@@ -1,1 +1,30 @@
-//! Traffic generator and analyser.
+//! The traffic generator and analyser.
+//!
+//! [`Traffic`] says what each port sends, and a [`Generator`] sends it in one of two ways: paced,
+//! with every frame accounted for, or as a [`Flood`] of prebuilt frames that are only counted and
+//! sampled.
+
+#![forbid(unsafe_code)]
+
+mod flood;
+mod generator;
+mod paced;
+mod rate;
+mod sizes;
+mod stamp;
+mod stream;
+mod timeline;
+mod traffic;
+
+pub use flood::{Flood, FloodReport, Prebuilt};
+pub use generator::{Generator, Limit};
+pub use paced::{Counts, Latency, Report, Trial};
+pub use rate::{LineRate, Rate};
+pub use sizes::{SizeSpec, Sizes};
+pub use timeline::Timeline;
+pub use traffic::{Endpoint, Family, Flows, Traffic, Vary};
+
+/// Traffic or a trial that cannot be made as asked. The text says what would do.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadRequest(String);

@@ -1,0 +1,208 @@
+//! As many frames as the ports will take, for measuring a maximum receive rate.
+//!
+//! The loop has about 25 cycles for a frame, so it neither builds nor reads them.
+
+mod prebuilt;
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use penstock_ports::{Port, PortError};
+use penstock_runtime::{BATCH, Batch, Context, Time, cpu::prefetch};
+pub use prebuilt::Prebuilt;
+
+use crate::{Generator, Limit};
+
+/// The most frames offered to a port at once.
+const BURST: usize = 128;
+/// A port that takes fewer is full. It is then left alone for [`REST_NANOS`], because dribbles
+/// cost both sides a transfer of the ring's cache lines each.
+const DRIBBLE: usize = 32;
+const REST_NANOS: u64 = 1_000;
+/// One frame in this many is sampled. It is prime, so that samples move through a round.
+const SAMPLE_GAP: usize = 4099;
+/// A round of more bytes than this will have left the nearest caches by its next turn.
+const CACHED_BYTES: usize = 128 << 10;
+const CACHE_LINE: usize = 64;
+
+/// Prebuilt frames, and how far each port has got through them.
+pub struct Flood<'a> {
+    lanes: Vec<Lane<'a>>,
+}
+
+/// The counts of a stretch of flooding. A frame that is received is not known to be a test frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[allow(missing_docs)]
+pub struct FloodReport {
+    pub duration: Duration,
+    pub sent: u64,
+    pub received: u64,
+    /// How long every port was full.
+    pub waiting: Duration,
+    /// Whether a link was down at the end.
+    pub link_down: bool,
+}
+
+impl FloodReport {
+    /// With less of its time to spare than this, the generator may have let a ring run dry.
+    const LEAST_WAITING: f64 = 0.1;
+
+    /// Frames received a second.
+    pub fn pps(&self) -> f64 {
+        self.received as f64 / self.duration.as_secs_f64().max(1e-9)
+    }
+
+    /// What kept that rate from being higher.
+    pub fn limited_by(&self) -> Limit {
+        if self.link_down {
+            Limit::Link
+        } else if self.waiting > self.duration.mul_f64(Self::LEAST_WAITING) {
+            Limit::Device
+        } else {
+            Limit::Generator
+        }
+    }
+}
+
+impl<'a> Flood<'a> {
+    /// A flood that starts at each port's first frame.
+    pub fn new(frames: &'a Prebuilt) -> Self {
+        let lane = |(memory, frames): (&[u8], _)| Lane {
+            frames,
+            is_cached: memory.len() <= CACHED_BYTES,
+            next: 0,
+            rests_until: Time::default(),
+            until_sample: 0,
+        };
+        Self { lanes: frames.rounds().map(lane).collect() }
+    }
+
+    /// Keeps the ports full for `duration` or until `stop`. Now and then `sample` is shown a frame
+    /// that arrived, with its port.
+    pub fn run(
+        &mut self,
+        generator: &mut Generator,
+        duration: Duration,
+        stop: &AtomicBool,
+        sample: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<FloodReport, PortError> {
+        self.poll::<true>(generator, duration, stop, sample)
+    }
+
+    /// Like [`run`](Self::run), but only receives.
+    pub fn drain(
+        &mut self,
+        generator: &mut Generator,
+        duration: Duration,
+        stop: &AtomicBool,
+        sample: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<FloodReport, PortError> {
+        self.poll::<false>(generator, duration, stop, sample)
+    }
+
+    fn poll<const SENDS: bool>(
+        &mut self,
+        generator: &mut Generator,
+        duration: Duration,
+        stop: &AtomicBool,
+        sample: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<FloodReport, PortError> {
+        assert_eq!(self.lanes.len(), generator.ports.len(), "frames for another number of ports");
+        let Generator { ports, context, timeline, .. } = &mut *generator;
+        let (mut sent, mut received, mut waiting) = (0, 0, 0);
+        let start = timeline.now();
+        let (mut now, end) = (start, start + duration);
+        while now < end && !stop.load(Relaxed) {
+            context.now = now;
+            let mut is_busy = false;
+            for (index, (lane, port)) in self.lanes.iter_mut().zip(ports.iter_mut()).enumerate() {
+                let arrived = lane.collect(port.as_mut(), context, |frame| sample(index, frame));
+                received += arrived as u64;
+                is_busy |= arrived == BATCH;
+                if SENDS && now >= lane.rests_until {
+                    sent += lane.feed(port.as_mut(), context) as u64;
+                    is_busy |= now >= lane.rests_until;
+                }
+            }
+            if !is_busy {
+                timeline.idle(end.min(Time(now.0 + REST_NANOS)));
+            }
+            let before = std::mem::replace(&mut now, timeline.now());
+            waiting += if is_busy { 0 } else { now.0 - before.0 };
+        }
+        let link_down = ports.iter().any(|port| !port.is_up());
+        ports.iter_mut().try_for_each(|port| port.replay().map(drop))?;
+        generator.flush()?;
+        Ok(FloodReport {
+            duration: now.since(start),
+            sent,
+            received,
+            waiting: Duration::from_nanos(waiting),
+            link_down,
+        })
+    }
+}
+
+/// One port's part in a flood.
+struct Lane<'a> {
+    frames: Vec<&'a [u8]>,
+    is_cached: bool,
+    next: usize,
+    rests_until: Time,
+    /// How many frames are to be thrown away unread before the next sample.
+    until_sample: usize,
+}
+
+impl Lane<'_> {
+    #[inline(always)]
+    fn feed(&mut self, port: &mut dyn Port, context: &mut Context) -> usize {
+        let burst = &self.frames[self.next..self.frames.len().min(self.next + BURST)];
+        let taken = port.send_copies(context, burst);
+        if taken < burst.len().min(DRIBBLE) {
+            self.rests_until = Time(context.now.0 + REST_NANOS);
+        }
+        if !self.is_cached {
+            self.prefetch(self.next + BURST, taken);
+        }
+        self.next = if self.next + taken == self.frames.len() { 0 } else { self.next + taken };
+        taken
+    }
+
+    /// Fetches `count` frames from `first` on, so that they arrive while other ports are served.
+    #[inline(always)]
+    fn prefetch(&self, first: usize, count: usize) {
+        if let (Some(from), Some(to)) = (self.frames.get(first), self.frames.get(first + count)) {
+            // The processor's own prefetcher sees to the rest of a run of long frames.
+            let len = (to.as_ptr().addr() - from.as_ptr().addr()).min(2 * BURST * CACHE_LINE);
+            (0..len).step_by(CACHE_LINE).for_each(|at| prefetch(from.as_ptr().wrapping_add(at)));
+        }
+    }
+
+    #[inline(always)]
+    fn collect(&mut self, port: &mut dyn Port, context: &mut Context, sample: impl FnMut(&[u8])) -> usize {
+        if self.until_sample == 0 {
+            return self.take_sample(port, context, sample);
+        }
+        let discarded = port.discard(context, self.until_sample.min(BATCH));
+        self.until_sample -= discarded;
+        discarded
+    }
+
+    #[cold]
+    fn take_sample(
+        &mut self,
+        port: &mut dyn Port,
+        context: &mut Context,
+        mut sample: impl FnMut(&[u8]),
+    ) -> usize {
+        let mut batch = Batch::new();
+        port.receive(context, &mut batch, 1);
+        let Some(packet) = batch.pop() else { return 0 };
+        sample(context.buffers.pool().contiguous(&packet, &mut Vec::new()));
+        context.buffers.free(packet);
+        self.until_sample = SAMPLE_GAP - 1;
+        1
+    }
+}

@@ -1,0 +1,112 @@
+use std::{
+    any::Any,
+    fmt,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use penstock_ports::{DeviceSpec, Port, PortError};
+use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, PoolPart};
+
+use crate::{Timeline, Traffic, timeline::FileTime};
+
+/// What kept a rate from being higher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    /// The device would take no more.
+    Device,
+    /// The generator could offer no more, so the device's limit is unknown.
+    Generator,
+    /// A link was down.
+    Link,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(match self {
+            Self::Device => "device",
+            Self::Generator => "generator",
+            Self::Link => "link",
+        })
+    }
+}
+
+/// Ports and a clock, with which one thread runs trials one after another.
+pub struct Generator {
+    pub(crate) ports: Vec<Box<dyn Port>>,
+    pub(crate) context: Context,
+    pub(crate) timeline: Box<dyn Timeline>,
+    /// The number of the next paced trial.
+    pub(crate) trial: u8,
+    keepers: Vec<Box<dyn Any + Send>>,
+}
+
+impl Generator {
+    /// A generator on `ports`, whose packets come from `buffers`.
+    pub fn new(ports: Vec<Box<dyn Port>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
+        Self { ports, context: Context::new(buffers), timeline, trial: 0, keepers: Vec::new() }
+    }
+
+    /// Opens the named `devices` to send `traffic`. If all are files, no real time need pass, and
+    /// the same trial always writes the same bytes.
+    pub fn open(devices: &[(&str, &DeviceSpec)], traffic: &Traffic) -> Result<Self, PortError> {
+        if let Some((name, _)) = devices.iter().find(|(_, spec)| spec.queues() > 1) {
+            return Err(PortError::BadInput(format!(
+                "{name}: the generator drives one queue; leave out queues="
+            )));
+        }
+        let held: usize = devices.iter().map(|(_, spec)| spec.buffers_per_queue()).sum();
+        let in_batches = 2 * BATCH * traffic.sizes.longest().div_ceil(BUFFER_LEN);
+        let pool = Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
+            .map_err(|error| PortError::Failed(format!("cannot make packet buffers: {error}")))?;
+        let opened = penstock_ports::open_all(devices, &pool)?;
+        let (queues, keepers): (Vec<_>, _) =
+            opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
+        let (timeline, trial): (Box<dyn Timeline>, _) = if devices.iter().all(|(_, spec)| spec.is_file()) {
+            (Box::new(FileTime::default()), 0)
+        } else {
+            (Box::new(Clock::system()), fastrand::u8(..))
+        };
+        let ports = queues.into_iter().flatten().collect();
+        Ok(Self { ports, context: Context::new(pool.buffers(0)), timeline, trial, keepers })
+    }
+
+    /// The first port that has no link now.
+    pub fn port_without_link(&mut self) -> Option<usize> {
+        // A port learns of its link only when it is polled.
+        self.ports.iter_mut().for_each(|port| port.receive(&mut self.context, &mut Batch::new(), 0));
+        self.ports.iter().position(|port| !port.is_up())
+    }
+
+    /// Waits for every link, at most for `patience` or until `stop`. An error is a port without one.
+    pub fn wait_for_links(&mut self, patience: Duration, stop: &AtomicBool) -> Result<(), usize> {
+        let deadline = self.timeline.now() + patience;
+        while let Some(port) = self.port_without_link() {
+            if self.timeline.now() >= deadline || stop.load(Relaxed) {
+                return Err(port);
+            }
+            self.timeline.idle(deadline);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    /// Frames that its own ports have dropped, by reason.
+    pub fn drops(&self) -> Vec<(&'static str, u64)> {
+        self.context.drops.counts().iter().collect()
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<(), PortError> {
+        // Every output is written out, whichever fails.
+        let outcomes: Vec<_> = self.ports.iter_mut().map(|port| port.flush()).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
+impl Drop for Generator {
+    fn drop(&mut self) {
+        self.ports.drain(..).for_each(|mut port| port.close(&mut self.context));
+        self.keepers.clear();
+    }
+}

@@ -1,0 +1,76 @@
+/// How many sequence numbers, back from the highest, are remembered.
+const SPAN: u64 = 1 << 24;
+const WORDS: usize = (SPAN / 64) as usize;
+
+/// How a frame stands to those that came before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arrival {
+    InOrder,
+    /// It is new, but one sent after it has come already (RFC 4737).
+    Reordered,
+    Duplicate,
+    /// It is too far behind to tell from a duplicate.
+    Forgotten,
+}
+
+/// The sequence numbers that have arrived from one port, in a ring of bits.
+pub(super) struct Window {
+    seen: Vec<u64>,
+    highest: Option<u64>,
+}
+
+impl Window {
+    pub fn new() -> Self {
+        Self { seen: vec![0; WORDS], highest: None }
+    }
+
+    #[inline(always)]
+    pub fn note(&mut self, sequence: u64) -> Arrival {
+        let (word, bit, newest_word) = (sequence / 64, 1 << (sequence % 64), self.highest.unwrap_or(0) / 64);
+        let arrival = if Some(sequence) > self.highest {
+            (newest_word..word).take(WORDS).for_each(|passed| self.seen[(passed as usize + 1) % WORDS] = 0);
+            self.highest = Some(sequence);
+            Arrival::InOrder
+        } else if newest_word - word >= WORDS as u64 {
+            return Arrival::Forgotten;
+        } else if self.seen[word as usize % WORDS] & bit != 0 {
+            Arrival::Duplicate
+        } else {
+            Arrival::Reordered
+        };
+        self.seen[word as usize % WORDS] |= bit;
+        arrival
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_set_over_many_turns_of_the_ring() {
+        let (mut window, mut seen) = (Window::new(), BTreeSet::new());
+        let (mut random, mut sent) = (fastrand::Rng::with_seed(1), vec![0]);
+        for _ in 0..200_000 {
+            let highest = seen.last().copied();
+            let near = highest.unwrap_or(0);
+            let sequence = match random.u32(..1000) {
+                0 => near + random.u64(..2 * SPAN),
+                1..100 => near.saturating_sub(SPAN - 100 + random.u64(..200)),
+                // These share a bit of the ring with a number seen before.
+                100..200 => (sent[random.usize(..sent.len())] % SPAN + near / SPAN * SPAN).min(near),
+                _ => (near + random.u64(..200)).saturating_sub(100),
+            };
+            let wanted = match highest {
+                Some(highest) if sequence / 64 + SPAN / 64 <= highest / 64 => Arrival::Forgotten,
+                _ if !seen.insert(sequence) => Arrival::Duplicate,
+                Some(highest) if sequence < highest => Arrival::Reordered,
+                _ => Arrival::InOrder,
+            };
+            assert_eq!(window.note(sequence), wanted, "{sequence} after {highest:?}");
+            sent.push(sequence);
+        }
+    }
+}

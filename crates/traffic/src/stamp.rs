@@ -1,0 +1,52 @@
+use penstock_packet::{
+    be16,
+    ethernet::{self, ether_type},
+    field, ipv4, ipv6, protocol, udp,
+};
+
+const SIGNATURE: [u8; 2] = [0xd5, 0x7c];
+
+/// What opens the UDP payload of every test frame. It fits the 12 bytes that IPv6 leaves in 78.
+///
+/// The fields wrap. A receiver that knows the schedule restores them, and takes a frame for this
+/// trial's only if `due` agrees with `sequence`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub trial: u8,
+    /// The port that sent it.
+    pub port: u8,
+    /// How many frames that port sent before it.
+    pub sequence: u32,
+    /// When it was due to be sent, in nanoseconds.
+    pub due: u32,
+}
+
+impl Stamp {
+    pub const LEN: usize = 12;
+
+    #[inline(always)]
+    pub fn words(self) -> [u32; 3] {
+        [u32::from_be_bytes([SIGNATURE[0], SIGNATURE[1], self.trial, self.port]), self.sequence, self.due]
+    }
+
+    /// The stamp of a frame of `len` bytes that begins with `head`, if it is a whole test frame.
+    #[inline(always)]
+    pub fn find(head: &[u8], len: usize) -> Option<Self> {
+        let ip_at = ethernet::tagged_header_len(head);
+        let ip = head.get(ip_at..)?.first_chunk::<{ ipv4::HEADER_LEN }>()?;
+        let udp_at = match be16(head, ip_at - 2) {
+            ether_type::IPV4 if ip[9] == protocol::UDP => ip_at + usize::from(ip[0] & 0xf) * 4,
+            ether_type::IPV6 if ip[6] == protocol::UDP => ip_at + ipv6::HEADER_LEN,
+            _ => return None,
+        };
+        let datagram = head.get(udp_at..)?.first_chunk::<{ udp::HEADER_LEN + Self::LEN }>()?;
+        let (stamp, is_whole) =
+            (&datagram[udp::HEADER_LEN..], udp_at + usize::from(be16(datagram, 4)) <= len);
+        (is_whole && stamp[..2] == SIGNATURE).then(|| Self {
+            trial: stamp[2],
+            port: stamp[3],
+            sequence: u32::from_be_bytes(field(stamp, 4)),
+            due: u32::from_be_bytes(field(stamp, 8)),
+        })
+    }
+}

@@ -1,0 +1,35 @@
+use penstock_runtime::{Clock, Time};
+
+/// The clock that a trial runs by.
+pub trait Timeline: Send {
+    /// The time, which never goes back.
+    fn now(&mut self) -> Time;
+
+    /// Lets time pass, as there is nothing to send before `until`. It may return sooner.
+    fn idle(&mut self, until: Time);
+}
+
+impl Timeline for Clock {
+    fn now(&mut self) -> Time {
+        Clock::now(self)
+    }
+
+    /// Frames may arrive at any moment, so this only eases off the rings that a peer is writing.
+    fn idle(&mut self, _until: Time) {
+        (0..8).for_each(|_| std::hint::spin_loop());
+    }
+}
+
+/// Time for files, which starts at zero and passes only when there is nothing to do.
+#[derive(Default)]
+pub(crate) struct FileTime(Time);
+
+impl Timeline for FileTime {
+    fn now(&mut self) -> Time {
+        self.0
+    }
+
+    fn idle(&mut self, until: Time) {
+        self.0 = self.0.max(until);
+    }
+}

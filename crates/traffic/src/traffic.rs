@@ -1,0 +1,184 @@
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    str::FromStr,
+};
+
+use penstock_packet::Mac;
+
+use crate::{BadRequest, SizeSpec, Sizes};
+
+/// A version of IP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Family {
+    Ipv4,
+    Ipv6,
+}
+
+impl Family {
+    /// The family of `address`.
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::Ipv4 } else { Self::Ipv6 }
+    }
+
+    /// Ethernet's minimum, or for IPv6 the least that holds the headers and a stamp.
+    pub(crate) fn least_frame_size(self) -> usize {
+        match self {
+            Self::Ipv4 => 64,
+            Self::Ipv6 => 78,
+        }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(if *self == Self::Ipv4 { "IPv4" } else { "IPv6" })
+    }
+}
+
+/// The first of the hosts that a port stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Endpoint {
+    pub mac: Mac,
+    pub ip: IpAddr,
+    /// The router that it sends through. Without one, frames go straight to the far host's MAC.
+    pub next_hop: Option<Mac>,
+}
+
+impl Endpoint {
+    /// Private addresses for `port`, with room for the most flows before the next port's begin.
+    pub fn for_port(port: usize, family: Family) -> Self {
+        let ip = match family {
+            Family::Ipv4 => Ipv4Addr::new(10, (port % 4 * 64) as u8, 0, 1).into(),
+            // RFC 5180 sets this prefix aside for benchmarks.
+            Family::Ipv6 => Ipv6Addr::new(0x2001, 2, 0, port as u16, 0, 0, 0, 1).into(),
+        };
+        Self { mac: Mac([2, (port as u8).wrapping_add(1), 0, 0, 0, 1]), ip, next_hop: None }
+    }
+}
+
+/// Which addresses count up from flow to flow, at both ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Vary {
+    Ip,
+    Mac,
+}
+
+impl FromStr for Vary {
+    type Err = BadRequest;
+
+    fn from_str(text: &str) -> Result<Self, BadRequest> {
+        match text {
+            "ip" => Ok(Self::Ip),
+            "mac" => Ok(Self::Mac),
+            _ => Err(BadRequest("use ip or mac".into())),
+        }
+    }
+}
+
+/// The flows that each port sends. Flow n runs from its host n to its partner's host n.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Flows {
+    pub count: u32,
+    pub vary: Vary,
+}
+
+impl Flows {
+    /// The largest `count`.
+    pub const MOST: u32 = 1 << 21;
+}
+
+/// What each port sends: UDP to its partner. Ports 0 and 1 are partners, then 2 and 3, and so on.
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    pub(crate) ports: usize,
+    pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) sizes: Sizes,
+    pub(crate) flows: Flows,
+}
+
+impl Traffic {
+    const MOST_PORTS: usize = 64;
+
+    /// Traffic for `ports`, each with one of `endpoints`. A lone port has two: its own and the far one.
+    pub fn new(
+        ports: usize,
+        endpoints: Vec<Endpoint>,
+        sizes: &SizeSpec,
+        flows: Flows,
+    ) -> Result<Self, BadRequest> {
+        let refuse = |reason| Err(BadRequest(reason));
+        if !(1..=Self::MOST_PORTS).contains(&ports) || (ports > 1 && !ports.is_multiple_of(2)) {
+            return refuse(format!(
+                "ports work in pairs: give one, or an even number up to {}",
+                Self::MOST_PORTS
+            ));
+        } else if endpoints.len() != ports.max(2) {
+            return refuse(format!("{} addresses are needed, one for each end", ports.max(2)));
+        } else if !(1..=Flows::MOST).contains(&flows.count) {
+            return refuse(format!("there can be from 1 to {} flows", Flows::MOST));
+        }
+        let family = Family::of(endpoints[0].ip);
+        for Endpoint { mac, ip, .. } in &endpoints {
+            let (first, low_bits) = match flows.vary {
+                Vary::Ip => (ip.to_string(), low_bits_of_ip(*ip)),
+                Vary::Mac => (mac.to_string(), low_bits_of_mac(*mac)),
+            };
+            if Family::of(*ip) != family {
+                return refuse(format!("{ip} is not an {family} address like the first"));
+            } else if low_bits.checked_add(flows.count - 1).is_none() {
+                return refuse(format!("{} addresses from {first} overflow its last 32 bits", flows.count));
+            }
+        }
+        Ok(Self { ports, endpoints, sizes: sizes.resolve(family)?, flows })
+    }
+
+    /// The sizes of its frames.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// The port on which frames sent from `port` should arrive, and the reverse.
+    pub fn partner(&self, port: usize) -> usize {
+        if self.ports == 1 { port } else { port ^ 1 }
+    }
+}
+
+/// The part of an address that counts flows.
+pub(crate) fn low_bits_of_ip(address: IpAddr) -> u32 {
+    match address {
+        IpAddr::V4(address) => address.to_bits(),
+        IpAddr::V6(address) => address.to_bits() as u32,
+    }
+}
+
+pub(crate) fn low_bits_of_mac(Mac([_, _, low @ ..]): Mac) -> u32 {
+    u32::from_be_bytes(low)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn impossible_traffic_is_refused_with_the_reason() {
+        let refusal = |ports, ips: &[&str], count| {
+            let at = |ip: &&str| Endpoint { ip: ip.parse().unwrap(), ..Endpoint::for_port(0, Family::Ipv4) };
+            let flows = Flows { count, vary: Vary::Ip };
+            Traffic::new(ports, ips.iter().map(at).collect(), &SizeSpec::Least, flows).unwrap_err().0
+        };
+        let plain = ["10.0.0.1", "10.1.0.1"];
+        assert!(refusal(0, &[], 1).contains("pairs") && refusal(3, &plain, 1).contains("pairs"));
+        assert!(refusal(4, &plain, 1).contains("4 addresses"));
+        assert!(
+            refusal(2, &plain, 0).contains("2097152")
+                && refusal(2, &plain, Flows::MOST + 1).contains("flows")
+        );
+        assert!(refusal(2, &["10.0.0.1", "fd00::1"], 1).contains("not an IPv4"));
+        assert!(refusal(2, &["10.0.0.1", "255.255.255.254"], 3).contains("overflow"));
+    }
+}
