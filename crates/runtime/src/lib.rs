@@ -22,7 +22,7 @@ pub use packet::{BATCH, BUFFER_LEN, Batch, MAX_FRAME, Packet, WINDOW, each_prefe
 pub use pool::{Pool, PoolPart};
 pub use ring::Ring;
 pub use timers::Timers;
-pub use worker::{Doorbell, spawn_pinned};
+pub use worker::{Doorbell, spawn_pinned, wait_readable};
 
 /// What a thread that handles packets lends to its ports and stages.
 pub struct Context {

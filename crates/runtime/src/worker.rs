@@ -3,9 +3,10 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     sync::mpsc,
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
-use rustix::event::{EventfdFlags, eventfd};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 /// Starts a thread that runs `work` on `cpu` alone. If it cannot go there, `work` never runs.
 pub fn spawn_pinned<T: Send + 'static>(
@@ -22,6 +23,16 @@ pub fn spawn_pinned<T: Send + 'static>(
     })?;
     pinned.recv().map_err(io::Error::other)??;
     Ok(thread)
+}
+
+/// Waits until one of `descriptors` is readable or closed, and says which is the first such.
+/// Gives `None` once `patience` has run out.
+pub fn wait_readable(descriptors: &[BorrowedFd], patience: Option<Duration>) -> Option<usize> {
+    let mut polled: Vec<_> =
+        descriptors.iter().map(|descriptor| PollFd::new(descriptor, PollFlags::IN)).collect();
+    let timeout = patience.and_then(|patience| Timespec::try_from(patience).ok());
+    while poll(&mut polled, timeout.as_ref()) == Err(rustix::io::Errno::INTR) {}
+    polled.iter().position(|descriptor| !descriptor.revents().is_empty())
 }
 
 /// A descriptor that one thread makes readable to wake another from `poll`.
@@ -51,6 +62,16 @@ impl Doorbell {
         let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 
+    /// Whether it is readable.
+    pub fn has_rung(&self) -> bool {
+        wait_readable(&[self.as_fd()], Some(Duration::ZERO)).is_some()
+    }
+
+    /// Whether its count is at the limit, where only another process can have put it.
+    pub fn is_jammed(&self) -> bool {
+        poll(&mut [PollFd::new(self, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
+    }
+
     /// Makes it unreadable again.
     pub fn clear(&self) {
         use rustix::io::{Errno, ReadWriteFlags, preadv2, read};
@@ -72,8 +93,6 @@ impl AsFd for Doorbell {
 
 #[cfg(test)]
 mod tests {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
     use super::*;
 
     #[test]
@@ -87,13 +106,12 @@ mod tests {
     #[test]
     fn a_doorbell_is_readable_from_ring_to_clear() {
         let bell = Doorbell::new().unwrap();
-        let has_rung = || poll(&mut [PollFd::new(&bell, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
         bell.clear();
-        assert!(!has_rung());
+        assert!(!bell.has_rung());
         bell.ring();
-        assert!(has_rung());
+        assert!(bell.has_rung() && !bell.is_jammed());
         bell.clear();
-        assert!(!has_rung());
+        assert!(!bell.has_rung());
         assert!(Doorbell::adopt(io::pipe().unwrap().1.into()).is_err());
     }
 }

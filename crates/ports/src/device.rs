@@ -1,0 +1,35 @@
+use std::{any::Any, sync::Arc};
+
+use penstock_runtime::Pool;
+
+use crate::{DeviceSpec, Port, PortError, check_together, memif, pcap};
+
+/// An open device.
+pub struct Device {
+    /// Its queues, to hand to the threads that will poll them.
+    pub queues: Vec<Box<dyn Port>>,
+    /// What keeps it connected. Dropping this hangs up and removes any socket file.
+    pub keeper: Box<dyn Any + Send>,
+}
+
+/// Opens every one of the named `devices`, or none. Links come up later, by themselves.
+pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec<Device>, PortError> {
+    let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
+    check_together(&specs)
+        .map_err(|(index, error)| PortError::BadInput(format!("{}: {error}", devices[index].0)))?;
+    let (mut memifs, mut pcaps) = (Vec::new(), Vec::new());
+    for &(name, spec) in devices {
+        match spec {
+            DeviceSpec::Memif(spec) => memifs.push((name, spec)),
+            DeviceSpec::Pcap(spec) => pcaps.push((name, spec)),
+        }
+    }
+    // Files come last, so that no output is emptied for a run that then fails to start.
+    let mut memifs = memif::open_all(&memifs, pool)?.into_iter();
+    let mut pcaps = pcap::open_all(&pcaps)?.into_iter();
+    let in_order = specs.iter().filter_map(|spec| match spec {
+        DeviceSpec::Memif(_) => memifs.next(),
+        DeviceSpec::Pcap(_) => pcaps.next(),
+    });
+    Ok(in_order.collect())
+}

@@ -1,0 +1,169 @@
+//! A connection's life: handed to the queues, watched, and taken away again.
+
+use std::{
+    any::Any,
+    os::fd::AsFd,
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{
+            AtomicBool, AtomicU32,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
+    time::Duration,
+};
+
+use penstock_runtime::{Doorbell, wait_readable};
+
+use super::{
+    Spec,
+    queue::{Receiver, Sender},
+    ring::Fault,
+    socket::Channel,
+};
+
+/// What all queues of one connection share.
+pub struct Link {
+    /// Keeps the rings and buffers mapped.
+    _memory: Box<dyn Any + Send + Sync>,
+    is_cut: Arc<AtomicBool>,
+    fault: OnceLock<Fault>,
+    fault_bell: Doorbell,
+    pub receive_bells: Vec<Doorbell>,
+    pub send_bells: Vec<Doorbell>,
+}
+
+impl Link {
+    pub fn new(
+        memory: impl Any + Send + Sync,
+        is_cut: Arc<AtomicBool>,
+        [receive_bells, send_bells]: [Vec<Doorbell>; 2],
+    ) -> Result<Self, String> {
+        let (_memory, fault) = (Box::new(memory), OnceLock::new());
+        Ok(Self { _memory, is_cut, fault, fault_bell: new_bell()?, receive_bells, send_bells })
+    }
+
+    /// Fails once any of the memory has been lost, after which nothing read from it is real.
+    #[inline(always)]
+    pub fn check_memory(&self) -> Result<(), Fault> {
+        // The flag is set by a signal handler on this thread, in the middle of earlier accesses.
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        if self.is_cut.load(Relaxed) { Err("the peer shrank a region") } else { Ok(()) }
+    }
+
+    /// Has the connection ended, from any thread.
+    #[cold]
+    pub fn fail(&self, fault: Fault) {
+        self.fault.get_or_init(|| self.check_memory().err().unwrap_or(fault));
+        self.fault_bell.ring();
+    }
+
+    /// Waits for the reason to end the connection.
+    fn watch(&self, channel: &Channel, stop: &Doorbell) -> String {
+        loop {
+            let descriptors = [self.fault_bell.as_fd(), stop.as_fd(), channel.as_fd()];
+            let woken_by = wait_readable(&descriptors, Some(Duration::from_millis(500)));
+            // A peer can fill an eventfd and make it blocking, which would hang the sender.
+            for bell in self.send_bells.iter().filter(|bell| bell.is_jammed()) {
+                self.fail("the peer jammed an interrupt descriptor");
+                bell.clear();
+            }
+            if let Some(fault) = self.fault.get() {
+                return (*fault).into();
+            } else if woken_by.is_some() {
+                match channel.receive(stop, None) {
+                    Err(reason) => return reason,
+                    Ok((super::message::Message::Ack, _)) => {}
+                    Ok(_) => return "the peer sent a set-up message on a running link".into(),
+                }
+            }
+        }
+    }
+}
+
+pub fn new_bell() -> Result<Doorbell, String> {
+    Doorbell::new().map_err(|error| format!("cannot make an eventfd: {error}"))
+}
+
+/// One queue's share of a connection. A peer may have more rings one way than the other.
+pub struct Lane {
+    pub receiver: Option<Receiver>,
+    pub sender: Option<Sender>,
+    pub link: Arc<Link>,
+}
+
+/// Where a port's queues find their lanes.
+pub struct Endpoint {
+    pub name: String,
+    pub spec: Spec,
+    /// Held while a client is connected or connecting to this server port.
+    pub claim: Mutex<()>,
+    /// Changes whenever `lanes` does.
+    generation: AtomicU32,
+    lanes: Mutex<Vec<Option<Lane>>>,
+}
+
+impl Endpoint {
+    pub fn new(name: &str, spec: &Spec) -> Self {
+        let (claim, generation, lanes) = Default::default();
+        Self { name: name.into(), spec: spec.clone(), claim, generation, lanes }
+    }
+
+    #[inline(always)]
+    pub fn generation(&self) -> u32 {
+        self.generation.load(Acquire)
+    }
+
+    /// The current generation, and the lane in it for queue `index`.
+    pub fn take_lane(&self, index: usize) -> (u32, Option<Lane>) {
+        let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        (self.generation(), lanes.get_mut(index).and_then(Option::take))
+    }
+
+    fn offer(&self, new_lanes: Vec<Option<Lane>>) {
+        let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        *lanes = new_lanes;
+        self.generation.fetch_add(1, Release);
+    }
+
+    /// Gives the queues a connection, and returns when it has ended.
+    pub fn carry(&self, connection: Connection, channel: Channel, stop: &Doorbell) {
+        let link = Arc::new(connection.link);
+        let (mut receivers, mut senders) = (connection.receivers.into_iter(), connection.senders.into_iter());
+        let lane =
+            |_| Some(Lane { receiver: receivers.next(), sender: senders.next(), link: Arc::clone(&link) });
+        self.offer((0..self.spec.queues).map(lane).collect());
+        tracing::info!("port {}: link up", self.name);
+        let reason = link.watch(&channel, stop);
+        self.offer(Vec::new());
+        channel.hang_up(&reason);
+        if !stop.has_rung() {
+            tracing::warn!("port {}: link down: {reason}", self.name);
+        }
+    }
+}
+
+/// The outcome of a handshake.
+pub struct Connection {
+    pub receivers: Vec<Receiver>,
+    pub senders: Vec<Sender>,
+    pub link: Link,
+}
+
+/// Logs a failure unless it is the same as the last, as it is for a peer that keeps trying.
+#[derive(Default)]
+pub struct Complaints(Mutex<String>);
+
+impl Complaints {
+    pub fn log(&self, complaint: String) {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if *last != complaint {
+            tracing::warn!("{complaint}");
+            *last = complaint;
+        }
+    }
+
+    pub fn forget(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}

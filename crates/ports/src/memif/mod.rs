@@ -1,0 +1,93 @@
+//! memif 2.0: packets through shared memory, set up over a Unix socket.
+//!
+//! Threads of this module shake hands and watch each connection. They leave the finished rings at
+//! an [`Endpoint`](link::Endpoint), where the queues' own threads pick them up.
+
+#![allow(unsafe_code)]
+
+mod client;
+mod copying;
+mod link;
+mod message;
+mod queue;
+mod region;
+mod ring;
+mod server;
+mod socket;
+mod spec;
+mod zero_copy;
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use penstock_runtime::{Doorbell, DropReason, Pool};
+pub(crate) use spec::check_together;
+pub use spec::{Role, Secret, Socket, Spec};
+
+use crate::{Device, Port, PortError};
+use link::Endpoint;
+
+/// Longer than the longest frame, or than all of the peer's ring.
+const TOO_LONG: DropReason = DropReason("frame-too-long");
+
+/// The threads behind a set of devices, which end with the last of them.
+struct Threads {
+    stop: Arc<Doorbell>,
+    running: Vec<JoinHandle<()>>,
+}
+
+impl Threads {
+    fn spawn(&mut self, work: impl FnOnce(&Doorbell) + Send + 'static) -> Result<(), PortError> {
+        let stop = Arc::clone(&self.stop);
+        self.running.push(link_thread().spawn(move || work(&stop)).map_err(cannot_start)?);
+        Ok(())
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.stop.ring();
+        self.running.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn link_thread() -> thread::Builder {
+    thread::Builder::new().name("memif".into()).stack_size(256 << 10)
+}
+
+fn cannot_start(error: std::io::Error) -> PortError {
+    PortError::Failed(format!("cannot start a memif port: {error}"))
+}
+
+pub(crate) fn open_all(specs: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<Device>, PortError> {
+    let endpoints: Vec<_> = specs.iter().map(|(name, spec)| Arc::new(Endpoint::new(name, spec))).collect();
+    let mut threads = Threads { stop: Arc::new(Doorbell::new().map_err(cannot_start)?), running: Vec::new() };
+    // A socket listens only once all its ids are known, as some clients never try twice.
+    let mut served: HashMap<&Socket, Vec<Arc<Endpoint>>> = HashMap::new();
+    for endpoint in &endpoints {
+        socket::check_folder(&endpoint.spec.socket)?;
+        if endpoint.spec.role == Role::Server {
+            served.entry(&endpoint.spec.socket).or_default().push(Arc::clone(endpoint));
+        }
+    }
+    for (socket, endpoints) in served {
+        let listener = socket::Listener::bind(socket)?;
+        threads.spawn(move |stop| server::serve(&listener, &endpoints, stop))?;
+    }
+    for endpoint in endpoints.iter().filter(|endpoint| endpoint.spec.role == Role::Client) {
+        let (endpoint, pool) = (Arc::clone(endpoint), Arc::clone(pool));
+        threads.spawn(move |stop| client::keep_connected(&endpoint, &pool, stop))?;
+    }
+    let threads = Arc::new(threads);
+    let device = |endpoint: &Arc<Endpoint>| {
+        let queue = |index| Box::new(queue::Queue::new(Arc::clone(endpoint), index)) as Box<dyn Port>;
+        Device {
+            queues: (0..endpoint.spec.queues).map(queue).collect(),
+            keeper: Box::new(Arc::clone(&threads)),
+        }
+    };
+    Ok(endpoints.iter().map(device).collect())
+}

@@ -1,0 +1,191 @@
+//! The server's side of the handshake: it checks all that a client says about its memory.
+
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    sync::{
+        Arc, MutexGuard,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use penstock_runtime::{Doorbell, wait_readable};
+
+use super::{
+    Role, Secret,
+    copying::{self, Storage},
+    link::{Complaints, Connection, Endpoint, Link},
+    link_thread,
+    message::{ETHERNET_MODE, Hello, Message, RingPlace, VERSION},
+    queue::{Receiver, Sender},
+    region::Region,
+    ring::Ring,
+    socket::{Channel, Listener},
+    spec::MOST_LOG2_SLOTS,
+};
+
+const MOST_REGIONS: usize = 256;
+/// Connections beyond one for each port. More wait in the socket's backlog.
+const SPARE_CONNECTIONS: usize = 16;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// Takes clients for `endpoints`, which share a socket, until `stop`.
+pub fn serve(listener: &Listener, endpoints: &[Arc<Endpoint>], stop: &Doorbell) {
+    let (connections, complaints) = (AtomicUsize::new(0), Complaints::default());
+    let attend = |channel: Channel| {
+        let handshake = Handshake { channel: &channel, stop, deadline: Instant::now() + HANDSHAKE_TIME };
+        let admitted = handshake.admit(endpoints);
+        match admitted.and_then(|(endpoint, claim)| Ok((endpoint, claim, handshake.map_memory(endpoint)?))) {
+            Ok((endpoint, _claim, connection)) => {
+                complaints.forget();
+                endpoint.carry(connection, channel, stop);
+            }
+            Err(reason) => {
+                channel.hang_up(&reason);
+                if !stop.has_rung() {
+                    complaints
+                        .log(format!("refused a memif client on {}: {reason}", endpoints[0].spec.socket));
+                }
+            }
+        }
+        connections.fetch_sub(1, Relaxed);
+    };
+    thread::scope(|scope| {
+        while wait_readable(&[stop.as_fd(), listener.as_fd()], None) == Some(1) {
+            let has_room = connections.fetch_add(1, Relaxed) < endpoints.len() + SPARE_CONNECTIONS;
+            let channel = has_room.then(|| listener.accept().ok()).flatten();
+            if channel
+                .and_then(|channel| link_thread().spawn_scoped(scope, || attend(channel)).ok())
+                .is_none()
+            {
+                connections.fetch_sub(1, Relaxed);
+                thread::sleep(PAUSE);
+            }
+        }
+    });
+}
+
+struct Handshake<'a> {
+    channel: &'a Channel,
+    stop: &'a Doorbell,
+    deadline: Instant,
+}
+
+impl Handshake<'_> {
+    fn answer_and_listen(&self, answer: &Message) -> Result<(Message, Option<OwnedFd>), String> {
+        self.channel.send(answer, None)?;
+        self.channel.receive(self.stop, Some(self.deadline.saturating_duration_since(Instant::now())))
+    }
+
+    /// Finds the port that the client wants, and claims it.
+    fn admit<'e>(
+        &self,
+        endpoints: &'e [Arc<Endpoint>],
+    ) -> Result<(&'e Endpoint, MutexGuard<'e, ()>), String> {
+        let last_ring = endpoints.iter().map(|endpoint| endpoint.spec.queues as u16 - 1).max().unwrap_or(0);
+        let hello = Hello {
+            versions: [VERSION; 2],
+            last_region: MOST_REGIONS as u16 - 1,
+            last_ring_to_client: last_ring,
+            last_ring_to_server: last_ring,
+            most_log2_slots: MOST_LOG2_SLOTS,
+        };
+        let (Message::Init { version, id, mode, secret }, _) =
+            self.answer_and_listen(&Message::Hello(hello))?
+        else {
+            return Err("the client did not begin with INIT".into());
+        };
+        let endpoint =
+            endpoints.iter().find(|endpoint| endpoint.spec.id == id).ok_or(format!("no port has id {id}"))?;
+        if version != VERSION {
+            return Err(format!("memif {}.{} is not supported, only 2.0", version >> 8, version & 0xff));
+        } else if mode != ETHERNET_MODE {
+            return Err("only Ethernet mode is supported".into());
+        } else if !admits(endpoint.spec.secret, secret) {
+            return Err(format!("wrong secret for id {id}"));
+        }
+        // A client that restarts can be back before its last connection is cleared away.
+        for _ in 0..100 {
+            match endpoint.claim.try_lock() {
+                Ok(claim) => return Ok((endpoint, claim)),
+                Err(_) => thread::sleep(PAUSE),
+            }
+        }
+        Err(format!("id {id} is connected already"))
+    }
+
+    fn map_memory(&self, endpoint: &Endpoint) -> Result<Connection, String> {
+        let is_cut = Arc::<AtomicBool>::default();
+        let mut regions: Vec<Region> = Vec::new();
+        // Those that we receive on, then those that we send on.
+        let mut places: [Vec<RingPlace>; 2] = Default::default();
+        let mut bells: [Vec<Doorbell>; 2] = Default::default();
+        loop {
+            match self.answer_and_listen(&Message::Ack)? {
+                (Message::AddRegion { index, size }, Some(file)) => {
+                    if usize::from(index) != regions.len() || regions.len() == MOST_REGIONS {
+                        return Err(format!("region {index} is out of order or one too many"));
+                    }
+                    regions.push(Region::map(file.as_fd(), size, &is_cut)?);
+                }
+                (Message::AddRing(place), Some(bell)) => {
+                    let way = usize::from(!place.to_server);
+                    check_ring(&place, places[way].len(), endpoint.spec.queues)?;
+                    places[way].push(place);
+                    bells[way]
+                        .push(Doorbell::adopt(bell).map_err(|error| format!("a ring's interrupt: {error}"))?);
+                }
+                (Message::AddRegion { .. } | Message::AddRing(_), None) => {
+                    return Err("a region or ring came without its descriptor".into());
+                }
+                (Message::Connect { .. }, _) if places.iter().any(Vec::is_empty) => {
+                    return Err("a ring is needed each way".into());
+                }
+                (Message::Connect { .. }, _) => break,
+                _ => return Err("the client sent a message out of turn".into()),
+            }
+        }
+
+        let storage = || Storage::Theirs(regions.iter().map(Region::span).collect());
+        let ring = |place: &RingPlace| {
+            let region = regions.get(usize::from(place.region)).ok_or("a ring lies in no region")?;
+            // SAFETY: the link keeps `regions` for as long as any queue has one of these rings,
+            // and `check_ring` has bounded their size.
+            unsafe {
+                Ring::new(region.span(), place.offset, place.log2_slots, Role::Server, !place.to_server)
+            }
+        };
+        let receivers = places[0]
+            .iter()
+            .map(|place| Ok(Receiver::Copying(copying::Receiver::new(ring(place)?, storage()))));
+        let senders =
+            places[1].iter().map(|place| Ok(Sender::Copying(copying::Sender::new(ring(place)?, storage()))));
+        let (receivers, senders) =
+            (receivers.collect::<Result<_, String>>()?, senders.collect::<Result<_, String>>()?);
+        let connection = Connection { receivers, senders, link: Link::new(regions, is_cut, bells)? };
+        self.channel.send(&Message::Connected { port: endpoint.name.clone() }, None)?;
+        Ok(connection)
+    }
+}
+
+fn check_ring(place: &RingPlace, earlier: usize, queues: usize) -> Result<(), String> {
+    if usize::from(place.index) != earlier {
+        Err(format!("ring {} is out of order", place.index))
+    } else if earlier == queues {
+        Err(format!("the client has more queues than the port's queues={queues}"))
+    } else if place.log2_slots > MOST_LOG2_SLOTS {
+        Err(format!("a ring of 2^{} slots is over the limit of 2^{MOST_LOG2_SLOTS}", place.log2_slots))
+    } else if place.private_header_len != 0 {
+        Err("private headers are not supported".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// Compares in constant time. A port with no secret admits every client, as in VPP and DPDK.
+fn admits(wanted: Secret, given: Secret) -> bool {
+    wanted == Secret::default()
+        || wanted.0.iter().zip(given.0).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
+}

@@ -1,0 +1,116 @@
+use std::os::fd::BorrowedFd;
+
+use penstock_runtime::{Batch, Context, Time};
+
+/// One receive queue and one transmit queue of a device, used by one thread.
+///
+/// No method blocks on a peer. A frame that a port takes in but cannot deliver is counted in the
+/// context's drops, by name.
+pub trait Port: Send {
+    /// Appends at most `limit` packets to `batch`.
+    fn receive(&mut self, context: &mut Context, batch: &mut Batch, limit: usize);
+
+    /// Sends packets from the front of `batch`, and leaves there those that it has no room for.
+    fn send(&mut self, context: &mut Context, batch: &mut Batch) -> Sent;
+
+    /// Whether there is a link to send on. It is as fresh as the last receive or send.
+    fn is_up(&self) -> bool {
+        true
+    }
+
+    /// Readies the queue for its thread to sleep. [`wake`](Self::wake) must follow.
+    fn sleep(&mut self) -> Sleep<'_> {
+        Sleep::Silent
+    }
+
+    /// Returns to being polled.
+    fn wake(&mut self) {}
+
+    /// What a recorded input has left. Buffers are not needed to look.
+    fn replay(&mut self) -> Result<Replay, PortError> {
+        Ok(Replay::Live)
+    }
+
+    /// Writes out what is buffered, and reports a failure that ends the run.
+    fn flush(&mut self) -> Result<(), PortError> {
+        Ok(())
+    }
+
+    /// Gives back the buffers that the queue holds. It is not used again.
+    fn close(&mut self, _context: &mut Context) {}
+
+    /// Sends copies of the first of `frames` that there is room for, and says how many. A device
+    /// that copies anyway does so straight from `frames`.
+    fn send_copies(&mut self, context: &mut Context, frames: &[&[u8]]) -> usize {
+        send_through_pool(self, context, frames)
+    }
+
+    /// Throws away at most `limit` received frames, unread if the device allows, and says how many.
+    fn discard(&mut self, context: &mut Context, limit: usize) -> usize {
+        receive_and_free(self, context, limit)
+    }
+}
+
+pub(crate) fn send_through_pool(
+    port: &mut (impl Port + ?Sized),
+    context: &mut Context,
+    frames: &[&[u8]],
+) -> usize {
+    let mut batch: Batch = frames.iter().map_while(|frame| context.buffers.packet_from(&[frame])).collect();
+    let sent = port.send(context, &mut batch);
+    context.buffers.free_all(batch);
+    sent.packets
+}
+
+pub(crate) fn receive_and_free(
+    port: &mut (impl Port + ?Sized),
+    context: &mut Context,
+    limit: usize,
+) -> usize {
+    let mut batch = Batch::new();
+    port.receive(context, &mut batch, limit);
+    let count = batch.len();
+    context.buffers.free_all(batch);
+    count
+}
+
+/// What a call to [`Port::send`] sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Sent {
+    pub packets: usize,
+    pub bytes: usize,
+}
+
+/// How a sleeping thread learns of a queue's next packet.
+#[derive(Debug)]
+pub enum Sleep<'a> {
+    /// One is there already.
+    Busy,
+    /// This descriptor becomes readable, if the peer is so kind.
+    Until(BorrowedFd<'a>),
+    /// There is nothing to wait on.
+    Silent,
+}
+
+/// Where an input stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replay {
+    /// It is no recording: packets come when they come.
+    Live,
+    /// Its next frame was recorded at this time.
+    Next(Time),
+    /// It has no more frames.
+    Ended,
+}
+
+/// Why a device did not open, or failed for good. The text names the path concerned.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PortError {
+    /// What the user gave is at fault: a path that cannot work, or a damaged file.
+    #[error("{0}")]
+    BadInput(String),
+    /// The system refused.
+    #[error("{0}")]
+    Failed(String),
+}

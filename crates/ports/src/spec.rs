@@ -1,0 +1,138 @@
+use std::{path::Path, str::FromStr};
+
+use crate::{memif, pcap};
+
+/// A device, as a string such as `memif:/run/a.sock,id=0` names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum DeviceSpec {
+    Memif(memif::Spec),
+    Pcap(pcap::Spec),
+}
+
+/// A mistake in a device string.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}; {hint}")]
+pub struct SpecError {
+    /// What is wrong.
+    pub message: String,
+    /// How to mend it.
+    pub hint: String,
+}
+
+impl SpecError {
+    pub(crate) fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: hint.into() }
+    }
+
+    fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
+        let is_near = |candidate: &&&str| {
+            strsim::damerau_levenshtein(&name.to_lowercase(), candidate) <= name.len() / 3
+        };
+        let hint = match known.iter().find(is_near) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("use one of {}", known.join(", ")),
+        };
+        Self::new(format!("unknown {what} `{name}`"), hint)
+    }
+}
+
+impl FromStr for DeviceSpec {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        let Some((kind, rest)) = text.trim().split_once(':') else {
+            let hint = "write one such as memif:/run/a.sock,role=server or pcap:rx=in.pcap,tx=out.pcap";
+            return Err(SpecError::new(format!("`{text}` is not a device"), hint));
+        };
+        match kind {
+            "memif" => rest.parse().map(Self::Memif),
+            "pcap" => rest.parse().map(Self::Pcap),
+            _ => Err(SpecError::unknown("kind of device", kind, &["memif", "pcap"])),
+        }
+    }
+}
+
+impl DeviceSpec {
+    /// The same device, with relative paths taken from `folder`.
+    #[must_use]
+    pub fn relative_to(self, folder: &Path) -> Self {
+        match self {
+            Self::Memif(spec) => Self::Memif(spec.relative_to(folder)),
+            Self::Pcap(spec) => Self::Pcap(spec.relative_to(folder)),
+        }
+    }
+
+    /// How many [`Port`](crate::Port)s it opens as.
+    pub fn queues(&self) -> usize {
+        match self {
+            Self::Memif(spec) => spec.queues,
+            Self::Pcap(_) => 1,
+        }
+    }
+
+    /// The most pool buffers that each of its queues holds.
+    pub fn buffers_per_queue(&self) -> usize {
+        match self {
+            Self::Memif(spec) => spec.buffers_per_queue(),
+            Self::Pcap(_) => 0,
+        }
+    }
+
+    /// Whether it is made of files and has no peer.
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::Pcap(_))
+    }
+}
+
+/// Finds what can be told, without opening them, to keep `devices` from working together. An error
+/// comes with the index of the device at fault.
+pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)> {
+    let (mut memifs, mut pcaps) = (Vec::new(), Vec::new());
+    for (index, device) in devices.iter().enumerate() {
+        match device {
+            DeviceSpec::Memif(spec) => memifs.push((index, spec)),
+            DeviceSpec::Pcap(spec) => pcaps.push((index, spec)),
+        }
+    }
+    memif::check_together(&memifs)?;
+    pcap::check_together(&pcaps)
+}
+
+/// Splits `key=value,key=value`, where each key is among `known` and comes once.
+pub(crate) fn options<'a>(text: &'a str, known: &[&str]) -> Result<Vec<(&'a str, &'a str)>, SpecError> {
+    let mut found: Vec<(&str, &str)> = Vec::new();
+    for option in text.split(',').map(str::trim).filter(|option| !option.is_empty()) {
+        let (key, value) = option.split_once('=').unwrap_or((option, ""));
+        let (key, value) = (key.trim(), value.trim());
+        if !known.contains(&key) {
+            return Err(SpecError::unknown("device option", key, known));
+        } else if value.is_empty() {
+            return Err(SpecError::new(format!("`{key}` has no value"), format!("write {key}=VALUE")));
+        } else if found.iter().any(|(earlier, _)| *earlier == key) {
+            return Err(SpecError::new(format!("`{key}` is given twice"), "keep one"));
+        }
+        found.push((key, value));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mistakes_come_with_a_hint() {
+        for (text, wanted) in [
+            ("eth0", "`eth0` is not a device; write one such as"),
+            ("memfi:/a", "unknown kind of device `memfi`; did you mean `memif`?"),
+            ("floppy:a", "unknown kind of device `floppy`; use one of memif, pcap"),
+            ("memif:/a,zero-copy=true", "unknown device option `zero-copy`; did you mean `zero_copy`?"),
+            ("memif:/a,id", "`id` has no value; write id=VALUE"),
+            ("memif:/a,id=1,id=2", "`id` is given twice; keep one"),
+        ] {
+            let error = text.parse::<DeviceSpec>().unwrap_err().to_string();
+            assert!(error.starts_with(wanted), "{error}");
+        }
+    }
+}
