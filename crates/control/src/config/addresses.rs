@@ -35,10 +35,8 @@ pub fn check_station(address: IpAddr) -> Result<IpAddr, Fault> {
 }
 
 /// `ADDRESS/LENGTH`, or an address alone for that one host. Host bits may be set.
-#[inline]
 pub fn prefix(text: &str) -> Result<IpNet, Fault> {
-    // The slash is near the end.
-    let slash = text.bytes().rposition(|byte| byte == b'/');
+    let slash = text.find('/');
     let Ok(address) = text[..slash.unwrap_or(text.len())].parse::<IpAddr>() else {
         let hint = "write it in full and with no leading zeros, as in 192.0.2.0/24 or 2001:db8::/32";
         return Err(Fault::new(format!("`{text}` is not an address or prefix"), hint));

@@ -41,7 +41,15 @@ pub fn read_file<'a>(path: &'a Path, name: Value, table: &mut Table<'a>) -> Resu
         if bounded.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
             break;
         }
-        routes.take_line(&line, number)?;
+        // If an address comes next, no `nexthop` line continues this one.
+        let is_whole_route =
+            line.ends_with(b"\n") && reader.buffer().first().is_some_and(u8::is_ascii_hexdigit);
+        if is_whole_route && let Some(route) = routes.table.recognise(&line) {
+            routes.end_route()?;
+            routes.table.add(route, number)?;
+        } else {
+            routes.take_line(&line, number)?;
+        }
     }
     routes.end_route()
 }
@@ -72,7 +80,6 @@ impl<'t, 'a> Joiner<'t, 'a> {
         Self { file, table, route: String::new(), lines: Vec::new() }
     }
 
-    #[inline]
     fn take_line(&mut self, line: &[u8], number: u32) -> Result<(), Mistake> {
         let text = content(line);
         if text == Ok("") {
@@ -93,7 +100,8 @@ impl<'t, 'a> Joiner<'t, 'a> {
     #[inline]
     fn end_route(&mut self) -> Result<(), Mistake> {
         if let Some(&(first_line, _)) = self.lines.first() {
-            self.table.add(&self.route, first_line).map_err(|fault| self.place(fault, first_line))?;
+            let route = self.table.parse(&self.route).map_err(|fault| self.place(fault, first_line))?;
+            self.table.add(route, first_line)?;
             self.route.clear();
             self.lines.clear();
         }
@@ -103,15 +111,15 @@ impl<'t, 'a> Joiner<'t, 'a> {
     /// Puts `fault` at the first line by which the route has it.
     #[cold]
     fn place(&mut self, fault: Fault, first_line: u32) -> Mistake {
-        let has_it =
-            |&&(_, end): &&(u32, usize)| self.table.fault_in(&self.route[..end]).as_ref() == Some(&fault);
+        let has_it = |&&(_, end): &&(u32, usize)| {
+            self.table.parse(&self.route[..end]).is_err_and(|found| found == fault)
+        };
         let line = self.lines.iter().find(has_it).map_or(first_line, |&(line, _)| line);
         fault.at(self.file, line)
     }
 }
 
 /// A line without its comment, which may be in any encoding, and without the space around it.
-#[inline]
 fn content(line: &[u8]) -> Result<&str, Fault> {
     // Files that were joined with `cat` have marks in the middle.
     let mut text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_end();

@@ -1,8 +1,10 @@
 //! `[routing]`: neighbours and routes, as `ip neigh` and `ip route` write them.
 
+mod entry;
 mod lines;
 mod links;
 mod neighbors;
+mod plain;
 mod syntax;
 mod table;
 mod targets;

@@ -44,7 +44,6 @@ impl Kind {
 }
 
 /// Splits a route into its type, its prefix (`None` for `default`) and the text of its attributes.
-#[inline]
 pub fn split(route: &str) -> Result<(Kind, Option<IpNet>, &str), Fault> {
     let (first, rest) = split_word(route);
     let (kind, (word, attributes)) = match Kind::named(first) {

@@ -5,21 +5,16 @@ use std::{net::IpAddr, path::Path};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use penstock_dataplane::{Hop, Route, RoutingSettings, Target};
 
-use super::{links::Links, syntax, targets::Targets};
+use super::{
+    entry::Entry,
+    links::Links,
+    plain, syntax,
+    targets::{Meaning, Targets},
+};
 use crate::config::{Fault, Mistake, Warnings, addresses::is_link_local};
 
 /// What Linux gives an IPv6 route that has none. An IPv4 route gets 0.
 const DEFAULT_IPV6_METRIC: u32 = 1024;
-
-/// A route as it was written. There are millions, so it is kept to 32 bytes.
-#[derive(Clone, Copy)]
-struct Entry {
-    prefix: IpNet,
-    metric: u32,
-    target: u32,
-    file: u16,
-    line: u32,
-}
 
 pub struct Table<'a> {
     links: &'a Links<'a>,
@@ -41,79 +36,83 @@ impl<'a> Table<'a> {
         self.files.push(path);
     }
 
-    /// Takes the whole `text` of a route that begins at `line`.
-    #[inline]
-    pub fn add(&mut self, text: &str, line: u32) -> Result<(), Fault> {
-        let entry = self.parse(text, line)?;
-        // Linux lists fe80::/64 once for each link. No router forwards to it (RFC 4291 §2.5.6).
-        if entry.prefix.prefix_len() >= 10 && is_link_local(entry.prefix.addr()) {
-            return Ok(());
-        }
-        let count = &mut self.in_family[usize::from(entry.prefix.addr().is_ipv6())];
-        if *count == RoutingSettings::MOST_ROUTES {
-            return Err(Fault::new("there are too many routes", format!("keep to {count} in each family")));
-        }
-        *count += 1;
-        self.entries.push(entry);
-        while let Some((gateway, port)) = self.targets.to_warn_of.pop() {
-            self.warnings.add(|| {
-                no_neighbor(gateway, self.links.ports.name(port)).at(self.files[entry.file as usize], line)
-            });
-        }
-        Ok(())
-    }
-
-    /// What is wrong with `text` as a route, if anything.
-    pub fn fault_in(&mut self, text: &str) -> Option<Fault> {
-        self.parse(text, 0).err()
-    }
-
-    #[inline]
-    fn parse(&mut self, text: &str, line: u32) -> Result<Entry, Fault> {
+    /// Reads the whole `text` of a route, less comments and outer space.
+    pub fn parse(&mut self, text: &str) -> Result<(IpNet, Meaning), Fault> {
         let (kind, prefix, attributes) = syntax::split(text)?;
         let meaning = self.targets.meaning(kind, attributes)?;
         let prefix = prefix.unwrap_or_else(|| match meaning.is_default_ipv6 {
             true => Ipv6Net::default().into(),
             false => Ipv4Net::default().into(),
         });
-        let is_ipv6 = prefix.addr().is_ipv6();
-        meaning.check_family(is_ipv6)?;
+        meaning.suits(prefix).then_some((prefix, meaning)).ok_or_else(|| families_differ(prefix))
+    }
+
+    /// Reads a raw line quickly, if it differs from an earlier route only in its prefix.
+    #[inline]
+    pub fn recognise(&self, line: &[u8]) -> Option<(IpNet, Meaning)> {
+        let (prefix, attributes) = plain::split(line)?;
+        let meaning = self.targets.recall(syntax::Kind::Unicast, attributes)?;
+        meaning.suits(prefix).then_some((prefix, meaning))
+    }
+
+    #[inline]
+    pub fn add(&mut self, (prefix, meaning): (IpNet, Meaning), line: u32) -> Result<(), Mistake> {
+        let (file, is_ipv6) = (self.files.len() - 1, prefix.addr().is_ipv6());
+        while let Some((gateway, port)) = self.targets.to_warn_of.pop() {
+            self.warnings
+                .add(|| no_neighbor(gateway, self.links.ports.name(port)).at(self.files[file], line));
+        }
+        // Linux lists fe80::/64 once for each link. No router forwards to it (RFC 4291 §2.5.6).
+        if prefix.prefix_len() >= 10 && is_link_local(prefix.addr()) {
+            return Ok(());
+        }
+        let count = &mut self.in_family[usize::from(is_ipv6)];
+        if *count == RoutingSettings::MOST_ROUTES {
+            let fault = Fault::new("there are too many routes", format!("keep to {count} in each family"));
+            return Err(fault.at(self.files[file], line));
+        }
+        *count += 1;
         let metric = if is_ipv6 && meaning.metric == 0 { DEFAULT_IPV6_METRIC } else { meaning.metric };
-        Ok(Entry { prefix, metric, target: meaning.target, file: (self.files.len() - 1) as u16, line })
+        self.entries.push(Entry::new(prefix, metric, meaning.target, file as u16, line));
+        Ok(())
     }
 
     /// The routes, sorted by family, address and length, and their targets.
     pub fn finish(self) -> Result<(Vec<Route>, Vec<Target>), Mistake> {
         let Self { links, warnings, targets, files, mut entries, .. } = self;
         let targets = targets.into_list();
-        let place = |entry: &Entry, fault: Fault| fault.at(files[entry.file as usize], entry.line);
+        let file = |entry: &Entry| files[usize::from(entry.file)];
 
-        entries.sort_unstable_by_key(|entry| entry.prefix);
-        for rivals in entries.chunk_by_mut(|a, b| a.prefix == b.prefix).filter(|rivals| rivals.len() > 1) {
-            rivals.sort_unstable_by_key(|entry| (entry.metric, entry.file, entry.line));
-            if let Some([first, second]) =
-                rivals.array_windows().find(|[a, b]| a.metric == b.metric && a.target != b.target)
-            {
-                return Err(place(second, conflict(first.prefix, files[first.file as usize], first.line)));
-            }
+        Entry::sort(&mut entries);
+        let disagree =
+            |[a, b]: &&[Entry; 2]| a.has_prefix_of(b) && a.metric == b.metric && a.target != b.target;
+        if let Some([first, second]) = entries.array_windows().find(disagree) {
+            return Err(conflict(first.prefix(), file(first), first.line).at(file(second), second.line));
         }
-        entries.dedup_by_key(|entry| entry.prefix);
+        entries.dedup_by(|later, best| later.has_prefix_of(best));
 
         for (address, port, _) in links.ports.addresses() {
             let on_link = Target::Hops(vec![Hop { port, gateway: None, weight: 1 }]);
-            if let Ok(found) = entries.binary_search_by_key(&address.trunc(), |entry| entry.prefix)
-                && targets[entries[found].target as usize] != on_link
+            if let Ok(found) = entries.binary_search_by_key(&address.trunc(), Entry::prefix)
+                && let entry = &entries[found]
+                && targets[entry.target as usize] != on_link
             {
-                warnings.add(|| place(&entries[found], shadowed(address.trunc(), links.ports.name(port))));
+                warnings.add(|| shadowed(entry.prefix(), links.ports.name(port)).at(file(entry), entry.line));
             }
         }
 
         // This reuses the entries' memory.
         let mut routes: Vec<_> =
-            entries.into_iter().map(|Entry { prefix, target, .. }| Route { prefix, target }).collect();
+            entries.into_iter().map(|entry| Route { prefix: entry.prefix(), target: entry.target }).collect();
         routes.shrink_to_fit();
         Ok((routes, targets))
     }
+}
+
+fn families_differ(prefix: IpNet) -> Fault {
+    let hint =
+        format!("if that is meant, write via {} ADDRESS", syntax::family_word(prefix.addr().is_ipv4()));
+    Fault::new("the prefix and its gateway are of different families", hint)
 }
 
 fn no_neighbor(gateway: IpAddr, port: &str) -> Fault {
@@ -122,9 +121,8 @@ fn no_neighbor(gateway: IpAddr, port: &str) -> Fault {
 }
 
 fn conflict(prefix: IpNet, file: &Path, line: u32) -> Fault {
-    let hint = format!(
-        "keep one, give one a higher `metric`, or share the load with {prefix} `nexthop via A nexthop via B`"
-    );
+    let sharing = format!("{prefix} nexthop via A nexthop via B");
+    let hint = format!("keep one, give one a higher `metric`, or share the load with `{sharing}`");
     Fault::new(format!("{prefix} has a different route at `{}:{line}`", file.display()), hint)
 }
 

@@ -1,10 +1,9 @@
 //! Turns the text after a prefix into a [`Target`], once for all the routes that share it.
 
-use std::{
-    collections::{HashMap, HashSet},
-    net::IpAddr,
-};
+use std::net::IpAddr;
 
+use foldhash::{HashMap, HashSet};
+use ipnet::IpNet;
 use penstock_dataplane::{Hop, PortIndex, RoutingSettings, Target};
 
 use super::{
@@ -23,25 +22,22 @@ pub struct Meaning {
     pub metric: u32,
     /// Which family `default` stands for.
     pub is_default_ipv6: bool,
-    /// A gateway of each family that does not name its family, and so must share the route's.
+    /// For IPv4 and IPv6: a gateway does not name this family as its own, so the route must share it.
     has_plain_gateway: [bool; 2],
 }
 
 impl Meaning {
+    /// Whether its gateways can be those of a route to `prefix`.
     #[inline]
-    pub fn check_family(self, is_ipv6: bool) -> Result<(), Fault> {
-        if !self.has_plain_gateway[usize::from(!is_ipv6)] {
-            return Ok(());
-        }
-        let hint = format!("if that is meant, write via {} ADDRESS", syntax::family_word(!is_ipv6));
-        Err(Fault::new("the prefix and its gateway are of different families", hint))
+    pub fn suits(self, prefix: IpNet) -> bool {
+        !self.has_plain_gateway[usize::from(prefix.addr().is_ipv4())]
     }
 }
 
 pub struct Targets<'a> {
     links: &'a Links<'a>,
     indexes: HashMap<Target, u32>,
-    remembered: [HashMap<Box<str>, Meaning>; Kind::COUNT],
+    remembered: [HashMap<Box<[u8]>, Meaning>; Kind::COUNT],
     unreachable: HashSet<(IpAddr, PortIndex)>,
     /// Gateways newly found to have no neighbour entry, for the caller to take.
     pub to_warn_of: Vec<(IpAddr, PortIndex)>,
@@ -53,12 +49,14 @@ impl<'a> Targets<'a> {
         Self { links, indexes, remembered, unreachable, to_warn_of }
     }
 
-    #[inline]
     pub fn meaning(&mut self, kind: Kind, text: &str) -> Result<Meaning, Fault> {
-        match self.remembered[kind as usize].get(text) {
-            Some(&meaning) => Ok(meaning),
-            None => self.learn(kind, text),
-        }
+        self.recall(kind, text.as_bytes()).map_or_else(|| self.learn(kind, text), Ok)
+    }
+
+    /// The meaning of a text that has been read before.
+    #[inline]
+    pub fn recall(&self, kind: Kind, text: &[u8]) -> Option<Meaning> {
+        self.remembered[kind as usize].get(text).copied()
     }
 
     fn learn(&mut self, kind: Kind, text: &str) -> Result<Meaning, Fault> {
@@ -87,7 +85,7 @@ impl<'a> Targets<'a> {
         };
         let remembered = &mut self.remembered[kind as usize];
         if remembered.len() < MOST_REMEMBERED {
-            remembered.insert(text.into(), meaning);
+            remembered.insert(text.as_bytes().into(), meaning);
         }
         Ok(meaning)
     }

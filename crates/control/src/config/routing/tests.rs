@@ -103,6 +103,28 @@ fn routes_come_sorted_and_share_their_targets() {
 }
 
 #[test]
+fn lines_that_take_the_short_cut_are_held_to_the_same_rules() {
+    let around = |line| {
+        format!(
+            "1.0.0.0/8 dev lan\n2.0.0.0/8 via 10.0.0.2\n3.0.0.0/8 metric 1\n nexthop dev lan\n{line}\n9.0.0.0/8 dev lan"
+        )
+    };
+    assert_eq!(table(around("4.0.0.0/8 via 10.0.0.2"))[3], "4.0.0.0/8 10.0.0.2@lan*1");
+    assert_eq!(
+        table(around("fd09::1 dev lan\nfd09:: dev lan"))[4..],
+        ["fd09::/128 @lan*1", "fd09::1/128 @lan*1"]
+    );
+    for (line, wanted) in [
+        ("4.0.0.1/8 dev lan", "r.txt:5: 4.0.0.1/8 has host bits set"),
+        ("2001::/16 via 10.0.0.2", "r.txt:5: …different families"),
+        ("2.0.0.0/8 dev lan", "r.txt:5: …`r.txt:2`"),
+        ("4.0.0.0/8 dev lan\n# note\nnexthop dev wan", "r.txt:7: the first hop has no `nexthop`"),
+    ] {
+        assert_refused(load(around(line)), wanted);
+    }
+}
+
+#[test]
 fn the_lowest_metric_wins_with_the_defaults_of_linux() {
     let routes =
         "1.0.0.0/8 dev lan metric 1\n1.0.0.0/8 dev wan\n2001::/16 dev lan\n2001::/16 dev wan metric 1023";

@@ -3,11 +3,8 @@ use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 use crate::config::Fault;
 
 /// The first word of `text`, and the rest without the space before it.
-#[inline]
 pub fn split_word(text: &str) -> (&str, &str) {
-    // Skipping plain bytes first saves decoding them, a million times over.
-    let plain = text.bytes().position(|byte| !byte.is_ascii_graphic()).unwrap_or(text.len());
-    let end = text[plain..].find(char::is_whitespace).map_or(text.len(), |more| plain + more);
+    let end = text.find(char::is_whitespace).unwrap_or(text.len());
     (&text[..end], text[end..].trim_start())
 }
 
