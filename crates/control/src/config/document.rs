@@ -47,11 +47,18 @@ impl Document {
     pub fn parse(&self) -> Result<DeValue<'_>, Mistake> {
         // The parser's own report quotes the line, which may hold a secret.
         DeTable::parse(&self.text).map(|table| DeValue::Table(table.into_inner())).map_err(|error| {
-            let hint = match error.message().contains("duplicate") {
-                true => "give each key and each [section] once",
-                false => "write TOML: key = \"text\", key = 12 or key = [\"a\", \"b\"], under a [section]",
-            };
             let line = error.span().map(|span| line_at(&self.line_ends, span.start));
+            let text = line.and_then(|line| self.text.lines().nth(line as usize - 1)).unwrap_or_default();
+            // Web pages and word processors put these in place of spaces and quotes.
+            let hint = match text.chars().find(|&found| "\u{a0}\u{200b}‘’“”".contains(found)) {
+                Some(found) => format!("the line has `{found}`; retype it with plain spaces and quotes"),
+                None if error.message().contains("duplicate") => {
+                    "give each key and each [section] once".into()
+                }
+                None => {
+                    "write TOML: key = \"text\", key = 12 or key = [\"a\", \"b\"], under a [section]".into()
+                }
+            };
             Fault::new(error.message(), hint).at(&self.path, line)
         })
     }

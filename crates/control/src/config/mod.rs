@@ -62,7 +62,8 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
 }
 
 fn check_version(version: Value) -> Result<(), Mistake> {
-    let unknown =
-        |_| version.mistake("this penstock reads only version 1", "write version = 1, or upgrade penstock");
-    version.number(1..=1u8).map(drop).map_err(unknown)
+    match version.number(1..=u32::MAX)? {
+        1 => Ok(()),
+        _ => Err(version.mistake("this penstock reads only version 1", "upgrade penstock")),
+    }
 }

@@ -10,10 +10,7 @@ pub fn read<'a>(patch: Value<'a>, ports: &mut Ports<'a>) -> Result<PatchSettings
     let mut claim = |name| ports.claim(name, "patch", patch.key);
     let ports = match list.list()?[..] {
         [only] => [claim(only)?; 2],
-        [first, second] if first.text("lan")? == second.text("lan")? => {
-            let message = format!("patch `{}` names one port twice", patch.key);
-            return Err(second.mistake(message, "name two ports, or one just once to reflect its packets"));
-        }
+        [first, second] if first.text("lan")? == second.text("lan")? => [claim(first)?; 2],
         [first, second] => [claim(first)?, claim(second)?],
         ref names => {
             let message = format!("patch `{}` has {} ports", patch.key, names.len());

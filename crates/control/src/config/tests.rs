@@ -65,6 +65,11 @@ fn every_key_is_read() {
 }
 
 #[test]
+fn a_port_patched_to_itself_reflects() {
+    assert_eq!(settings(&format!("{TWO_PORTS}[patches.p]\nports = ['b', 'b']")).patches[0].ports, [1, 1]);
+}
+
+#[test]
 fn a_file_as_windows_saves_it_reads_the_same() {
     let clean = format!("{TWO_PORTS}[patches.wire]\nports = ['a', 'b']\n");
     let saved = format!("\u{feff}{}", clean.replace(' ', "\t").replace('\n', " # note\r\n\r\n"));
@@ -85,6 +90,8 @@ fn paths_start_from_the_file() {
 fn mistakes_before_the_first_heading_have_a_line_and_a_hint() {
     for (text, wanted) in [
         ("version = 2\nnovelty = 1", ":1: this penstock reads only version 1"),
+        ("version = '1'", ":1: `version` takes a number, not text"),
+        ("idle\u{a0}= 'spin'", ":1: …the line has `\\u{a0}`"),
         ("\nworker = '0'", ":2: unknown key `worker`…did you mean `workers`?"),
         ("workers = 2", ":1: `workers` takes a CPU list in quotes, not a number…not how many"),
         ("workers = ''", ":1: `workers` lists no CPU"),
@@ -128,7 +135,6 @@ fn mistakes_in_sections_have_a_line_and_a_hint() {
         ("[ports.c]\ndevice = 'pcap:tx=r.txt'\n[routing]\nroute_files = ['r.txt']", ":6: …overwrite `r.txt`"),
         ("[patches]\nports = ['a', 'b']", ":6: `ports` is outside any named table…[patches.NAME]"),
         ("[patches.p]\nports = []", ":6: patch `p` has 0 ports"),
-        ("[patches.p]\nports = ['a', 'a']", ":6: patch `p` names one port twice"),
         ("[patches.p]\nports = ['a', 'B']", ":6: unknown port `B`…did you mean `b`?"),
         ("[patches.p]\nports = ['a']\n[bridges.l]\nports = ['a']", ":8: …both patch `p` and bridge `l`"),
         ("addresses = ['10.0.0.1/24']\n[patches.p]\nports = ['b']", ":5: port `b` has an address…line 7"),

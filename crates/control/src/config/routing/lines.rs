@@ -34,6 +34,7 @@ pub fn read_file<'a>(path: &'a Path, name: Value, table: &mut Table<'a>) -> Resu
     let mut reader =
         BufReader::with_capacity(64 << 10, open(path).map_err(unreadable)?.take(MOST_FILE_BYTES));
     let mut routes = Joiner::new(path, table);
+    let routes_before = routes.table.len();
     let mut line = Vec::new();
     for number in 1.. {
         line.clear();
@@ -51,7 +52,13 @@ pub fn read_file<'a>(path: &'a Path, name: Value, table: &mut Table<'a>) -> Resu
             routes.take_line(&line, number)?;
         }
     }
-    routes.end_route()
+    routes.end_route()?;
+    if table.len() == routes_before {
+        table
+            .warnings
+            .add(|| name.mistake(format!("`{}` has no routes", path.display()), "check what wrote it"));
+    }
+    Ok(())
 }
 
 /// Opens only what is sure to end: a pipe or a device might not.

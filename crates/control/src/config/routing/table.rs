@@ -18,7 +18,7 @@ const DEFAULT_IPV6_METRIC: u32 = 1024;
 
 pub struct Table<'a> {
     links: &'a Links<'a>,
-    warnings: &'a mut Warnings,
+    pub warnings: &'a mut Warnings,
     targets: Targets<'a>,
     files: Vec<&'a Path>,
     entries: Vec<Entry>,
@@ -29,6 +29,10 @@ impl<'a> Table<'a> {
     pub fn new(links: &'a Links<'a>, warnings: &'a mut Warnings) -> Self {
         let targets = Targets::new(links);
         Self { links, warnings, targets, files: Vec::new(), entries: Vec::new(), in_family: [0; 2] }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
     /// Says where the routes that follow are from.

@@ -221,6 +221,7 @@ fn routes_that_cannot_carry_packets_are_warnings() {
     assert_eq!(warnings.iter().map(|warning| warning.line).collect::<Vec<_>>(), [Some(2), Some(5)]);
     assert_eq!(warnings[0].hint, "add \"10.0.0.2 lladdr MAC dev lan\" to `neighbors`");
     assert!(warnings[1].message.ends_with("10.0.0.0/24 is the subnet of port `lan`"));
+    assert!(load("# none").unwrap().warnings[0].message.ends_with("r.txt` has no routes"));
     let many: String = (2..200).map(|n| format!("{n}.1.0.0/16 via 10.0.0.{n}\n")).collect();
     assert_eq!(load(many).unwrap().warnings.len(), 20);
 }
