@@ -31,7 +31,7 @@ fn a_slow_device_is_the_limit_and_every_frame_is_counted() {
         (report.sent, report.received + drained.received),
         (mock.world().taken.len() as u64, report.sent)
     );
-    assert_eq!(samples, [true; 6]);
+    assert_eq!(samples, [true; 12 + 5]);
     let world = mock.world();
     let destinations: HashSet<_> = world.taken.iter().map(|(_, _, frame)| &frame[30..34]).collect();
     assert_eq!(destinations.len(), 5000);

@@ -66,15 +66,26 @@ impl FloodReport {
     }
 }
 
+impl std::ops::AddAssign for FloodReport {
+    fn add_assign(&mut self, later: Self) {
+        self.duration += later.duration;
+        self.sent += later.sent;
+        self.received += later.received;
+        self.waiting += later.waiting;
+        self.link_down = later.link_down;
+    }
+}
+
 impl<'a> Flood<'a> {
     /// A flood that starts at each port's first frame.
     pub fn new(frames: &'a Prebuilt) -> Self {
-        let lane = |(memory, frames): (&[u8], _)| Lane {
-            frames,
+        let lane = |(memory, round): (&[u8], _)| Lane {
+            frames: round,
             is_cached: memory.len() <= CACHED_BYTES,
             next: 0,
             rests_until: Time::default(),
             until_sample: 0,
+            opening_samples: frames.mix_frames,
         };
         Self { lanes: frames.rounds().map(lane).collect() }
     }
@@ -153,6 +164,9 @@ struct Lane<'a> {
     rests_until: Time,
     /// How many frames are to be thrown away unread before the next sample.
     until_sample: usize,
+    /// The first frames are all sampled, one round of the sizes. A port that discards unread learns
+    /// from them whether frames span several of its buffers.
+    opening_samples: usize,
 }
 
 impl Lane<'_> {
@@ -202,7 +216,8 @@ impl Lane<'_> {
         let Some(packet) = batch.pop() else { return 0 };
         sample(context.buffers.pool().contiguous(&packet, &mut Vec::new()));
         context.buffers.free(packet);
-        self.until_sample = SAMPLE_GAP - 1;
+        self.opening_samples = self.opening_samples.saturating_sub(1);
+        self.until_sample = if self.opening_samples == 0 { SAMPLE_GAP - 1 } else { 0 };
         1
     }
 }

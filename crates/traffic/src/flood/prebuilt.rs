@@ -12,6 +12,8 @@ const ALIGNMENT: usize = 16;
 pub struct Prebuilt {
     rounds: Vec<Round>,
     partners: Vec<usize>,
+    /// How many frames it takes to see every size.
+    pub(super) mix_frames: usize,
 }
 
 struct Round {
@@ -51,7 +53,11 @@ impl Prebuilt {
             Ok(Round { bytes, places })
         };
         let partners = (0..traffic.ports).map(|port| traffic.partner(port)).collect();
-        Ok(Self { rounds: (0..traffic.ports).map(round).collect::<Result<_, _>>()?, partners })
+        Ok(Self {
+            rounds: (0..traffic.ports).map(round).collect::<Result<_, _>>()?,
+            partners,
+            mix_frames: mix.len(),
+        })
     }
 
     /// How many frames all ports' rounds hold.

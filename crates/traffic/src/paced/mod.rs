@@ -32,7 +32,7 @@ impl Trial {
     /// The longest that a trial may send, or drain.
     pub const LONGEST: Duration = Duration::from_secs(365 * 86_400);
     /// The most of its drain that a trial waits out once it is told to stop.
-    const DRAIN_WHEN_STOPPED: Duration = Duration::from_millis(100);
+    pub const DRAIN_WHEN_STOPPED: Duration = Duration::from_millis(100);
 
     /// `pps` over all ports for `duration`, and then `drain` for the last frames to come back.
     pub fn new(pps: f64, duration: Duration, drain: Duration) -> Result<Self, BadRequest> {

@@ -75,7 +75,7 @@ impl Sender {
 /// Where the time has gone since a sender last kept up.
 #[derive(Default)]
 struct Backlog {
-    noted: Time,
+    noted: Option<Time>,
     /// Why the last batch left frames due.
     cause: Option<Limit>,
     /// Nanoseconds, indexed by [`Limit`].
@@ -84,13 +84,13 @@ struct Backlog {
 
 impl Backlog {
     fn note(&mut self, now: Time, cause: Option<Limit>) {
-        let elapsed = if self.noted == Time::default() { 0 } else { now.0 - self.noted.0 };
+        let elapsed = self.noted.map_or(0, |noted| now.0 - noted.0);
         match cause {
             None => self.spent = [0; 3],
             // Frames that piled up while nothing was refused are the generator's doing.
             Some(_) => self.spent[self.cause.unwrap_or(Limit::Generator) as usize] += elapsed,
         }
-        (self.noted, self.cause) = (now, cause);
+        (self.noted, self.cause) = (Some(now), cause);
     }
 
     fn chief_cause(&self, latest: Limit) -> Limit {

@@ -1,0 +1,144 @@
+//! `gen`: one trial of traffic.
+
+mod outcome;
+mod traffic;
+
+use std::{str::FromStr, sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use outcome::{Outcome, Samples};
+use penstock_ports::DeviceSpec;
+use penstock_traffic::{BadRequest, Flood, Generator, LineRate, Prebuilt, Rate, Traffic, Trial};
+
+use crate::{Failure, output::Output, signals};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A device, such as memif:/run/a.sock,role=server; ports send to each other in pairs
+    #[arg(long = "port", value_name = "DEV", required = true, num_args = 1..)]
+    ports: Vec<DeviceSpec>,
+    /// Summed over all directions: 10Mpps, 2.5Gbps, 2.5Gbps-l1, 50%, or max
+    #[arg(long)]
+    rate: Load,
+    /// How long to send for, such as 500ms or 20s
+    #[arg(long, value_name = "TIME", value_parser = trial_duration)]
+    duration: Duration,
+    /// The speed of each link, such as 10Gbps
+    #[arg(long, value_name = "SPEED")]
+    line_rate: Option<LineRate>,
+    /// How long to go on receiving afterwards
+    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = period)]
+    drain: Duration,
+    /// How long to wait for the links to come up
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = period)]
+    wait: Duration,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    traffic: traffic::Args,
+}
+
+#[derive(Clone, Copy)]
+enum Load {
+    Paced(Rate),
+    Max,
+}
+
+impl FromStr for Load {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "max" => Ok(Self::Max),
+            _ => text.parse().map(Self::Paced).map_err(|error: BadRequest| format!("{error}, or max")),
+        }
+    }
+}
+
+fn period(text: &str) -> Result<Duration, &'static str> {
+    let period = humantime::parse_duration(text).ok().filter(|&period| period <= Trial::LONGEST);
+    period.ok_or("write a time such as 500ms or 20s, of at most 365 days")
+}
+
+pub(super) fn trial_duration(text: &str) -> Result<Duration, &'static str> {
+    Some(period(text)?).filter(|duration| !duration.is_zero()).ok_or("a trial must last some time")
+}
+
+/// All that can be refused is worked out before a device opens, since that empties its output.
+enum Plan {
+    Paced(Trial),
+    Max(Prebuilt),
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let traffic = args.traffic.for_ports(args.ports.len())?;
+    let plan = args.plan(&traffic)?;
+    let stop = signals::stop_flag()?;
+    let mut generator = args.connect(&traffic, &stop)?;
+    let outcome = match plan {
+        Plan::Paced(trial) => Outcome::paced(&generator.paced(&traffic, trial, &stop)?, &traffic),
+        Plan::Max(frames) => args.flood(&mut generator, &frames, &traffic, &stop)?,
+    };
+    for (reason, count) in generator.drops() {
+        tracing::warn!("the generator's own ports dropped {count} frames: {reason}");
+    }
+    drop(generator);
+    args.output.print(&outcome, &outcome)?;
+    if stop.load(Relaxed) { Err(Failure::work("interrupted")) } else { Ok(()) }
+}
+
+impl Args {
+    fn plan(&self, traffic: &Traffic) -> Result<Plan, Failure> {
+        match self.rate {
+            Load::Paced(rate) => (rate.pps(traffic.sizes(), self.line_rate, self.ports.len()))
+                .and_then(|pps| Trial::new(pps, self.duration, self.drain))
+                .map(Plan::Paced)
+                .map_err(Failure::input),
+            Load::Max if self.ports.iter().any(DeviceSpec::is_file) => {
+                Err(Failure::input("a file takes frames without limit, so give a rate other than max"))
+            }
+            Load::Max if self.line_rate.is_some() => {
+                Err(Failure::input("--rate max is not held to a line rate; for that, give a percentage"))
+            }
+            Load::Max => Prebuilt::new(traffic).map(Plan::Max).map_err(Failure::input),
+        }
+    }
+
+    fn connect(&self, traffic: &Traffic, stop: &AtomicBool) -> Result<Generator, Failure> {
+        let names: Vec<_> = (0..self.ports.len()).map(|port| format!("port {port}")).collect();
+        let devices: Vec<_> = names.iter().map(String::as_str).zip(&self.ports).collect();
+        let mut generator = Generator::open(&devices, traffic)?;
+        if generator.port_without_link().is_some() {
+            tracing::info!("waiting for links");
+        }
+        generator.wait_for_links(self.wait, stop).map_err(|port| match stop.load(Relaxed) {
+            true => Failure::work("interrupted"),
+            false => Failure::work(format!(
+                "port {port} has no link after {}; start its peer, or allow longer with --wait",
+                humantime::format_duration(self.wait)
+            )),
+        })?;
+        Ok(generator)
+    }
+
+    fn flood(
+        &self,
+        generator: &mut Generator,
+        frames: &Prebuilt,
+        traffic: &Traffic,
+        stop: &AtomicBool,
+    ) -> Result<Outcome, Failure> {
+        let (mut flood, mut samples) = (Flood::new(frames), Samples::default());
+        let mut sample = |port: usize, frame: &[u8]| {
+            samples.taken += 1;
+            samples.foreign += u64::from(frames.original(port, frame).is_none());
+        };
+        let report = flood.run(generator, self.duration, stop, &mut sample)?;
+        // Frames on their way when it is stopped are not lost, so they too are given a moment.
+        let mut drained = flood.drain(generator, self.drain, stop, &mut sample)?;
+        if stop.load(Relaxed) {
+            let moment = self.drain.min(Trial::DRAIN_WHEN_STOPPED);
+            drained += flood.drain(generator, moment, &AtomicBool::new(false), &mut sample)?;
+        }
+        Ok(Outcome::flood(&report, drained.received, samples, traffic))
+    }
+}

@@ -1,0 +1,121 @@
+//! A trial's result, as JSON and for people.
+
+use std::fmt::{self, Display};
+
+use penstock_traffic::{FloodReport, Latency, Limit, Report, Traffic};
+use serde::Serialize;
+
+use crate::output::Table;
+
+/// What was not measured is `None`.
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    seconds: f64,
+    size: String,
+    mean_size: f64,
+    sent: u64,
+    unsent: Option<u64>,
+    received: u64,
+    lost: u64,
+    duplicate: Option<u64>,
+    reordered: Option<u64>,
+    late: Option<u64>,
+    foreign: Option<u64>,
+    sent_bytes: Option<u64>,
+    received_bytes: Option<u64>,
+    latency_ns: Option<Latency>,
+    samples: Option<Samples>,
+    limited_by: Option<Limit>,
+}
+
+/// The frames that a flood looked at.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Samples {
+    pub taken: u64,
+    pub foreign: u64,
+}
+
+impl Outcome {
+    fn of(traffic: &Traffic) -> Self {
+        Self { size: traffic.sizes().to_string(), mean_size: traffic.sizes().mean(), ..Self::default() }
+    }
+
+    pub fn paced(Report { duration, counts, latency, limited_by }: &Report, traffic: &Traffic) -> Self {
+        Self {
+            seconds: duration.as_secs_f64(),
+            sent: counts.sent,
+            unsent: Some(counts.unsent),
+            received: counts.received,
+            lost: counts.lost,
+            duplicate: Some(counts.duplicate),
+            reordered: Some(counts.reordered),
+            late: Some(counts.late),
+            foreign: Some(counts.foreign),
+            sent_bytes: Some(counts.sent_bytes),
+            received_bytes: Some(counts.received_bytes),
+            latency_ns: *latency,
+            limited_by: *limited_by,
+            ..Self::of(traffic)
+        }
+    }
+
+    pub fn flood(report: &FloodReport, drained: u64, samples: Samples, traffic: &Traffic) -> Self {
+        let received = report.received + drained;
+        Self {
+            seconds: report.duration.as_secs_f64(),
+            sent: report.sent,
+            received,
+            lost: report.sent.saturating_sub(received),
+            samples: Some(samples),
+            limited_by: Some(report.limited_by()),
+            ..Self::of(traffic)
+        }
+    }
+
+    fn counts(&self) -> Table {
+        let mut table = Table::new(&["", "frames", "Mpps", "Gbit/s"]);
+        for (name, frames) in [("sent", self.sent), ("received", self.received)] {
+            let mpps = frames as f64 / self.seconds.max(1e-9) / 1e6;
+            table.row(&[
+                &name,
+                &frames,
+                &format!("{mpps:.6}"),
+                &format!("{:.6}", mpps * self.mean_size * 8e-3),
+            ]);
+        }
+        for (name, frames) in [
+            ("unsent", self.unsent),
+            ("lost", Some(self.lost)),
+            ("duplicate", self.duplicate),
+            ("reordered", self.reordered),
+            ("late", self.late),
+            ("foreign", self.foreign),
+        ] {
+            frames.inspect(|frames| table.row(&[&name, frames, &"", &""]));
+        }
+        table
+    }
+}
+
+impl Display for Outcome {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mean =
+            if self.size.contains(':') { format!(" (mean {:.2})", self.mean_size) } else { String::new() };
+        writeln!(out, "{:.3} s of frames of size {}{mean}, FCS included\n", self.seconds, self.size)?;
+        writeln!(out, "{}", self.counts())?;
+        if let Some(Latency { min, mean, p50, p90, p99, max }) = self.latency_ns {
+            let mut table = Table::new(&["latency", "min", "mean", "p50", "p90", "p99", "max"]);
+            table.row(&[&"ns", &min, &mean, &p50, &p90, &p99, &max]);
+            writeln!(out, "{table}")?;
+        }
+        if let Some(Samples { taken, foreign }) = self.samples {
+            writeln!(out, "Of {taken} frames sampled, {foreign} were foreign.")?;
+        }
+        out.write_str(match self.limited_by {
+            Some(Limit::Device) => "Limited by the device, which would take no more frames.",
+            Some(Limit::Generator) => "Limited by the generator: the device may be able to do more.",
+            Some(Limit::Link) => "Limited by a link that went down.",
+            None => "",
+        })
+    }
+}

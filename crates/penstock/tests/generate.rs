@@ -1,0 +1,178 @@
+//! `penstock gen`, as a user runs it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read},
+    path::Path,
+    process::{Command, Output, Stdio},
+};
+
+use penstock_packet::{checksum::Sum, ipv6, protocol};
+use serde_json::{Value, json};
+use tempfile::tempdir;
+
+/// The two ends of one link, which make a cable from the generator's first port to its second.
+const CABLE: &str = "--port memif:a.sock,role=server --port memif:a.sock,role=client";
+
+fn command(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
+    command.current_dir(folder).arg("gen").args(arguments.split_whitespace());
+    command
+}
+
+fn generate(folder: &Path, arguments: &str) -> Output {
+    command(folder, arguments).output().unwrap()
+}
+
+fn result(folder: &Path, arguments: &str) -> Value {
+    let output = generate(folder, &format!("--json {arguments}"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn counts<const N: usize>(result: &Value, names: [&str; N]) -> [u64; N] {
+    names.map(|name| result[name].as_u64().unwrap_or_else(|| panic!("no {name} in {result}")))
+}
+
+/// Each record's time in nanoseconds, and its frame.
+fn capture(path: &Path) -> Vec<(u64, Vec<u8>)> {
+    let bytes = fs::read(path).unwrap();
+    let word = |at: usize| u64::from(u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()));
+    let (tick, mut at, mut records) = (if word(0) == 0xa1b2_3c4d { 1 } else { 1000 }, 24, Vec::new());
+    while at < bytes.len() {
+        let end = at + 16 + word(at + 8) as usize;
+        records.push((word(at) * 1_000_000_000 + word(at + 4) * tick, bytes[at + 16..end].to_vec()));
+        at = end;
+    }
+    records
+}
+
+#[test]
+fn ten_hours_go_into_a_file_at_once_and_without_the_fcs() {
+    let folder = tempdir().unwrap();
+    let result = result(folder.path(), "--port pcap:tx=out.pcap --rate 0.001pps --duration 10h --size 64");
+    assert_eq!(counts(&result, ["sent", "sent_bytes", "unsent", "received"]), [36, 36 * 64, 0, 0]);
+    assert_eq!((&result["latency_ns"], &result["limited_by"]), (&Value::Null, &Value::Null));
+    let records: Vec<_> =
+        capture(&folder.path().join("out.pcap")).iter().map(|(at, frame)| (*at, frame.len())).collect();
+    assert_eq!(records, (0..36).map(|n| (n * 1_000_000_000_000, 60)).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_capture_of_a_trial_is_received_by_the_same_trial_alone() {
+    let folder = tempdir().unwrap();
+    result(folder.path(), "--port pcap:tx=out.pcap --rate 10pps --duration 1s");
+    let again = result(folder.path(), "--port pcap:rx=out.pcap --rate 10pps --duration 1s");
+    assert_eq!(counts(&again, ["received", "received_bytes", "lost"]), [10, 640, 0]);
+    assert_eq!(again["latency_ns"], json!({"min": 0, "mean": 0, "p50": 0, "p90": 0, "p99": 0, "max": 0}));
+    let shorter = result(folder.path(), "--port pcap:rx=out.pcap --rate 10pps --duration 200ms --drain 0s");
+    assert_eq!(counts(&shorter, ["sent", "received", "late"]), [2, 2, 8]);
+}
+
+#[test]
+fn imix_at_line_rate_prints_its_mix() {
+    let arguments = "--port pcap:tx=out.pcap --rate 100% --line-rate 10Gbps --duration 1ms --size imix";
+    let text = String::from_utf8(generate(tempdir().unwrap().path(), arguments).stdout).unwrap();
+    assert!(text.contains("64:7,570:4,1518:1 (mean 353.83)") && text.contains(" 3344 "), "{text}");
+}
+
+#[test]
+fn addresses_are_as_given() {
+    let folder = tempdir().unwrap();
+    let ports = "--port pcap:tx=a.pcap pcap:tx=b.pcap --rate 8pps --duration 1s --flows 4";
+    let addresses = "--ip fd00::10,fd01::20 --mac 02:00:00:00:00:0a,02:00:00:00:00:0b";
+    result(folder.path(), &format!("{ports} {addresses} --next-hop 02:00:00:00:00:01,02:00:00:00:00:02"));
+    let mut flows = Vec::new();
+    for (_, frame) in capture(&folder.path().join("b.pcap")) {
+        assert_eq!((frame.len(), &frame[..12]), (74, &[2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 0x0b][..]));
+        let ip = ipv6::View::new(&frame[14..]).unwrap();
+        let pseudo = Sum::pseudo_header(ip.source().into(), ip.destination().into(), protocol::UDP, 20);
+        assert_eq!(pseudo.bytes(ip.payload()).finish(), 0);
+        flows.push(format!("{} {}", ip.source(), ip.destination()));
+    }
+    flows.sort();
+    assert_eq!(flows, ["fd01::20 fd00::10", "fd01::21 fd00::11", "fd01::22 fd00::12", "fd01::23 fd00::13"]);
+}
+
+#[test]
+fn bad_input_is_refused_before_a_file_is_touched() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("out.pcap"), "precious").unwrap();
+    for (arguments, wanted) in [
+        ("--rate 1kpps --duration 1s --size 3", "minimum is 64"),
+        ("--rate 1kpps --duration 1s --size 64 --ipv6", "minimum is 78"),
+        ("--rate 1000 --duration 1s", "10Mpps"),
+        ("--rate 1e30pps --duration 1s", "10Gpps"),
+        ("--rate 50% --duration 1s", "--line-rate"),
+        ("--rate 1Gbps --line-rate 1Gbps --duration 1s", "does not fit"),
+        ("--rate max --duration 1s", "other than max"),
+        ("--rate 1kpps --duration 0s", "some time"),
+        ("--rate 1kpps --duration 5", "500ms"),
+        ("--rate 1kpps --duration 1s --drain 500000000000years", "365 days"),
+        ("--rate 1kpps --duration 1s --flows 3000000", "2097152"),
+        ("--rate 1kpps --duration 1s --ip 10.0.0.1", "--ip needs 2"),
+        ("--rate 1kpps --duration 1s --ipv6 --ip 10.0.0.1,10.0.0.2", "--ipv6"),
+        ("--rate 1kpps --duration 1s --port pcap:tx=b.pcap pcap:tx=c.pcap", "pairs"),
+        ("--rate 1kpps --duration 1s --port pcap:rx=out.pcap", "out.pcap"),
+        ("--rate 1kpps --duration 1s --port memif:a.sock,queues=2", "one queue"),
+    ] {
+        let output = generate(folder.path(), &format!("--port pcap:tx=out.pcap {arguments}"));
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains(wanted), "{arguments}: {said}");
+    }
+    assert_eq!(fs::read(folder.path().join("out.pcap")).unwrap(), b"precious");
+}
+
+#[test]
+fn every_frame_sent_over_memif_comes_back() {
+    for client in ["", ",zero_copy=true"] {
+        let folder = tempdir().unwrap();
+        let result =
+            result(folder.path(), &format!("{CABLE}{client} --rate 4kpps --duration 50ms --size 64,9000"));
+        assert_eq!(counts(&result, ["sent", "received", "received_bytes"]), [200, 200, 100 * 9064]);
+        assert_eq!(counts(&result, ["unsent", "lost", "duplicate", "reordered", "late", "foreign"]), [0; 6]);
+        assert!(counts(&result["latency_ns"], ["min", "p50", "p90", "p99", "max"]).is_sorted());
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_flood_is_counted_and_sampled_and_claims_no_more() {
+    let result = result(
+        tempdir().unwrap().path(),
+        &format!("{CABLE} --rate max --duration 200ms --flows 5000 --size 64:5,9000:1"),
+    );
+    let ([sent, received], [taken, foreign]) =
+        (counts(&result, ["sent", "received"]), counts(&result["samples"], ["taken", "foreign"]));
+    assert!(sent > 0 && received == sent && taken > 0 && foreign == 0, "{result}");
+    assert!(
+        result["duplicate"].is_null() && result["latency_ns"].is_null() && result["limited_by"].is_string()
+    );
+}
+
+#[test]
+fn a_link_that_never_comes_is_a_failure() {
+    let output = generate(
+        tempdir().unwrap().path(),
+        "--port memif:a.sock,role=server --rate 1pps --duration 1s --wait 10ms",
+    );
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("port 0 has no link after 10ms"));
+}
+
+#[test]
+fn a_signal_leaves_no_socket() {
+    let folder = tempdir().unwrap();
+    let mut command =
+        command(folder.path(), "--port memif:a.sock,role=server --rate 1pps --duration 1h --wait 1h");
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let (mut log, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+    while !said.contains("waiting for links") {
+        assert_ne!(log.read_line(&mut said).unwrap(), 0, "{said}");
+    }
+    assert!(folder.path().join("a.sock").exists());
+    Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
+    log.read_to_string(&mut said).unwrap();
+    assert!(child.wait().unwrap().code() == Some(1) && said.contains("interrupted"), "{said}");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
