@@ -1,5 +1,8 @@
 use penstock_packet::ethernet::FCS_LEN;
-use penstock_runtime::{Packet, Time, cpu::prefetch};
+use penstock_runtime::{
+    Packet, Time,
+    cpu::{Isa, prefetch},
+};
 
 use super::{
     Counts,
@@ -34,8 +37,16 @@ impl Analyser {
 
     /// Counts `packets`, which were read at `now` from the partner of `source`.
     pub fn count(&mut self, packets: &[Packet], source: Source, schedule: &Schedule, now: Time) {
+        Isa::best().run(
+            #[inline(always)]
+            |_| self.count_each(packets, source, *schedule, now),
+        );
+    }
+
+    #[inline(always)]
+    fn count_each(&mut self, packets: &[Packet], source: Source, schedule: Schedule, now: Time) {
         const AHEAD: usize = 8;
-        let (counts, window) = (&mut self.counts, &mut self.windows[source.port]);
+        let (mut counts, window) = (self.counts, &mut self.windows[source.port]);
         for (index, packet) in packets.iter().enumerate() {
             if let Some(later) = packets.get(index + AHEAD) {
                 prefetch(later.start().as_ptr());
@@ -65,6 +76,7 @@ impl Analyser {
                 }
             }
         }
+        self.counts = counts;
     }
 }
 

@@ -9,6 +9,8 @@ pub(super) struct Schedule {
     pub end: Time,
     /// Nanoseconds from one frame to the next.
     period: f64,
+    /// The same in fixed point, with 64 bits of fraction, which is quicker to multiply by.
+    fixed_period: u128,
     ports: u64,
     frames: u64,
 }
@@ -17,7 +19,9 @@ impl Schedule {
     pub fn new(start: Time, duration: Duration, pps: f64, ports: usize) -> Self {
         // Without the margin, rounding could add a frame that is due just as the trial ends.
         let frames = (duration.as_secs_f64() * pps * (1.0 - 1e-14)).ceil() as u64;
-        Self { start, end: start + duration, period: 1e9 / pps, ports: ports as u64, frames }
+        let period = 1e9 / pps;
+        let fixed_period = (period * 2f64.powi(64)) as u128;
+        Self { start, end: start + duration, period, fixed_period, ports: ports as u64, frames }
     }
 
     /// When `port` is due to send its frame numbered `sequence`.
@@ -28,8 +32,8 @@ impl Schedule {
 
     #[inline(always)]
     fn due_overall(&self, frame: u64) -> Time {
-        // Signed conversions are single instructions.
-        Time(self.start.0 + (frame as i64 as f64 * self.period + 0.5) as i64 as u64)
+        const HALF: u128 = 1 << 63;
+        Time(self.start.0 + ((u128::from(frame) * self.fixed_period + HALF) >> 64) as u64)
     }
 
     /// How many frames `port` should have sent by `now`.

@@ -1,5 +1,5 @@
 use penstock_ports::Port;
-use penstock_runtime::{BATCH, Context, Time};
+use penstock_runtime::{BATCH, Context, Time, cpu::Isa};
 
 use super::schedule::Schedule;
 use crate::{Limit, Traffic, stamp::Stamp, stream::Stream};
@@ -31,7 +31,10 @@ impl Sender {
     pub fn send(&mut self, port: &mut dyn Port, context: &mut Context, schedule: &Schedule) -> bool {
         let due = schedule.due_by(self.port, context.now);
         let count = (due - self.sent).min(BATCH as u64) as usize;
-        self.build_up_to(self.sent + count as u64, schedule);
+        Isa::best().run(
+            #[inline(always)]
+            |_| self.build_up_to(self.sent + count as u64, *schedule),
+        );
         // Most batches at a low rate are tiny, and clearing a long array would cost more than they do.
         let taken = match count {
             0 => 0,
@@ -48,7 +51,8 @@ impl Sender {
         taken > 0
     }
 
-    fn build_up_to(&mut self, end: u64, schedule: &Schedule) {
+    #[inline(always)]
+    fn build_up_to(&mut self, end: u64, schedule: Schedule) {
         for sequence in self.built..end {
             let (slot, due) = (sequence as usize % BATCH, schedule.due(self.port, sequence).0 as u32);
             let stamp = Stamp { trial: self.trial, port: self.port as u8, sequence: sequence as u32, due };

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 /// How many sequence numbers, back from the highest, are remembered.
 const SPAN: u64 = 1 << 24;
 const WORDS: usize = (SPAN / 64) as usize;
@@ -28,7 +30,9 @@ impl Window {
     pub fn note(&mut self, sequence: u64) -> Arrival {
         let (word, bit, newest_word) = (sequence / 64, 1 << (sequence % 64), self.highest.unwrap_or(0) / 64);
         let arrival = if Some(sequence) > self.highest {
-            (newest_word..word).take(WORDS).for_each(|passed| self.seen[(passed as usize + 1) % WORDS] = 0);
+            if word > newest_word {
+                self.forget(newest_word + 1..word + 1);
+            }
             self.highest = Some(sequence);
             Arrival::InOrder
         } else if newest_word - word >= WORDS as u64 {
@@ -40,6 +44,12 @@ impl Window {
         };
         self.seen[word as usize % WORDS] |= bit;
         arrival
+    }
+
+    /// Clears the places of `words`, which still hold the ring's last turn.
+    #[cold]
+    fn forget(&mut self, words: Range<u64>) {
+        words.take(WORDS).for_each(|word| self.seen[word as usize % WORDS] = 0);
     }
 }
 
