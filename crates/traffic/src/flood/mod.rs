@@ -1,6 +1,8 @@
 //! As many frames as the ports will take, for measuring a maximum receive rate.
 //!
-//! The loop has about 25 cycles for a frame, so it neither builds nor reads them.
+//! The loop has about 25 cycles for a frame, so it neither builds nor reads them. Frames lie in
+//! memory in the order that they are sent, which lets the processor fetch them ahead: prefetching a
+//! burst at a time from here is slower.
 
 mod prebuilt;
 
@@ -10,22 +12,19 @@ use std::{
 };
 
 use penstock_ports::{Port, PortError};
-use penstock_runtime::{BATCH, Batch, Context, Time, cpu::prefetch};
+use penstock_runtime::{BATCH, Batch, Context, Time};
 pub use prebuilt::Prebuilt;
 
 use crate::{Generator, Limit};
 
-/// The most frames offered to a port at once.
-const BURST: usize = 128;
+/// Well above what is fed at once, so that the device never finds its way out full.
+const MOST_DISCARDED: usize = 4 * BATCH;
 /// A port that takes fewer is full. It is then left alone for [`REST_NANOS`], because dribbles
 /// cost both sides a transfer of the ring's cache lines each.
 const DRIBBLE: usize = 32;
 const REST_NANOS: u64 = 1_000;
 /// One frame in this many is sampled. It is prime, so that samples move through a round.
 const SAMPLE_GAP: usize = 4099;
-/// A round of more bytes than this will have left the nearest caches by its next turn.
-const CACHED_BYTES: usize = 128 << 10;
-const CACHE_LINE: usize = 64;
 
 /// Prebuilt frames, and how far each port has got through them.
 pub struct Flood<'a> {
@@ -79,9 +78,8 @@ impl std::ops::AddAssign for FloodReport {
 impl<'a> Flood<'a> {
     /// A flood that starts at each port's first frame.
     pub fn new(frames: &'a Prebuilt) -> Self {
-        let lane = |(memory, round): (&[u8], _)| Lane {
+        let lane = |round| Lane {
             frames: round,
-            is_cached: memory.len() <= CACHED_BYTES,
             next: 0,
             rests_until: Time::default(),
             until_sample: 0,
@@ -131,7 +129,7 @@ impl<'a> Flood<'a> {
             for (index, (lane, port)) in self.lanes.iter_mut().zip(ports.iter_mut()).enumerate() {
                 let arrived = lane.collect(port.as_mut(), context, |frame| sample(index, frame));
                 received += arrived as u64;
-                is_busy |= arrived == BATCH;
+                is_busy |= arrived >= BATCH;
                 if SENDS && now >= lane.rests_until {
                     sent += lane.feed(port.as_mut(), context) as u64;
                     is_busy |= now >= lane.rests_until;
@@ -159,7 +157,6 @@ impl<'a> Flood<'a> {
 /// One port's part in a flood.
 struct Lane<'a> {
     frames: Vec<&'a [u8]>,
-    is_cached: bool,
     next: usize,
     rests_until: Time,
     /// How many frames are to be thrown away unread before the next sample.
@@ -172,26 +169,13 @@ struct Lane<'a> {
 impl Lane<'_> {
     #[inline(always)]
     fn feed(&mut self, port: &mut dyn Port, context: &mut Context) -> usize {
-        let burst = &self.frames[self.next..self.frames.len().min(self.next + BURST)];
+        let burst = &self.frames[self.next..self.frames.len().min(self.next + BATCH)];
         let taken = port.send_copies(context, burst);
         if taken < burst.len().min(DRIBBLE) {
             self.rests_until = Time(context.now.0 + REST_NANOS);
         }
-        if !self.is_cached {
-            self.prefetch(self.next + BURST, taken);
-        }
         self.next = if self.next + taken == self.frames.len() { 0 } else { self.next + taken };
         taken
-    }
-
-    /// Fetches `count` frames from `first` on, so that they arrive while other ports are served.
-    #[inline(always)]
-    fn prefetch(&self, first: usize, count: usize) {
-        if let (Some(from), Some(to)) = (self.frames.get(first), self.frames.get(first + count)) {
-            // The processor's own prefetcher sees to the rest of a run of long frames.
-            let len = (to.as_ptr().addr() - from.as_ptr().addr()).min(2 * BURST * CACHE_LINE);
-            (0..len).step_by(CACHE_LINE).for_each(|at| prefetch(from.as_ptr().wrapping_add(at)));
-        }
     }
 
     #[inline(always)]
@@ -199,7 +183,7 @@ impl Lane<'_> {
         if self.until_sample == 0 {
             return self.take_sample(port, context, sample);
         }
-        let discarded = port.discard(context, self.until_sample.min(BATCH));
+        let discarded = port.discard(context, self.until_sample.min(MOST_DISCARDED));
         self.until_sample -= discarded;
         discarded
     }

@@ -81,10 +81,8 @@ impl Prebuilt {
         (Stamp::find(original, original.len()) == Some(stamp)).then_some(original)
     }
 
-    /// For each port, the memory that its frames lie in, and those frames.
-    pub(super) fn rounds(&self) -> impl Iterator<Item = (&[u8], Vec<&[u8]>)> {
-        self.rounds
-            .iter()
-            .map(|round| (&*round.bytes, round.places.iter().map(|place| round.frame(place)).collect()))
+    /// Each port's frames.
+    pub(super) fn rounds(&self) -> impl Iterator<Item = Vec<&[u8]>> {
+        self.rounds.iter().map(|round| round.places.iter().map(|place| round.frame(place)).collect())
     }
 }
