@@ -32,6 +32,29 @@ pub fn prefetch_for_write<T>(address: *const T) {
     }
 }
 
+/// Runs `start` and then `finish` on each index below `count`, with `start` far enough ahead that
+/// what it prefetches has come when `finish` needs it. Both get `state`.
+#[inline(always)]
+pub fn overlapped<S: ?Sized>(
+    count: usize,
+    state: &mut S,
+    mut start: impl FnMut(&mut S, usize),
+    mut finish: impl FnMut(&mut S, usize),
+) {
+    const AHEAD: usize = 16;
+    let lead = count.min(AHEAD);
+    for index in 0..lead {
+        start(state, index);
+    }
+    for index in lead..count {
+        start(state, index);
+        finish(state, index - lead);
+    }
+    for index in count - lead..count {
+        finish(state, index);
+    }
+}
+
 /// Proof that the processor has AVX2 and the bit instructions that came with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Avx2(());

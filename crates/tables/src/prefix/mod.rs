@@ -1,0 +1,164 @@
+//! Longest-prefix match for IPv4 and IPv6.
+//!
+//! The table keeps prefixes in an ordered map, for changes, and their effect in a compressed trie,
+//! for look-ups. The trie knows only which ranges of addresses have which value.
+
+mod arena;
+mod layout;
+mod lookup;
+#[cfg(test)]
+mod tests;
+mod trie;
+
+use std::{collections::BTreeMap, fmt::Debug, io, marker::PhantomData};
+
+pub use lookup::PrefixLookup;
+use penstock_runtime::publish::Domain;
+use trie::{Run, Trie};
+
+/// What a look-up gives for an address that no prefix holds.
+pub const MISS: u32 = 0;
+/// The greatest value that a prefix may have.
+pub const MOST_VALUE: u32 = (1 << 31) - 1;
+
+/// An address as the bytes that a packet holds.
+pub trait Address: Copy + Ord + Debug + AsRef<[u8]> + Default {
+    /// Its length in bits.
+    const BITS: u8 = 8 * size_of::<Self>() as u8;
+
+    /// The address in the top bits of a number.
+    fn widen(self) -> u128;
+}
+
+impl Address for [u8; 4] {
+    fn widen(self) -> u128 {
+        u128::from(u32::from_be_bytes(self)) << 96
+    }
+}
+
+impl Address for [u8; 16] {
+    fn widen(self) -> u128 {
+        u128::from_be_bytes(self)
+    }
+}
+
+/// Ordered so that a prefix comes just before those inside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Prefix {
+    /// Halves, as a `u128` would pad each map entry by a third.
+    first: [u64; 2],
+    len: u8,
+}
+
+impl Prefix {
+    fn new(address: u128, len: u8) -> Self {
+        let first = address & !host_bits(len.into());
+        Self { first: [(first >> 64) as u64, first as u64], len }
+    }
+
+    fn of<A: Address>(address: A, len: u8) -> Self {
+        Self::new(address.widen(), len.min(A::BITS))
+    }
+
+    fn first(self) -> u128 {
+        u128::from(self.first[0]) << 64 | u128::from(self.first[1])
+    }
+
+    fn last(self) -> u128 {
+        self.first() | host_bits(self.len.into())
+    }
+}
+
+/// The bits of an address that lie beyond its first `len`.
+fn host_bits(len: u32) -> u128 {
+    u128::MAX.checked_shr(len).unwrap_or(0)
+}
+
+/// The writing end of a table. An error means that memory ran out; the addresses that were being
+/// changed may then have either value.
+pub struct PrefixTable<A> {
+    prefixes: BTreeMap<Prefix, u32>,
+    trie: Trie,
+    family: PhantomData<A>,
+}
+
+impl<A: Address> PrefixTable<A> {
+    /// A table of `prefixes`, each an address, a length and a value up to [`MOST_VALUE`]. Host bits
+    /// are ignored, and of two equal prefixes the later counts.
+    pub fn new(domain: &Domain, prefixes: impl IntoIterator<Item = (A, u8, u32)>) -> io::Result<Self> {
+        let entry = |(address, len, value)| (Prefix::of(address, len), checked(value));
+        let prefixes: BTreeMap<_, _> = prefixes.into_iter().map(entry).collect();
+        let trie = Trie::new(domain, A::BITS > 32, prefixes.len(), runs(&prefixes))?;
+        Ok(Self { prefixes, trie, family: PhantomData })
+    }
+
+    /// A reading end, which follows every later change.
+    pub fn lookup(&self) -> PrefixLookup<A> {
+        PrefixLookup::new(self.trie.published())
+    }
+
+    /// Gives a prefix `value`, and returns the one that it had.
+    pub fn insert(&mut self, address: A, len: u8, value: u32) -> io::Result<Option<u32>> {
+        let prefix = Prefix::of(address, len);
+        self.show(prefix, checked(value))?;
+        Ok(self.prefixes.insert(prefix, value))
+    }
+
+    /// Removes a prefix, so that its addresses fall to the next longest, and returns its value.
+    pub fn remove(&mut self, address: A, len: u8) -> io::Result<Option<u32>> {
+        let prefix = Prefix::of(address, len);
+        if self.prefixes.contains_key(&prefix) {
+            let covering = self.longest(prefix.first(), 0..prefix.len);
+            self.show(prefix, covering.map_or(MISS, |(_, value)| value))?;
+        }
+        Ok(self.prefixes.remove(&prefix))
+    }
+
+    /// The length and value of the longest prefix that holds `address`. Too slow for packets.
+    pub fn longest_match(&self, address: A) -> Option<(u8, u32)> {
+        self.longest(address.widen(), 0..A::BITS + 1)
+    }
+
+    fn longest(&self, address: u128, lens: std::ops::Range<u8>) -> Option<(u8, u32)> {
+        lens.rev().find_map(|len| Some((len, *self.prefixes.get(&Prefix::new(address, len))?)))
+    }
+
+    /// Gives `value` to those addresses of `prefix` that no longer prefix holds.
+    fn show(&mut self, prefix: Prefix, value: u32) -> io::Result<()> {
+        let mut next = Some(prefix.first());
+        while let Some(first) = next.filter(|&first| first <= prefix.last()) {
+            let from = Prefix { len: prefix.len + 1, ..Prefix::new(first, 128) };
+            let inner = self.prefixes.range(from..).next().map(|(inner, _)| *inner);
+            let Some(inner) = inner.filter(|inner| inner.first() <= prefix.last()) else {
+                return self.trie.assign(first..=prefix.last(), value);
+            };
+            if first < inner.first() {
+                self.trie.assign(first..=inner.first() - 1, value)?;
+            }
+            next = inner.last().checked_add(1);
+        }
+        Ok(())
+    }
+}
+
+fn checked(value: u32) -> u32 {
+    assert!(value <= MOST_VALUE, "a prefix's value is too large");
+    value
+}
+
+/// Each address at which the longest match may change, in order. A later run at the same address
+/// replaces an earlier one.
+fn runs(prefixes: &BTreeMap<Prefix, u32>) -> impl Iterator<Item = Run> {
+    let mut prefixes = prefixes.iter().peekable();
+    // The prefixes that hold the current address, as their last address and value.
+    let mut open: Vec<(u128, u32)> = Vec::new();
+    std::iter::from_fn(move || {
+        let innermost_end = open.last().map_or(u128::MAX, |(last, _)| *last);
+        if let Some((prefix, &entry)) = prefixes.next_if(|(prefix, _)| prefix.first() <= innermost_end) {
+            open.push((prefix.last(), entry));
+            return Some(Run { start: prefix.first(), entry });
+        }
+        let start = open.pop()?.0.checked_add(1)?;
+        Some(Run { start, entry: open.last().map_or(MISS, |(_, value)| *value) })
+    })
+}
