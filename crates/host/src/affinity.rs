@@ -10,6 +10,11 @@ pub fn allowed_cpus() -> io::Result<CpuList> {
     Ok((0..CpuList::LIMIT).filter(|&cpu| set.is_set(cpu)).collect())
 }
 
+/// The CPU that the scheduler has the calling thread on at the moment.
+pub fn current_cpu() -> usize {
+    rustix::thread::sched_getcpu()
+}
+
 /// Keeps the calling thread, and the threads and processes that it starts, on `cpus`.
 pub fn confine_thread(cpus: &CpuList) -> io::Result<()> {
     let mut set = CpuSet::new();

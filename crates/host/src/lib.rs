@@ -6,6 +6,6 @@ mod affinity;
 mod cpu_list;
 mod topology;
 
-pub use affinity::{allowed_cpus, confine_thread};
+pub use affinity::{allowed_cpus, confine_thread, current_cpu};
 pub use cpu_list::{BadCpuList, CpuList};
 pub use topology::Topology;

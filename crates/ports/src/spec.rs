@@ -79,6 +79,11 @@ impl DeviceSpec {
         }
     }
 
+    /// Whether what it receives was recorded earlier.
+    pub fn is_recording(&self) -> bool {
+        matches!(self, Self::Pcap(spec) if spec.rx.is_some())
+    }
+
     /// Whether it is made of files and has no peer.
     pub fn is_file(&self) -> bool {
         matches!(self, Self::Pcap(_))

@@ -69,7 +69,7 @@ impl Buffers {
         // SAFETY: the buffers are linked in order and leave the cache.
         let packet = unsafe {
             chain.windows(2).for_each(|pair| self.pool.link(pair[0], pair[1]));
-            Packet::from_raw(address(0), len as u32, 0)
+            Packet::from_raw(address(0), len as u32)
         };
         self.free.truncate(first);
         Some(packet)

@@ -1,6 +1,6 @@
 use std::ptr::NonNull;
 
-use crate::cpu::prefetch_for_write;
+use crate::cpu::{overlapped, prefetch_for_write};
 
 /// The most packets that a port receives, or a stage handles, in one call.
 pub const BATCH: usize = 256;
@@ -25,7 +25,9 @@ pub struct Packet {
     start: NonNull<u8>,
     len: u32,
     /// The number of the port that it arrived on.
-    pub port: u32,
+    pub port: u16,
+    /// Bits by which one stage tells a later one about it. It arrives with none.
+    pub marks: u16,
 }
 
 // SAFETY: the handle owns its buffers, and a pool stays mapped while any buffer is out.
@@ -38,8 +40,8 @@ impl Packet {
     /// The caller owns that buffer and gives it up. If `len` is over [`BUFFER_LEN`], the same goes
     /// for just enough buffers to hold it, which are linked behind that one.
     #[inline(always)]
-    pub unsafe fn from_raw(start: NonNull<u8>, len: u32, port: u32) -> Self {
-        Self { start, len, port }
+    pub unsafe fn from_raw(start: NonNull<u8>, len: u32) -> Self {
+        Self { start, len, port: 0, marks: 0 }
     }
 
     /// The address of the first byte.
@@ -96,22 +98,16 @@ impl Packet {
     }
 }
 
-/// Visits `packets` in order, each with its partner from `with`, while the first bytes of those
+/// Visits up to [`BATCH`] packets in order, with their positions, while the first bytes of those
 /// further on are fetched. The stage that first touches a batch uses this to overlap the misses.
 #[inline(always)]
-pub fn each_prefetched<T>(
-    packets: &mut [Packet],
-    with: &mut [T],
-    mut visit: impl FnMut(&mut Packet, &mut T),
-) {
-    const AHEAD: usize = 16;
-    let count = packets.len().min(with.len());
-    let (packets, with) = (&mut packets[..count], &mut with[..count]);
-    packets.iter().take(AHEAD).for_each(|packet| prefetch_for_write(packet.start.as_ptr()));
-    for index in 0..count {
-        if let Some(later) = packets.get(index + AHEAD) {
-            prefetch_for_write(later.start.as_ptr());
-        }
-        visit(&mut packets[index], &mut with[index]);
-    }
+pub fn each_prefetched(packets: &mut [Packet], mut visit: impl FnMut(usize, &mut Packet)) {
+    overlapped(
+        packets.len().min(BATCH),
+        packets,
+        #[inline(always)]
+        |packets, n| prefetch_for_write(packets[n].start.as_ptr()),
+        #[inline(always)]
+        |packets, n| visit(n % BATCH, &mut packets[n]),
+    );
 }

@@ -140,7 +140,7 @@ impl Receiver {
                 Ok((slot, from)) if !slot.has_next() && slot.len as usize <= BUFFER_LEN => unsafe {
                     let to = base.add(offsets[count] as usize);
                     copy(from, to.as_ptr(), slot.len as usize);
-                    batch.push(Packet::from_raw(to, slot.len, 0));
+                    batch.push(Packet::from_raw(to, slot.len));
                 },
                 other => {
                     outcome = other.map(drop);

@@ -73,7 +73,7 @@ impl Receiver {
                     break 'plain;
                 }
                 // SAFETY: the server has given the buffer back, and the cursor moves past it.
-                packet.write(unsafe { Packet::from_raw(base.add(offset as usize), descriptor.len, 0) });
+                packet.write(unsafe { Packet::from_raw(base.add(offset as usize), descriptor.len) });
                 count += 1;
             }
         }
@@ -109,7 +109,7 @@ impl Receiver {
             let address = |offset: u32| pool.base().add(offset as usize);
             if is_packed && len <= MAX_FRAME {
                 pieces.windows(2).for_each(|pair| pool.link(pair[0].0, pair[1].0));
-                batch.push(Packet::from_raw(address(pieces[0].0), len as u32, 0));
+                batch.push(Packet::from_raw(address(pieces[0].0), len as u32));
             } else {
                 let bytes =
                     |&(offset, len): &(u32, usize)| std::slice::from_raw_parts(address(offset).as_ptr(), len);

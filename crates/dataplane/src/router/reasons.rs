@@ -1,0 +1,28 @@
+//! Why the router drops a packet. docs/forwarding.md explains each.
+
+use penstock_runtime::DropReason;
+
+pub const WRONG_MAC: DropReason = DropReason("wrong-mac");
+pub const NOT_IP: DropReason = DropReason("not-ip");
+pub const TRUNCATED: DropReason = DropReason("ip-truncated");
+pub const BAD_VERSION: DropReason = DropReason("ip-bad-version");
+pub const BAD_LENGTH: DropReason = DropReason("ip-bad-length");
+pub const BAD_CHECKSUM: DropReason = DropReason("ip-bad-checksum");
+pub const BAD_OPTION: DropReason = DropReason("ip-bad-option");
+pub const BAD_EXTENSION: DropReason = DropReason("ip-bad-extension");
+pub const BAD_FRAGMENT: DropReason = DropReason("ip-bad-fragment");
+pub const SOURCE_ROUTE: DropReason = DropReason("source-route");
+pub const MARTIAN_SOURCE: DropReason = DropReason("martian-source");
+pub const MARTIAN_DESTINATION: DropReason = DropReason("martian-destination");
+pub const LINK_LOCAL: DropReason = DropReason("link-local");
+pub const NOT_UNICAST: DropReason = DropReason("not-unicast");
+pub const NO_ROUTE: DropReason = DropReason("no-route");
+pub const NO_NEIGHBOR: DropReason = DropReason("no-neighbor");
+pub const BLACKHOLE: DropReason = DropReason("route-blackhole");
+pub const UNREACHABLE: DropReason = DropReason("route-unreachable");
+pub const PROHIBITED: DropReason = DropReason("route-prohibit");
+pub const TTL_EXPIRED: DropReason = DropReason("ttl-expired");
+pub const TOO_BIG: DropReason = DropReason("packet-too-big");
+pub const NO_SERVICE: DropReason = DropReason("local-no-service");
+pub const LOCAL_MALFORMED: DropReason = DropReason("local-malformed");
+pub const NO_WAY_BACK: DropReason = DropReason("local-no-way-back");

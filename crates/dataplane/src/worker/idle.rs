@@ -1,0 +1,62 @@
+//! Sleeping when there is no traffic.
+
+use std::{
+    io,
+    os::fd::AsFd,
+    sync::atomic::{AtomicBool, Ordering::SeqCst, fence},
+    time::Duration,
+};
+
+use penstock_ports::Sleep;
+use penstock_runtime::{Doorbell, wait_readable};
+
+use super::Ports;
+
+/// Shorter gaps between packets are polled through, as waking takes about as long.
+const POLL_ON: Duration = Duration::from_micros(100);
+/// Some peers never interrupt, and timers and link changes do not either.
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+/// How other workers wake one that they have handed packets to.
+pub struct Alarm {
+    is_asleep: AtomicBool,
+    bell: Doorbell,
+}
+
+impl Alarm {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { is_asleep: AtomicBool::new(false), bell: Doorbell::new()? })
+    }
+
+    /// Call it after handing over.
+    pub(super) fn wake(&self) {
+        fence(SeqCst);
+        if self.is_asleep.load(SeqCst) && self.is_asleep.swap(false, SeqCst) {
+            self.bell.ring();
+        }
+    }
+
+    /// Sleeps for at most as long as the worker has been idle. A peer that misses the request for
+    /// interrupts, as memif allows, then delays a packet only briefly.
+    pub(super) fn doze(&self, ports: &mut Ports, idle_for: Duration) {
+        if idle_for < POLL_ON {
+            return std::hint::spin_loop();
+        }
+        self.is_asleep.store(true, SeqCst);
+        fence(SeqCst);
+        let mut is_busy = ports.has_handoffs();
+        let mut descriptors = vec![self.bell.as_fd()];
+        for queue in &mut ports.queues {
+            match queue.port.sleep() {
+                Sleep::Busy => is_busy = true,
+                Sleep::Until(descriptor) => descriptors.push(descriptor),
+                Sleep::Silent => {}
+            }
+        }
+        if !is_busy && wait_readable(&descriptors, Some(idle_for.min(LONGEST_SLEEP))) == Some(0) {
+            self.bell.clear();
+        }
+        self.is_asleep.store(false, SeqCst);
+        ports.queues.iter_mut().for_each(|queue| queue.port.wake());
+    }
+}
