@@ -1,0 +1,113 @@
+//! Configuration files, through `check` and `run`.
+
+mod common;
+
+use std::{
+    fs, io,
+    os::unix::fs::symlink,
+    path::Path,
+    process::{Command, Output},
+};
+
+use common::{patch, port, process::Folder, run::Run};
+use serde_json::{Value, json};
+
+const ROUTER: &str = "[ports.lan]\ndevice = 'pcap:tx=out.pcap'\naddresses = ['10.0.0.1/24']
+                      [routing]\nroute_files = ['routes.txt']\n";
+
+fn penstock(folder: &Folder, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
+    command.args(arguments).current_dir(folder.root()).env_remove("PENSTOCK_CONTROL");
+    command
+}
+
+/// The exit status, standard output and standard error.
+fn outcome(mut command: Command) -> (Option<i32>, String, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+#[test]
+fn check_counts_and_warns_but_opens_nothing() {
+    let folder = Folder::new();
+    folder.write("p.toml", ROUTER);
+    folder.write("routes.txt", "blackhole 1.0.0.0/8\ndefault via 10.0.0.2\n");
+    let (status, stdout, log) = outcome(penstock(&folder, &["check", "p.toml", "--json"]));
+    let message = "the gateway 10.0.0.2 has no neighbour entry, so packets for it are dropped";
+    let hint = "add \"10.0.0.2 lladdr MAC dev lan\" to `neighbors`";
+    assert_eq!((status, log), (Some(0), format!("warning: routes.txt:2: {message}\n  hint: {hint}\n")));
+    let warnings = json!([{"file": "routes.txt", "line": 2, "message": message, "hint": hint}]);
+    let wanted =
+        json!({"ports": 1, "patches": 0, "bridges": 0, "routes": 2, "neighbors": 0, "warnings": warnings});
+    assert_eq!(serde_json::from_str::<Value>(&stdout).unwrap(), wanted);
+    assert!(outcome(penstock(&folder, &["check", "p.toml"])).1.starts_with("The configuration is valid."));
+    assert!(!folder.path("out.pcap").exists());
+}
+
+#[test]
+fn run_and_check_report_a_mistake_alike_before_any_device_opens() {
+    let folder = Folder::new();
+    folder.write("p.toml", ROUTER);
+    folder.write("routes.txt", "\n10.1.2.3/16 dev lan\n");
+    let wanted = "error: routes.txt:2: 10.1.2.3/16 has host bits set\n  \
+                  hint: write 10.1.0.0/16 for the subnet, or 10.1.2.3/32 for the one host\n";
+    for command in ["check", "run"] {
+        let found = outcome(penstock(&folder, &[command, "p.toml", "--json"]));
+        assert_eq!(found, (Some(2), String::new(), wanted.into()));
+    }
+    assert!(!folder.path("out.pcap").exists());
+}
+
+#[test]
+fn an_output_cannot_reach_the_configuration_through_a_link() {
+    let folder = Folder::new();
+    folder.write("p.toml", ROUTER);
+    folder.write("routes.txt", "default dev lan");
+    symlink("routes.txt", folder.path("out.pcap")).unwrap();
+    let (status, _, log) = outcome(penstock(&folder, &["run", "p.toml"]));
+    assert!(status == Some(2) && log.contains("p.toml:2: the output would overwrite `routes.txt`"), "{log}");
+    assert_eq!(folder.read("routes.txt"), b"default dev lan");
+}
+
+#[test]
+fn ready_is_the_first_line_with_that_word() {
+    let folder = Folder::new();
+    let log = Run::start(&folder, &port("ready", "memif:a.sock,role=server")).stop().log;
+    assert_eq!(log.lines().find(|line| line.contains("ready")), Some("ready"));
+    assert!(log.contains("nothing is forwarded to port `ready`"), "{log}");
+}
+
+#[test]
+fn a_reader_that_leaves_changes_no_exit_status_but_a_full_disk_does() {
+    let folder = Folder::new();
+    folder.write("good.toml", patch([("a", "pcap:"), ("b", "pcap:tx=out.pcap")]) + &port("unused", "pcap:"));
+    let closed_pipe = || io::pipe().unwrap().1;
+    for (arguments, wanted) in
+        [(["check", "good.toml"], 0), (["run", "good.toml"], 0), (["check", "lost.toml"], 2)]
+    {
+        let status = penstock(&folder, &arguments).stdout(closed_pipe()).stderr(closed_pipe()).status();
+        assert_eq!(status.unwrap().code(), Some(wanted), "{arguments:?}");
+    }
+    let mut command = penstock(&folder, &["check", "good.toml"]);
+    command.stdout(fs::File::options().write(true).open("/dev/full").unwrap());
+    let (status, _, log) = outcome(command);
+    assert!(status == Some(1) && log.contains("cannot write the result"), "{log}");
+}
+
+#[test]
+fn the_examples_and_the_manual_run_without_a_warning() {
+    let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let files = fs::read_dir(project.join("examples")).unwrap().map(|entry| entry.unwrap().path());
+    let examples = files.filter(|path| path.extension().is_some_and(|extension| extension == "toml"));
+    let mut configs: Vec<String> = examples.map(|path| fs::read_to_string(path).unwrap()).collect();
+    let manual = fs::read_to_string(project.join("docs/configuration.md")).unwrap();
+    let block = |language| manual.split_once(language).unwrap().1.split_once("```").unwrap().0;
+    configs.push(block("```toml").into());
+    assert!(configs.len() >= 4);
+    for config in configs {
+        let folder = Folder::new();
+        folder.write("routes.txt", block("```routes"));
+        let log = Run::start(&folder, &config).stop().log;
+        assert!(!log.contains("warning: /"), "{log}");
+    }
+}
