@@ -1,0 +1,9 @@
+//! `penstock run` against a mock memif peer.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod faulty_peers;
+mod forwarding;
+mod links;
+mod peer;
+mod wire;
