@@ -170,6 +170,23 @@ fn a_stall_at_the_end_is_not_blamed_on_the_ring_that_it_then_overfills() {
 }
 
 #[test]
+fn loss_is_the_generators_if_it_let_as_many_frames_pile_up() {
+    for (is_stalled, dropped, wanted) in
+        [(true, 100, Some(Limit::Generator)), (true, 5000, None), (false, 100, None)]
+    {
+        let mock = Mock::new(1, move |count, _, frame| {
+            Vec::from_iter((count >= dropped).then_some((millis(100), 0, frame)))
+        });
+        mock.world().stall = is_stalled.then_some((Mock::START + millis(500), Mock::START + millis(600)));
+        let report = second(&mock, 20_000.0);
+        assert_eq!(
+            (report.counts.lost, report.counts.unsent, report.limited_by),
+            (dropped as u64, 0, wanted)
+        );
+    }
+}
+
+#[test]
 fn a_lost_link_is_named() {
     let mock = Mock::cable(2, AT_ONCE);
     mock.world().up.end = Mock::START + millis(900);

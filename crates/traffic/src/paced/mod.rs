@@ -20,6 +20,10 @@ use sender::Sender;
 
 use crate::{BadRequest, Generator, Limit, Traffic, rate::FRAME_RATES};
 
+/// The slots in a ring, as most devices have it and at the most.
+const USUAL_RING: usize = 1024;
+const LARGEST_RING: usize = 16_384;
+
 /// A load and how long to offer it.
 #[derive(Clone, Copy, Debug)]
 pub struct Trial {
@@ -87,7 +91,7 @@ pub struct Report {
     pub counts: Counts,
     /// Of the frames received, if there were any.
     pub latency: Option<Latency>,
-    /// Why frames were unsent, if any were.
+    /// Why frames were unsent. If none were, it is the generator if its reading can explain the loss.
     pub limited_by: Option<Limit>,
 }
 
@@ -101,7 +105,7 @@ impl Generator {
         let analyser = Analyser::new(number, traffic.ports);
         let schedule = Schedule::new(self.timeline.now(), trial.duration, trial.pps, traffic.ports);
         let batch = Batch::with_capacity(BATCH);
-        let mut run = Run { generator: self, traffic, schedule, senders, analyser, batch };
+        let mut run = Run { generator: self, traffic, schedule, senders, analyser, batch, piled_up: 0 };
         let outcome = run.send(stop).and_then(|()| run.drain(trial.drain, stop)).map(|()| run.report());
         let flushed = self.flush();
         outcome.and_then(|report| flushed.map(|()| report))
@@ -115,6 +119,8 @@ struct Run<'a> {
     senders: Vec<Sender>,
     analyser: Analyser,
     batch: Batch,
+    /// Frames that were found waiting a ringful at a time, when the device may have had no room.
+    piled_up: u64,
 }
 
 impl Run<'_> {
@@ -154,12 +160,7 @@ impl Run<'_> {
             self.receive_or_idle(now, end)?;
         }
         // Frames that came in time may still wait in a ring, if this thread was held up.
-        const MOST_RING_BATCHES: usize = 64;
-        for _ in 0..MOST_RING_BATCHES {
-            if self.receive(end)? > end {
-                break;
-            }
-        }
+        self.receive(end)?;
         self.finish_recordings(stop)
     }
 
@@ -186,29 +187,43 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Reads a batch from each port, and says when more is known to be there.
+    /// Empties each port, within reason, so that the device has room for what is sent next. Says
+    /// when more is known to be there.
     fn receive(&mut self, now: Time) -> Result<Time, PortError> {
-        let Generator { ports, context, timeline, .. } = &mut *self.generator;
         let mut next = Time(u64::MAX);
-        context.now = now;
-        for (index, port) in ports.iter_mut().enumerate() {
-            match port.replay()? {
-                Replay::Live => port.receive(context, &mut self.batch, BATCH),
+        self.generator.context.now = now;
+        for port in 0..self.senders.len() {
+            let limit = match self.generator.ports[port].replay()? {
+                Replay::Live => BATCH,
                 Replay::Next(recorded) => {
                     next = next.min(recorded);
-                    port.receive(context, &mut self.batch, usize::from(recorded <= now));
+                    usize::from(recorded <= now)
                 }
-                Replay::Ended => {}
+                Replay::Ended => 0,
+            };
+            let mut count = self.receive_batch(port, limit);
+            let mut total = count;
+            while count == BATCH && total < LARGEST_RING {
+                count = self.receive_batch(port, limit);
+                total += count;
             }
-            if !self.batch.is_empty() {
-                let port = self.traffic.partner(index);
-                let source = Source { port, sent: self.senders[port].sent };
-                self.analyser.count(&self.batch, source, &self.schedule, timeline.now());
-                context.buffers.free_all(self.batch.drain(..));
-                next = now;
-            }
+            next = if total > 0 { now } else { next };
+            self.piled_up += if total >= USUAL_RING { total as u64 } else { 0 };
         }
         Ok(next)
+    }
+
+    fn receive_batch(&mut self, port: usize, limit: usize) -> usize {
+        let Generator { ports, context, timeline, .. } = &mut *self.generator;
+        ports[port].receive(context, &mut self.batch, limit);
+        let count = self.batch.len();
+        if count > 0 {
+            let partner = self.traffic.partner(port);
+            let source = Source { port: partner, sent: self.senders[partner].sent };
+            self.analyser.count(&self.batch, source, &self.schedule, timeline.now());
+            context.buffers.free_all(self.batch.drain(..));
+        }
+        count
     }
 
     fn report(&self) -> Report {
@@ -219,11 +234,12 @@ impl Run<'_> {
             counts.unsent += schedule.due_by(port, schedule.end).saturating_sub(sender.sent);
         }
         counts.lost = counts.sent - counts.received;
+        let was_slow_to_read = (1..=self.piled_up).contains(&counts.lost).then_some(Limit::Generator);
         Report {
             duration: schedule.end.since(schedule.start),
             counts,
             latency: self.analyser.latencies.summary(),
-            limited_by: self.senders.iter().filter_map(Sender::limit).max(),
+            limited_by: self.senders.iter().filter_map(Sender::limit).max().or(was_slow_to_read),
         }
     }
 }
