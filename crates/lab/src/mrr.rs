@@ -126,9 +126,9 @@ struct Rig<'a> {
     workload: &'a dyn Workload,
     frames: &'a Prebuilt,
     flood: Flood<'a>,
-    /// Before the generator, so that it is gone before its links are.
-    device: Device<'a>,
+    /// Before the device, so that it hangs up first and does not warn of a lost link.
     generator: Generator,
+    device: Device<'a>,
     stop: &'a AtomicBool,
     checked: u64,
 }

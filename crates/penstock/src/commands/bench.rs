@@ -31,10 +31,8 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     /// Not for users: how `bench`, the process PID, starts a COMMAND that must not outlive it.
-    #[arg(long, hide = true, value_name = "PID", requires = "command")]
-    tether: Option<i32>,
-    #[arg(last = true, hide = true, requires = "tether")]
-    command: Vec<OsString>,
+    #[arg(long, hide = true, value_names = ["PID", "COMMAND"], num_args = 2.., allow_hyphen_values = true)]
+    tether: Vec<OsString>,
 }
 
 fn workload_names() -> PossibleValuesParser {
@@ -42,7 +40,9 @@ fn workload_names() -> PossibleValuesParser {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    if let (Some(parent), [program, arguments @ ..]) = (args.tether, &args.command[..]) {
+    if let [parent, program, arguments @ ..] = &args.tether[..] {
+        let parent =
+            parent.to_string_lossy().parse().map_err(|_| Failure::input("--tether needs a process id"))?;
         let error = exec_tethered(parent, Command::new(program).args(arguments));
         return Err(Failure::work(format!("cannot start {}: {error}", program.display())));
     }
@@ -89,7 +89,7 @@ impl Args {
 fn launcher() -> Result<Launcher, Failure> {
     let program = std::env::current_exe()
         .map_err(|error| Failure::work(format!("cannot find this program: {error}")))?;
-    let tether = ["bench", "--tether", &std::process::id().to_string(), "--"].map(OsString::from);
+    let tether = ["bench", "--tether", &std::process::id().to_string()].map(OsString::from);
     Ok(Launcher { arguments: tether.into_iter().chain([program.clone().into()]).collect(), program })
 }
 
