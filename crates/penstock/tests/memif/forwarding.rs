@@ -184,3 +184,12 @@ fn a_capture_waits_for_the_link_and_for_room() {
         assert_same_frames(&frames_of(&folder.read("out.pcap")), &sent);
     }
 }
+
+#[test]
+fn a_capture_that_never_gets_a_link_does_not_keep_a_run_from_stopping() {
+    let folder = Folder::new();
+    folder.write("in.pcap", PCAP.file(&timed(&frames([60; 3]))));
+    let run = Run::start(&folder, &patch([("a", "memif:a.sock"), ("file", "pcap:rx=in.pcap")]));
+    run.wait_for_port("file", "rx_packets", 1);
+    run.stop().assert_drops(&[("shutdown", 1)]);
+}

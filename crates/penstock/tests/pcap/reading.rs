@@ -60,13 +60,18 @@ fn what_is_no_capture_is_refused() {
 #[test]
 fn records_that_are_not_whole_frames_are_counted_and_skipped() {
     for format in [PCAP, PCAPNG] {
-        let lengths = [(64, 1514), (60, 60), (801, 785), (70_000, 70_000), (61, 61), (0, 60)];
+        let lengths = [(64, 1514), (60, 60), (801, 785), (70_000, 70_000), (61, 61), (0, 60), (13, 13)];
         let mut file = format.header();
         for (number, (captured, original)) in lengths.into_iter().enumerate() {
             file.extend(format.record(number as u64 * SECOND, &frame(number, captured), original));
         }
         let (ended, output) = replay(&file, 0);
-        ended.assert_drops(&[("pcap-snapped", 2), ("pcap-overlong", 1), ("frame-too-long", 1)]);
+        ended.assert_drops(&[
+            ("pcap-snapped", 2),
+            ("pcap-overlong", 1),
+            ("frame-too-long", 1),
+            ("runt-frame", 1),
+        ]);
         assert_eq!(records(&output.unwrap()), [(SECOND, frame(1, 60)), (4 * SECOND, frame(4, 61))]);
     }
 }
