@@ -224,14 +224,14 @@ fn ring_indexes_must_be_possible() {
 
 #[test]
 fn a_client_may_not_shrink_its_regions() {
-    assert_dropped(Role::Server, "shrank a region", |peer| peer.regions[0].set_len(0).unwrap());
+    assert_dropped(Role::Server, "shrank a region", |peer| peer.regions[0].file.set_len(0).unwrap());
     assert_dropped(Role::Server, "shrank a region", |peer| {
-        peer.regions[1].set_len(0).unwrap();
+        peer.regions[1].file.set_len(0).unwrap();
         send_descriptors(&peer.senders[0], &[|buffer| buffer]);
     });
     // Only the buffers that penstock fills.
     assert_dropped(Role::Server, "shrank a region", |peer| {
-        peer.regions[1].set_len(256 * 2048).unwrap();
+        peer.regions[1].file.set_len(256 * 2048).unwrap();
         send(peer, &frame(0, 60));
     });
 }
@@ -242,7 +242,10 @@ fn a_server_cannot_shrink_our_regions() {
     let wire = Wire::new(&folder, "a", Role::ZeroCopy);
     let run = Run::start(&folder, &mirror("a", &wire.device));
     let peer = wire.link(&run, PLAIN);
-    assert_eq!(peer.regions.iter().map(|file| file.set_len(0).is_err()).collect::<Vec<_>>(), [true; 2]);
+    assert_eq!(
+        peer.regions.iter().map(|region| region.file.set_len(0).is_err()).collect::<Vec<_>>(),
+        [true; 2]
+    );
     assert_reflects(&peer);
     run.stop();
 }

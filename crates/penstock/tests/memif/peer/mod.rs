@@ -1,20 +1,15 @@
 //! A memif 2.0 peer written from the protocol, with none of penstock's memif code.
 
 pub mod control;
+mod region;
 pub mod ring;
 
-use std::{
-    fs::File,
-    os::{fd::AsFd, unix::fs::FileExt},
-    rc::Rc,
-};
+use std::{os::fd::AsFd, rc::Rc};
 
 use control::*;
+use region::Region;
 use ring::{COOKIE, Descriptor, HEADER_LEN, Place, Ring};
-use rustix::{
-    event::{EventfdFlags, eventfd},
-    fs::{MemfdFlags, memfd_create},
-};
+use rustix::event::{EventfdFlags, eventfd};
 
 const VERSION: u64 = 0x0200;
 
@@ -37,7 +32,7 @@ pub const PLAIN: Terms =
 /// Dropping it closes the socket without a word, as SIGKILL would.
 pub struct Peer {
     pub socket: Socket,
-    pub regions: Rc<Vec<File>>,
+    pub regions: Rc<Vec<Region>>,
     pub senders: Vec<Ring>,
     pub receivers: Vec<Ring>,
 }
@@ -62,15 +57,15 @@ impl Peer {
         let (ring_len, buffers_len) =
             ((HEADER_LEN + 16 * slots).next_multiple_of(64), slots * terms.buffer_len);
         let regions =
-            Rc::new(vec![shared_file(ring_count * ring_len), shared_file(ring_count * buffers_len)]);
-        for (index, file) in (0..).zip(regions.iter()) {
-            tell(ADD_REGION, packed(&[(index, 2), (file.metadata().unwrap().len(), 8)]), Some(file))?;
+            Rc::new(vec![Region::new(ring_count * ring_len), Region::new(ring_count * buffers_len)]);
+        for (index, region) in (0..).zip(regions.iter()) {
+            tell(ADD_REGION, packed(&[(index, 2), (region.size() as u64, 8)]), Some(&region.file))?;
         }
 
         let (mut senders, mut receivers) = (Vec::new(), Vec::new());
         for n in 0..ring_count {
             let (offset, sends, index) = (n * ring_len, n < terms.queues, (n % terms.queues) as u64);
-            regions[0].write_all_at(&COOKIE.to_le_bytes(), offset as u64).unwrap();
+            regions[0].write(offset, &COOKIE.to_le_bytes());
             let interrupt = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).unwrap();
             let fields =
                 [(sends.into(), 2), (index, 2), (0, 2), (offset as u64, 4), (terms.log2_slots.into(), 3)];
@@ -103,10 +98,10 @@ impl Peer {
             socket.send(ACK, &[], None);
             match socket.receive()? {
                 Message { kind: ADD_REGION, body, descriptor: Some(file) } => {
-                    let file = File::from(file);
+                    let region = Region::map(file.into());
                     assert_eq!(number(&body, 0, 2), regions.len() as u64);
-                    assert!(number(&body, 2, 8) <= file.metadata().unwrap().len());
-                    regions.push(file);
+                    assert!(number(&body, 2, 8) <= region.size() as u64);
+                    regions.push(region);
                 }
                 Message { kind: ADD_RING, body, descriptor: Some(interrupt) } => {
                     rings.push((body, interrupt))
@@ -139,11 +134,4 @@ impl Peer {
     pub fn reason_for_goodbye(self) -> String {
         self.socket.receive().err().expect("DISCONNECT")
     }
-}
-
-/// Not sealed, like those of VPP and DPDK.
-fn shared_file(len: usize) -> File {
-    let file = File::from(memfd_create("mock-peer", MemfdFlags::CLOEXEC).unwrap());
-    file.set_len(len as u64).unwrap();
-    file
 }

@@ -1,20 +1,16 @@
-//! One ring, from either end. Memory is read and written through its file, so that a wrong
-//! descriptor fails the test and does not crash it.
+//! One ring, from either end.
 
 use std::{
     cell::Cell,
-    fs::File,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::fs::FileExt,
-    },
+    os::fd::{AsFd, OwnedFd},
     rc::Rc,
     sync::atomic::{AtomicU16, Ordering::SeqCst},
 };
 
-use penstock_runtime::memory::Mapping;
-
-use super::control::{number, packed};
+use super::{
+    control::{number, packed},
+    region::Region,
+};
 
 pub const COOKIE: u32 = 0x3e3_1f20;
 pub const HEADER_LEN: usize = 128;
@@ -46,27 +42,20 @@ pub struct Place {
 
 pub struct Ring {
     pub place: Place,
-    regions: Rc<Vec<File>>,
-    mapping: Mapping,
+    regions: Rc<Vec<Region>>,
     interrupt: OwnedFd,
     cursor: Cell<u16>,
 }
 
 impl Ring {
-    pub fn new(regions: &Rc<Vec<File>>, place: Place, interrupt: OwnedFd) -> Self {
-        let file = &regions[place.region];
-        assert_eq!(read(file, place.offset as u32, 4), COOKIE.to_le_bytes());
+    pub fn new(regions: &Rc<Vec<Region>>, place: Place, interrupt: OwnedFd) -> Self {
+        assert_eq!(regions[place.region].read(place.offset, 4), COOKIE.to_le_bytes());
         assert!(place.offset.is_multiple_of(64));
-        let mapping = Mapping::of_file(file.as_fd(), file.metadata().unwrap().len() as usize).unwrap();
-        Self { place, regions: Rc::clone(regions), mapping, interrupt, cursor: Cell::new(0) }
+        Self { place, regions: Rc::clone(regions), interrupt, cursor: Cell::new(0) }
     }
 
-    /// The kernel may copy a 16-bit field a byte at a time, so these are not left to the file.
-    #[allow(unsafe_code)]
     fn header_field(&self, at: usize) -> &AtomicU16 {
-        assert!(self.place.offset + HEADER_LEN <= self.mapping.size());
-        // SAFETY: the field is aligned, and inside a mapping that lives as long as `self`.
-        unsafe { self.mapping.start().add(self.place.offset + at).cast().as_ref() }
+        self.regions[self.place.region].atomic(self.place.offset + at)
     }
 
     fn is_client(&self) -> bool {
@@ -110,12 +99,12 @@ impl Ring {
         (usize::from(self.cursor.get()) + ahead) % self.place.slots
     }
 
-    fn descriptor_offset(&self, ahead: usize) -> u32 {
-        (self.place.offset + HEADER_LEN + 16 * self.slot(ahead)) as u32
+    fn descriptor_offset(&self, ahead: usize) -> usize {
+        self.place.offset + HEADER_LEN + 16 * self.slot(ahead)
     }
 
     fn descriptor(&self, ahead: usize) -> Descriptor {
-        let bytes = read(&self.regions[self.place.region], self.descriptor_offset(ahead), 16);
+        let bytes = self.regions[self.place.region].read(self.descriptor_offset(ahead), 16);
         let [flags, region] = [0, 2].map(|at| number(&bytes, at, 2) as u16);
         let [len, offset] = [4, 8].map(|at| number(&bytes, at, 4) as u32);
         Descriptor { flags, region, len, offset }
@@ -123,7 +112,7 @@ impl Ring {
 
     pub fn set_descriptor(&self, ahead: usize, Descriptor { flags, region, len, offset }: Descriptor) {
         let bytes = packed(&[(flags.into(), 2), (region.into(), 2), (len.into(), 4), (offset.into(), 8)]);
-        self.regions[self.place.region].write_all_at(&bytes, self.descriptor_offset(ahead).into()).unwrap();
+        self.regions[self.place.region].write(self.descriptor_offset(ahead), &bytes);
     }
 
     /// The empty buffer of a slot: a client's own, or the one that a server is offered.
@@ -152,7 +141,7 @@ impl Ring {
     pub fn fill(&self, ahead: usize, piece: &[u8]) -> Descriptor {
         let buffer = self.buffer(ahead);
         assert!(piece.len() <= buffer.len as usize, "{buffer:?} is too small");
-        self.regions[usize::from(buffer.region)].write_all_at(piece, buffer.offset.into()).unwrap();
+        self.regions[usize::from(buffer.region)].write(buffer.offset as usize, piece);
         Descriptor { len: piece.len() as u32, ..buffer }
     }
 
@@ -175,7 +164,8 @@ impl Ring {
         assert!(full <= self.place.slots, "an impossible index");
         for ahead in 0..full {
             let filled = self.descriptor(ahead);
-            frame.extend(read(&self.regions[usize::from(filled.region)], filled.offset, filled.len));
+            let region = &self.regions[usize::from(filled.region)];
+            frame.extend(region.read(filled.offset as usize, filled.len as usize));
             if self.is_client() {
                 let own = self.buffer(ahead);
                 assert!((filled.region, filled.offset) == (own.region, own.offset) && filled.len <= own.len);
@@ -190,10 +180,4 @@ impl Ring {
         assert_eq!(full, 0, "part of a chain was published");
         None
     }
-}
-
-fn read(file: &File, offset: u32, len: u32) -> Vec<u8> {
-    let mut bytes = vec![0; len as usize];
-    file.read_exact_at(&mut bytes, offset.into()).unwrap();
-    bytes
 }
