@@ -2,7 +2,7 @@
 
 use std::{collections::BinaryHeap, sync::Arc};
 
-use penstock_runtime::{BATCH, Batch, Context, Time, Timers, cpu::Isa, publish::Reader};
+use penstock_runtime::{BATCH, Batch, Context, Time, Timers, cpu::Isa, publish::Reader, take_tagged};
 
 use crate::{
     PortIndex,
@@ -174,12 +174,16 @@ impl Inboxes {
 
     /// Moves each packet to its edge. A batch that all goes one way is passed on whole.
     #[inline(always)]
-    fn sort(&mut self, batch: &mut Batch, edges: &[Edge]) {
-        let first = edges[0];
-        if edges.iter().fold(0, |difference, edge| difference | edge.0 ^ first.0) == 0 {
-            return self.open(first).absorb(batch);
+    fn sort(&mut self, batch: &mut Batch, edges: &mut [Edge]) {
+        const MOST_SPLITS: usize = 3;
+        for _ in 0..MOST_SPLITS {
+            let first = edges[0];
+            if edges[..batch.len()].iter().fold(0, |difference, edge| difference | edge.0 ^ first.0) == 0 {
+                return self.open(first).absorb(batch);
+            }
+            take_tagged(batch, edges, first, self.open(first));
         }
-        for (packet, &edge) in batch.drain(..).zip(edges) {
+        for (packet, &edge) in batch.drain(..).zip(&*edges) {
             self.open(edge).push(packet);
         }
     }

@@ -40,7 +40,8 @@ pub trait Port: Send {
     fn close(&mut self, _context: &mut Context) {}
 
     /// Sends copies of the first of `frames` that there is room for, and says how many. A device
-    /// that copies anyway does so straight from `frames`.
+    /// that copies anyway does so straight from `frames`. Stopping at a frame that can never fit
+    /// counts a `frame-too-long` drop.
     fn send_copies(&mut self, context: &mut Context, frames: &[&[u8]]) -> usize {
         send_through_pool(self, context, frames)
     }

@@ -1,6 +1,6 @@
 //! Prefetching, and the choice of instruction set at start-up.
 
-use std::sync::LazyLock;
+use std::{mem::MaybeUninit, sync::LazyLock};
 
 /// Starts fetching the cache line at `address`, which need not be valid.
 #[inline(always)]
@@ -32,26 +32,27 @@ pub fn prefetch_for_write<T>(address: *const T) {
     }
 }
 
-/// Runs `start` and then `finish` on each index below `count`, with `start` far enough ahead that
-/// what it prefetches has come when `finish` needs it. Both get `state`.
+/// Runs `start` on each index below `count`, and gives what it returns to `finish` some indexes
+/// later, by when what `start` prefetched has come.
 #[inline(always)]
-pub fn overlapped<S: ?Sized>(
+pub fn overlapped<T: Copy>(
     count: usize,
-    state: &mut S,
-    mut start: impl FnMut(&mut S, usize),
-    mut finish: impl FnMut(&mut S, usize),
+    mut start: impl FnMut(usize) -> T,
+    mut finish: impl FnMut(usize, T),
 ) {
-    const AHEAD: usize = 16;
+    const AHEAD: usize = 8;
+    let mut started = [MaybeUninit::<T>::uninit(); AHEAD];
     let lead = count.min(AHEAD);
-    for index in 0..lead {
-        start(state, index);
+    for (index, slot) in started.iter_mut().enumerate().take(lead) {
+        slot.write(start(index));
     }
-    for index in lead..count {
-        start(state, index);
-        finish(state, index - lead);
-    }
-    for index in count - lead..count {
-        finish(state, index);
+    for index in 0..count {
+        let slot = &mut started[index % AHEAD];
+        // SAFETY: the first loop, or the turn `AHEAD` before this one, wrote it.
+        finish(index, unsafe { slot.assume_init() });
+        if index + AHEAD < count {
+            slot.write(start(index + AHEAD));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod batch;
 mod buffers;
 mod clock;
 mod counters;
@@ -15,10 +16,11 @@ mod sync;
 mod timers;
 mod worker;
 
+pub use batch::{BATCH, Batch, LANES, Lookahead, lengths_and_ports, side_by_side, take_tagged};
 pub use buffers::Buffers;
 pub use clock::{Clock, Time, cycles};
 pub use counters::{Counter, DropCounts, DropReason, Drops};
-pub use packet::{BATCH, BUFFER_LEN, Batch, MAX_FRAME, Packet, WINDOW, each_prefetched};
+pub use packet::{BUFFER_LEN, MAX_FRAME, Packet, WINDOW};
 pub use pool::{Pool, PoolPart};
 pub use ring::Ring;
 pub use timers::Timers;

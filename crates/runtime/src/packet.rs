@@ -1,18 +1,11 @@
 use std::ptr::NonNull;
 
-use crate::cpu::{overlapped, prefetch_for_write};
-
-/// The most packets that a port receives, or a stage handles, in one call.
-pub const BATCH: usize = 256;
 /// The bytes that one buffer holds. A longer frame fills a chain of them.
 pub const BUFFER_LEN: usize = 2048;
 /// The longest frame: room for the largest IP packet behind its link headers.
 pub const MAX_FRAME: usize = 65_536 + 128;
 /// The bytes at the start of a buffer that can be read without looking at the packet's length.
 pub const WINDOW: usize = 128;
-
-/// Packets on their way together.
-pub type Batch = Vec<Packet>;
 
 /// The sole handle on one frame. Nothing but the frame lies in its buffer, so a small one is a
 /// single cache line.
@@ -41,7 +34,12 @@ impl Packet {
     /// for just enough buffers to hold it, which are linked behind that one.
     #[inline(always)]
     pub unsafe fn from_raw(start: NonNull<u8>, len: u32) -> Self {
-        Self { start, len, port: 0, marks: 0 }
+        // As two words, so that a loop of these becomes vector instructions.
+        #[repr(C)]
+        struct Words(NonNull<u8>, u64);
+        const { assert!(cfg!(target_endian = "little")) };
+        // SAFETY: the layouts match, with the length in the low half and zeroes above it.
+        unsafe { std::mem::transmute(Words(start, len.into())) }
     }
 
     /// The address of the first byte.
@@ -96,18 +94,4 @@ impl Packet {
     pub(crate) fn set_len(&mut self, len: usize) {
         self.len = len as u32;
     }
-}
-
-/// Visits up to [`BATCH`] packets in order, with their positions, while the first bytes of those
-/// further on are fetched. The stage that first touches a batch uses this to overlap the misses.
-#[inline(always)]
-pub fn each_prefetched(packets: &mut [Packet], mut visit: impl FnMut(usize, &mut Packet)) {
-    overlapped(
-        packets.len().min(BATCH),
-        packets,
-        #[inline(always)]
-        |packets, n| prefetch_for_write(packets[n].start.as_ptr()),
-        #[inline(always)]
-        |packets, n| visit(n % BATCH, &mut packets[n]),
-    );
 }

@@ -2,11 +2,32 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use penstock_runtime::cpu::Isa;
 
 use crate::Line;
+
+/// Byte `index` of `words`, counting from the low end of the first, in one load. The word must not
+/// be written meanwhile, as a node that readers can reach never is.
+#[inline(always)]
+pub(crate) fn byte_of(words: &[AtomicU32], index: usize) -> u8 {
+    const { assert!(cfg!(target_endian = "little")) };
+    assert!(index < size_of_val(words));
+    // SAFETY: the byte is inside `words`, and reads of different sizes may overlap.
+    unsafe { &*words.as_ptr().cast::<AtomicU8>().add(index) }.load(Relaxed)
+}
+
+/// Whether any word of `line` is `word`.
+#[inline(always)]
+pub(crate) fn holds(isa: Isa, line: &Line, word: u64) -> bool {
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the variant holds the proof of AVX2.
+        Isa::Avx2(_) => unsafe { avx2::holds(line, word) },
+        _ => line.0.iter().any(|held| held.load(Relaxed) == word),
+    }
+}
 
 /// The first word of `line` whose upper 48 bits are `key`, or 8. A writer may change the line
 /// meanwhile, so the caller checks the word again.
@@ -20,18 +41,14 @@ pub(crate) fn find_key(isa: Isa, line: &Line, key: u64) -> usize {
     }
 }
 
-/// How many of the eight signed 32-bit values in the first half of `line` are below `key`.
+/// How many of `bounds`, taken as signed, are below `key`.
 #[inline(always)]
-pub(crate) fn count_below(isa: Isa, line: &Line, key: i32) -> usize {
+pub(crate) fn count_below(isa: Isa, bounds: &[AtomicU32; 8], key: i32) -> usize {
     match isa {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the variant holds the proof of AVX2.
-        Isa::Avx2(_) => unsafe { avx2::count_below(line, key) },
-        _ => {
-            let below =
-                |pair: u64| usize::from((pair as i32) < key) + usize::from(((pair >> 32) as i32) < key);
-            line.0[..4].iter().map(|pair| below(pair.load(Relaxed))).sum()
-        }
+        Isa::Avx2(_) => unsafe { avx2::count_below(bounds, key) },
+        _ => bounds.iter().filter(|bound| (bound.load(Relaxed) as i32) < key).count(),
     }
 }
 
@@ -39,19 +56,30 @@ pub(crate) fn count_below(isa: Isa, line: &Line, key: i32) -> usize {
 mod avx2 {
     use std::arch::{asm, x86_64::*};
 
-    use crate::Line;
+    use super::{AtomicU32, Line};
 
     /// Rust has no atomic vector load, and a plain one would be a data race.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn load<const OFFSET: usize>(line: &Line) -> __m256i {
-        const { assert!(OFFSET == 0 || OFFSET == 32) };
-        let half;
-        // SAFETY: the half is aligned and inside the line. It acts as four relaxed loads.
+    fn load<const OFFSET: usize, Atomics>(atomics: &Atomics) -> __m256i {
+        const { assert!(OFFSET + 32 <= size_of::<Atomics>()) };
+        let vector;
+        // SAFETY: the bytes are inside `atomics`. It acts as a relaxed load of each.
         unsafe {
-            asm!("vmovdqa {}, [{} + {}]", out(ymm_reg) half, in(reg) line, const OFFSET, options(pure, readonly, nostack, preserves_flags));
+            asm!("vmovdqu {}, [{} + {}]", out(ymm_reg) vector, in(reg) atomics, const OFFSET, options(pure, readonly, nostack, preserves_flags));
         }
-        half
+        vector
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub(super) fn holds(line: &Line, word: u64) -> bool {
+        let wanted = _mm256_set1_epi64x(word as i64);
+        let matches = _mm256_or_si256(
+            _mm256_cmpeq_epi64(load::<0, _>(line), wanted),
+            _mm256_cmpeq_epi64(load::<32, _>(line), wanted),
+        );
+        _mm256_movemask_epi8(matches) != 0
     }
 
     #[inline]
@@ -61,13 +89,13 @@ mod avx2 {
         let matches = |half| {
             _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpeq_epi64(_mm256_srli_epi64::<16>(half), wanted)))
         };
-        (matches(load::<0>(line)) | matches(load::<32>(line)) << 4 | 1 << 8).trailing_zeros() as usize
+        (matches(load::<0, _>(line)) | matches(load::<32, _>(line)) << 4 | 1 << 8).trailing_zeros() as usize
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub(super) fn count_below(line: &Line, key: i32) -> usize {
-        let below = _mm256_cmpgt_epi32(_mm256_set1_epi32(key), load::<0>(line));
+    pub(super) fn count_below(bounds: &[AtomicU32; 8], key: i32) -> usize {
+        let below = _mm256_cmpgt_epi32(_mm256_set1_epi32(key), load::<0, _>(bounds));
         _mm256_movemask_ps(_mm256_castsi256_ps(below)).count_ones() as usize
     }
 }
@@ -90,8 +118,12 @@ mod tests {
             let first = (0..8).find(|&n| word(n) >> 16 == key).unwrap_or(8);
             let below = halves[..8].iter().filter(|&&value| (value as i32) < bound).count();
             for isa in [Isa::Baseline, Isa::best()] {
+                assert_eq!(holds(isa, &line, word(8)), (0..8).any(|n| word(n) == word(8)), "{isa:?}");
                 assert_eq!(
-                    (find_key(isa, &line, key), count_below(isa, &line, bound)),
+                    (
+                        find_key(isa, &line, key),
+                        count_below(isa, &std::array::from_fn(|n| halves[n].into()), bound)
+                    ),
                     (first, below),
                     "{isa:?}"
                 );

@@ -53,7 +53,7 @@ impl Bridge {
 
 impl Feature for Arc<Bridge> {
     fn attach(&self, graph: &mut Graph) {
-        let edge = graph.add_stage(self.name.clone(), stage::Switch::new(Arc::clone(self)));
+        let edge = graph.add_stage(self.name.clone(), stage::Switch(Arc::clone(self)));
         self.members.iter().for_each(|member| graph.connect(member.port, edge));
     }
 }

@@ -109,17 +109,16 @@ fn batches_leave_in_order_as_a_map_says() {
             let from = random.usize(2..5);
             let pairs: Vec<_> =
                 (0..random.usize(1..=256)).map(|_| [(); 2].map(|()| host(random.u64(..3000)))).collect();
-            learned.extend(pairs.iter().map(|[_, source]| (*source, from)));
             let frames: Vec<_> =
                 pairs.iter().map(|&[to, source]| frame(to, source, random.usize(14..100))).collect();
             let mut wanted = Output::new();
-            for out in (2..5).filter(|&out| out != from) {
-                let leaving = pairs
-                    .iter()
-                    .zip(&frames)
-                    .filter(|([to, _], _)| learned.get(to).is_none_or(|&port| port == out));
-                wanted.extend(leaving.map(|(_, frame)| (out, frame.clone())));
+            for ([to, source], frame) in pairs.iter().zip(&frames) {
+                learned.insert(*source, from);
+                let outs =
+                    (2..5).filter(|&out| out != from && learned.get(to).is_none_or(|&port| port == out));
+                wanted.extend(outs.map(|out| (out, frame.clone())));
             }
+            wanted.sort_by_key(|(port, _)| *port);
             assert!(rig.receive_all(from, &frames) == wanted);
         }
     }

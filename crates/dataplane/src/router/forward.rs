@@ -1,24 +1,25 @@
 //! The stage that looks up a batch of one family, and rewrites it for the next hop.
 
-use std::{sync::Arc, time::Duration};
+use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use penstock_packet::{be16, ethernet, field, set_be16};
+use penstock_packet::{ethernet, field};
 use penstock_runtime::{BATCH, Packet, Time, WINDOW};
 use penstock_tables::prefix::{Address, PrefixLookup};
 
-use super::{Router, slow::SlowPath};
+use super::{Router, next_hops::Rewrite, slow::SlowPath};
 use crate::stage::{Edge, Scope, Stage};
 
 const IP: usize = ethernet::HEADER_LEN;
 
 /// What differs between IPv4 and IPv6 on the fast path. Offsets are within the frame.
 pub trait Family: 'static {
-    type Address: Address + Send;
-    const TTL_AT: usize;
+    type Address: Address;
+    const DESTINATION_AT: usize;
 
     fn table(router: &Router) -> &PrefixLookup<Self::Address>;
-    fn destination(frame: &[u8; WINDOW]) -> Self::Address;
-    fn decrement_ttl(frame: &mut [u8; WINDOW]);
+    fn address(bytes: &[u8]) -> Option<&Self::Address>;
+    /// Counts the hop, or leaves the frame alone for the slow path.
+    fn count_hop(frame: &mut [u8; WINDOW]) -> Option<()>;
 }
 
 pub struct Ipv4;
@@ -26,89 +27,111 @@ pub struct Ipv6;
 
 impl Family for Ipv4 {
     type Address = [u8; 4];
-    const TTL_AT: usize = IP + 8;
+    const DESTINATION_AT: usize = IP + 16;
 
     fn table(router: &Router) -> &PrefixLookup<[u8; 4]> {
         &router.ipv4
     }
 
     #[inline(always)]
-    fn destination(frame: &[u8; WINDOW]) -> [u8; 4] {
-        field(frame, IP + 16)
+    fn address(bytes: &[u8]) -> Option<&[u8; 4]> {
+        bytes.first_chunk()
     }
 
-    /// Gives the very checksum that recomputing would, zero included (RFC 1624).
+    /// One addition lowers the TTL and raises the checksum to match (RFC 1624). The two checksums
+    /// in 65,536 that would wrap go the slow way.
     #[inline(always)]
-    fn decrement_ttl(frame: &mut [u8; WINDOW]) {
-        frame[Self::TTL_AT] = frame[Self::TTL_AT].wrapping_sub(1);
-        let sum = u32::from(be16(frame, IP + 10)) + 0x100;
-        set_be16(frame, IP + 10, (sum + u32::from(sum >= 0xffff)) as u16);
+    fn count_hop(frame: &mut [u8; WINDOW]) -> Option<()> {
+        let word = u32::from_le_bytes(field(frame, IP + 8));
+        let changed = word.checked_add(0x2_0000)? - 0x1_0000 - 1;
+        (word as u8 > 1).then(|| frame[IP + 8..IP + 12].copy_from_slice(&changed.to_le_bytes()))
     }
 }
 
 impl Family for Ipv6 {
     type Address = [u8; 16];
-    const TTL_AT: usize = IP + 7;
+    const DESTINATION_AT: usize = IP + 24;
 
     fn table(router: &Router) -> &PrefixLookup<[u8; 16]> {
         &router.ipv6
     }
 
     #[inline(always)]
-    fn destination(frame: &[u8; WINDOW]) -> [u8; 16] {
-        field(frame, IP + 24)
+    fn address(bytes: &[u8]) -> Option<&[u8; 16]> {
+        bytes.first_chunk()
     }
 
     #[inline(always)]
-    fn decrement_ttl(frame: &mut [u8; WINDOW]) {
-        frame[Self::TTL_AT] = frame[Self::TTL_AT].wrapping_sub(1);
+    fn count_hop(frame: &mut [u8; WINDOW]) -> Option<()> {
+        (frame[IP + 7] > 1).then(|| frame[IP + 7] -= 1)
     }
 }
 
-pub struct Forward<F: Family> {
-    router: Arc<Router>,
-    slow: SlowPath,
-    destinations: [F::Address; BATCH],
-    hops: [u32; BATCH],
+#[inline(always)]
+fn destination<F: Family>(packet: &Packet) -> &F::Address {
+    F::address(&packet.window()[F::DESTINATION_AT..]).expect("within the window")
 }
 
-impl<F: Family> Forward<F> {
-    pub fn new(router: Arc<Router>) -> Self {
-        Self {
-            slow: SlowPath::new(&router),
-            router,
-            destinations: [F::Address::default(); BATCH],
-            hops: [0; BATCH],
+/// Rewrites packets for their `hops`, up to the first that needs more. Says how many.
+#[inline(always)]
+fn rewrite<F: Family>(
+    rewrites: &[Rewrite],
+    packets: &mut [Packet],
+    hops: &[u32],
+    edges: &mut [Edge],
+) -> usize {
+    let count = packets.len().min(hops.len()).min(edges.len());
+    for n in 0..count {
+        let (packet, rewrite) = (&mut packets[n], &rewrites[hops[n] as usize]);
+        if packet.len() > IP + usize::from(rewrite.mtu) || packet.marks != 0 {
+            return n;
         }
+        let frame = packet.window_mut();
+        let Some(()) = F::count_hop(frame) else { return n };
+        frame[..12].copy_from_slice(&rewrite.macs);
+        edges[n] = rewrite.edge;
+    }
+    count
+}
+
+pub struct Forward<F> {
+    router: Arc<Router>,
+    slow: SlowPath,
+    hops: [u32; BATCH],
+    family: PhantomData<fn(F)>,
+}
+
+impl<F> Forward<F> {
+    pub fn new(router: Arc<Router>) -> Self {
+        Self { slow: SlowPath::new(&router), router, hops: [0; BATCH], family: PhantomData }
     }
 }
 
 impl<F: Family> Stage for Forward<F> {
     fn process(&mut self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
-        let Self { router, slow, destinations, hops } = self;
+        let Self { router, slow, hops, .. } = self;
+        let count = packets.len().min(edges.len()).min(BATCH);
         scope.isa.run(
             #[inline(always)]
             |isa| {
-                for (destination, packet) in destinations.iter_mut().zip(&*packets) {
-                    *destination = F::destination(packet.window());
-                }
-                F::table(router).get_batch(scope.reader, isa, packets.len(), destinations, hops);
+                let (packets, edges) = (&mut packets[..count], &mut edges[..count]);
+                F::table(router).get_batch(scope.reader, isa, packets, destination::<F>, hops);
                 if router.next_hops.has_groups {
                     for (hop, packet) in hops.iter_mut().zip(&*packets) {
                         *hop = router.next_hops.for_flow(*hop, &packet.head()[IP..]);
                     }
                 }
-                let rewrites = &router.next_hops.rewrites[..];
-                for (n, ((packet, edge), &hop)) in packets.iter_mut().zip(edges).zip(&*hops).enumerate() {
-                    let rewrite = &rewrites[hop as usize];
-                    let fits = packet.len() <= IP + usize::from(rewrite.mtu);
-                    *edge = if fits && packet.marks == 0 && packet.window()[F::TTL_AT] > 1 {
-                        F::decrement_ttl(packet.window_mut());
-                        packet.window_mut()[..12].copy_from_slice(&rewrite.macs);
-                        rewrite.edge
-                    } else {
-                        slow.route(router, n, packet, hop, scope)
-                    };
+                let mut done = 0;
+                loop {
+                    done += rewrite::<F>(
+                        &router.next_hops.rewrites,
+                        &mut packets[done..],
+                        &hops[done..],
+                        &mut edges[done..],
+                    );
+                    let Some(packet) = packets.get_mut(done) else { break };
+                    edges[done] = slow.route(router, done, packet, hops[done], scope);
+                    done += 1;
                 }
             },
         );

@@ -1,120 +1,188 @@
 //! The first stage for a routed port: is this a sound IP packet, sent to us?
+//!
+//! Eight packets are checked at once. The checks see little-endian words, so the first byte of a
+//! field is its lowest, and they have no branches, so that they compile to vector instructions.
 
 use std::{net::IpAddr, sync::Arc};
 
-use penstock_packet::{be16, ethernet, field, ipv4, ipv6};
-use penstock_runtime::{Packet, WINDOW, each_prefetched};
+use penstock_packet::{ethernet, field, ipv4, ipv6};
+use penstock_runtime::{LANES, Lookahead, Packet, cpu::Isa, lengths_and_ports, side_by_side};
 
 use super::{Router, admit};
 use crate::stage::{Edge, Scope, Stage};
 
-const IP: usize = ethernet::HEADER_LEN;
+const IP: u32 = ethernet::HEADER_LEN as u32;
+
+type Lanes = [u32; LANES];
 
 pub struct Input {
     router: Arc<Router>,
-    /// Each port's address, as the low bytes of a little-endian word.
-    macs: Vec<u64>,
-    suspects: Box<Suspects>,
+    /// Marks, by a hash of their last four bytes, the sources that may be among our own addresses.
+    suspects: Box<[bool; 4096]>,
     ipv4: Edge,
     ipv6: Edge,
 }
 
-/// Marks the addresses that need a closer look. Some that it marks turn out to be fine.
-struct Suspects {
-    first_octets: [bool; 256],
-    /// By a hash of the last four bytes.
-    sources: [bool; 4096],
+/// What the quick checks for one family found.
+struct Findings {
+    /// Nonzero for a packet that is not plainly sound.
+    doubts: Lanes,
+    /// The length that each frame should have.
+    lengths: Lanes,
+    /// Places in [`Input::suspects`].
+    sources: Lanes,
 }
 
-impl Suspects {
-    #[inline(always)]
-    fn slot(tail: [u8; 4]) -> usize {
-        (u32::from_be_bytes(tail).wrapping_mul(0x9e37_79b1) >> 20) as usize
-    }
+#[inline(always)]
+fn suspect_slot(tail: u32) -> u32 {
+    tail.wrapping_mul(0x9e37_79b1) >> 20
 }
 
 impl Input {
     pub fn new(router: Arc<Router>, ipv4: Edge, ipv6: Edge) -> Self {
-        let first_octets = std::array::from_fn(|octet| matches!(octet, 0 | 127 | 169 | 224..));
-        let mut suspects = Box::new(Suspects { first_octets, sources: [false; _] });
+        let mut suspects = Box::new([false; _]);
         for source in &router.false_sources {
             let tail = match source {
                 IpAddr::V4(address) => address.octets(),
                 IpAddr::V6(address) => field(&address.octets(), 12),
             };
-            suspects.sources[Suspects::slot(tail)] = true;
+            suspects[suspect_slot(u32::from_le_bytes(tail)) as usize] = true;
         }
-        let word = |mac: [u8; 6]| mac.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let macs = router.interfaces.iter().map(|interface| word(interface.mac.0)).collect();
-        Self { router, macs, suspects, ipv4, ipv6 }
+        Self { router, suspects, ipv4, ipv6 }
+    }
+
+    /// The edge for all of `group`, if they are of one family and need nothing done.
+    #[inline(always)]
+    fn clear_all(&self, isa: Isa, group: [&Packet; LANES]) -> Option<Edge> {
+        let (edge, findings) = match group[0].window()[12] {
+            0x08 => (self.ipv4, check_ipv4(isa, group, self.strangers(isa, group))),
+            _ => (self.ipv6, check_ipv6(isa, group, self.strangers(isa, group))),
+        };
+        let [lengths, _] = lengths_and_ports(isa, group);
+        let (mut any_doubt, mut any_suspect) = (0, false);
+        for lane in 0..LANES {
+            any_doubt |= findings.doubts[lane] | findings.lengths[lane] ^ lengths[lane];
+        }
+        for slot in findings.sources {
+            any_suspect |= self.suspects[slot as usize % 4096];
+        }
+        (any_doubt == 0 && !any_suspect).then_some(edge)
+    }
+
+    /// Nonzero for each packet that is not from the first one's port and sent to its address.
+    #[inline(always)]
+    fn strangers(&self, isa: Isa, group: [&Packet; LANES]) -> Lanes {
+        let (port, mut doubts) = (group[0].port, [0; LANES]);
+        let [a, b, c, d, e, f] = self.router.interfaces[usize::from(port)].mac.0;
+        let ([front, back, ..], [_, ports]) = (side_by_side::<0>(isa, group), lengths_and_ports(isa, group));
+        for lane in 0..LANES {
+            doubts[lane] = front[lane] ^ u32::from_le_bytes([a, b, c, d])
+                | (back[lane] ^ u32::from_le_bytes([e, f, 0, 0])) & 0xffff
+                | ports[lane] ^ u32::from(port);
+        }
+        doubts
+    }
+
+    /// Handles up to [`LANES`] packets of any kinds.
+    #[inline(never)]
+    fn sort_out(&self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
+        let group = std::array::from_fn(|lane| &packets[lane.min(packets.len() - 1)]);
+        let families = scope.isa.run(
+            #[inline(always)]
+            |isa| {
+                let strangers = self.strangers(isa, group);
+                [
+                    (self.ipv4, check_ipv4(isa, group, strangers)),
+                    (self.ipv6, check_ipv6(isa, group, strangers)),
+                ]
+            },
+        );
+        for (lane, (packet, edge)) in packets.iter_mut().zip(edges).take(LANES).enumerate() {
+            let (next, findings) = &families[usize::from(families[0].1.doubts[lane] != 0)];
+            let len = findings.lengths[lane] as usize;
+            *edge = if findings.doubts[lane] == 0
+                && len <= packet.len()
+                && !self.suspects[findings.sources[lane] as usize]
+            {
+                scope.context.buffers.truncate(packet, len);
+                *next
+            } else {
+                match admit::admit(&self.router, packet, &mut scope.context.buffers) {
+                    Ok(IpAddr::V4(_)) => self.ipv4,
+                    Ok(IpAddr::V6(_)) => self.ipv6,
+                    Err(reason) => scope.drop(reason),
+                }
+            };
+        }
     }
 }
 
 impl Stage for Input {
     fn process(&mut self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
-        let (macs, suspects, ipv4, ipv6) = (&self.macs[..], &*self.suspects, self.ipv4, self.ipv6);
         scope.isa.run(
             #[inline(always)]
-            |_| {
-                each_prefetched(
-                    packets,
-                    #[inline(always)]
-                    |n, packet| {
-                        let frame = packet.window();
-                        let is_for_us = u64::from_le_bytes(field(frame, 0)) & 0xffff_ffff_ffff
-                            == macs[usize::from(packet.port)];
-                        let (edge, len) = match frame[12..15] {
-                            [0x08, 0x00, 0x45] if is_for_us => (ipv4, plain_ipv4_len(frame, suspects)),
-                            [0x86, 0xdd, 0x60..=0x6f] if is_for_us => (ipv6, plain_ipv6_len(frame, suspects)),
-                            _ => (Edge::DISCARD, None),
-                        };
-                        edges[n] = match len {
-                            Some(len) if len == packet.len() => edge,
-                            _ => self.look_closer(packet, edge, len, scope),
-                        };
-                    },
-                );
+            |isa| {
+                let lookahead = Lookahead::start(packets);
+                for (edges, first) in edges.chunks_mut(LANES).zip((0..).step_by(LANES)) {
+                    lookahead.reach::<LANES>(packets, first);
+                    if let (Some([a, b, c, d, e, f, g, h]), Some(edges)) =
+                        (packets[first..].first_chunk(), edges.first_chunk_mut())
+                        && let Some(edge) = self.clear_all(isa, [a, b, c, d, e, f, g, h])
+                    {
+                        *edges = [edge; LANES];
+                    } else {
+                        self.sort_out(&mut packets[first..first + edges.len()], edges, scope);
+                    }
+                }
             },
         );
     }
 }
 
-impl Input {
-    /// `len` is what the frame should have, if it passed the quick checks for `edge`.
-    #[cold]
-    fn look_closer(&self, packet: &mut Packet, edge: Edge, len: Option<usize>, scope: &mut Scope) -> Edge {
-        if let Some(len) = len.filter(|&len| len < packet.len()) {
-            scope.context.buffers.truncate(packet, len);
-            return edge;
-        }
-        match admit::admit(&self.router, packet, &mut scope.context.buffers) {
-            Ok(IpAddr::V4(_)) => self.ipv4,
-            Ok(IpAddr::V6(_)) => self.ipv6,
-            Err(reason) => scope.drop(reason),
-        }
+#[inline(always)]
+fn check_ipv4(isa: Isa, group: [&Packet; LANES], mut doubts: Lanes) -> Findings {
+    let ([.., kinds], [.., firsts]) = (side_by_side::<0>(isa, group), side_by_side::<2>(isa, group));
+    let [seconds, thirds, mut sources, destinations] = side_by_side::<18>(isa, group);
+    let mut lengths = [0; LANES];
+    for lane in 0..LANES {
+        let halves = |word: u32| (word & 0xffff) + (word >> 16);
+        let (source, destination) = (sources[lane], destinations[lane]);
+        let sum = halves(firsts[lane])
+            + halves(seconds[lane])
+            + halves(thirds[lane])
+            + halves(source)
+            + halves(destination);
+        // 224 and up, 0, 127 and 169 begin all special addresses.
+        let is_special = |address: u32| {
+            let octet = address & 0xff;
+            u32::from((octet + 32) & 0xff <= 32) | u32::from(octet == 127) | u32::from(octet == 169)
+        };
+        let len = firsts[lane].swap_bytes() & 0xffff;
+        doubts[lane] |= (kinds[lane] ^ u32::from_le_bytes([0x08, 0x00, 0x45, 0])) & 0xff_ffff
+            | halves(sum) ^ 0xffff
+            | u32::from(len < ipv4::HEADER_LEN as u32)
+            | is_special(source)
+            | is_special(destination);
+        (lengths[lane], sources[lane]) = (IP + len, suspect_slot(source));
     }
+    Findings { doubts, lengths, sources }
 }
 
-/// The length without padding of a frame whose IPv4 header has nothing unusual about it.
 #[inline(always)]
-fn plain_ipv4_len(frame: &[u8; WINDOW], suspects: &Suspects) -> Option<usize> {
-    let word = |at| u64::from(u32::from_le_bytes(field(frame, IP + at)));
-    // A one's complement sum is a sum modulo 0xffff, in either byte order.
-    let is_intact = (word(0) + word(4) + word(8) + word(12) + word(16)) % 0xffff == 0;
-    let is_suspect = suspects.first_octets[usize::from(frame[IP + 12])]
-        | suspects.first_octets[usize::from(frame[IP + 16])]
-        | suspects.sources[Suspects::slot(field(frame, IP + 12))];
-    let len = usize::from(be16(frame, IP + 2));
-    (is_intact && !is_suspect && len >= ipv4::HEADER_LEN).then_some(IP + len)
-}
-
-/// The same for IPv6, whose special addresses all start with 00, fe or ff.
-#[inline(always)]
-fn plain_ipv6_len(frame: &[u8; WINDOW], suspects: &Suspects) -> Option<usize> {
-    let is_special = |first: u8| first.wrapping_add(2) <= 2;
-    let is_suspect = is_special(frame[IP + 8])
-        | is_special(frame[IP + 24])
-        | suspects.sources[Suspects::slot(field(frame, IP + 20))];
-    let len = usize::from(be16(frame, IP + 4));
-    (!is_suspect && len > 0).then_some(IP + ipv6::HEADER_LEN + len)
+fn check_ipv6(isa: Isa, group: [&Packet; LANES], mut doubts: Lanes) -> Findings {
+    let ([.., kinds], [seconds, source_heads, ..]) =
+        (side_by_side::<0>(isa, group), side_by_side::<18>(isa, group));
+    let [mut sources, destination_heads, ..] = side_by_side::<34>(isa, group);
+    let mut lengths = [0; LANES];
+    for lane in 0..LANES {
+        // fe, ff and 00 begin all special addresses.
+        let is_special = |head: u32| u32::from(head.wrapping_add(2) & 0xff <= 2);
+        let len = seconds[lane].swap_bytes() >> 16;
+        doubts[lane] |= (kinds[lane] ^ u32::from_le_bytes([0x86, 0xdd, 0x60, 0])) & 0xf0_ffff
+            | u32::from(len == 0)
+            | is_special(source_heads[lane])
+            | is_special(destination_heads[lane]);
+        (lengths[lane], sources[lane]) = (IP + ipv6::HEADER_LEN as u32 + len, suspect_slot(sources[lane]));
+    }
+    Findings { doubts, lengths, sources }
 }

@@ -89,12 +89,13 @@ impl Ports {
             *since = cycles();
             return None;
         }
-        let (mut bytes, mut shortest) = (0, usize::MAX);
+        let (number, mut bytes, mut any_short) = (queue.number as u16, 0, 0);
         for packet in batch.iter_mut() {
-            packet.port = queue.number as u16;
-            (bytes, shortest) = (bytes + packet.len(), shortest.min(packet.len()));
+            packet.port = number;
+            (bytes, any_short) =
+                (bytes + packet.len(), any_short | packet.len().wrapping_sub(ethernet::HEADER_LEN));
         }
-        if shortest < ethernet::HEADER_LEN {
+        if (any_short as isize) < 0 {
             context.drop_all(
                 &mut batch.extract_if(.., |packet| packet.len() < ethernet::HEADER_LEN).collect(),
                 RUNT,

@@ -13,12 +13,16 @@ use crate::Sent;
 const AHEAD: usize = 12;
 
 /// Where a ring's buffers are.
-pub enum Storage {
+#[derive(Clone, Copy)]
+pub enum Storage<Regions = Vec<Span>> {
     /// A client gives each slot a buffer for good, and ignores what the server says of its place.
     Ours { region: Span, first: u32 },
     /// A server goes where descriptors point, within these regions.
-    Theirs(Vec<Span>),
+    Theirs(Regions),
 }
+
+/// A copy that a loop can keep in registers.
+type Borrowed<'a> = Storage<&'a [Span]>;
 
 // SAFETY: the memory is shared by design, and the link keeps it mapped.
 unsafe impl Send for Storage {}
@@ -38,12 +42,22 @@ impl Storage {
         }
     }
 
+    #[inline(always)]
+    fn borrow(&self) -> Borrowed<'_> {
+        match self {
+            &Self::Ours { region, first } => Storage::Ours { region, first },
+            Self::Theirs(regions) => Storage::Theirs(regions),
+        }
+    }
+}
+
+impl Borrowed<'_> {
     /// The descriptor in `slot`, and the address of the `len` bytes that it covers.
     #[inline(always)]
     fn buffer(&self, ring: &Ring, slot: usize, to_fill: bool) -> Result<(Descriptor, *mut u8), Fault> {
         let (descriptor, address) = match self {
             Self::Ours { region, first } => {
-                let whole = Self::ours(*first, slot);
+                let whole = Storage::ours(*first, slot);
                 let descriptor = if to_fill { whole } else { ring.read(slot) };
                 (descriptor, region.locate(whole.offset, whole.len).filter(|_| descriptor.len <= whole.len))
             }
@@ -60,7 +74,7 @@ impl Storage {
     #[inline(always)]
     fn guess(&self, ring: &Ring, slot: usize) -> *const u8 {
         let (region, offset) = match self {
-            Self::Ours { region, first } => (Some(region), Self::ours(*first, slot).offset),
+            Self::Ours { region, first } => (Some(region), Storage::ours(*first, slot).offset),
             Self::Theirs(regions) => {
                 let descriptor = ring.read(slot);
                 (regions.get(usize::from(descriptor.region)), descriptor.offset)
@@ -124,7 +138,7 @@ impl Receiver {
         batch: &mut Batch,
         wanted: usize,
     ) -> Result<usize, Fault> {
-        let Self { ring, storage, .. } = self;
+        let (ring, storage) = (&self.ring.clone(), self.storage.borrow());
         ring.prefetch(wanted, false);
         let mut offsets = [0; BATCH];
         let taken = context.buffers.take_raw(&mut offsets[..wanted]);
@@ -151,7 +165,7 @@ impl Receiver {
         }
         // SAFETY: these were taken above and not used.
         unsafe { context.buffers.free_raw(&offsets[count..taken]) };
-        ring.advance(count);
+        self.ring.advance(count);
         outcome.map(|()| count)
     }
 
@@ -168,7 +182,7 @@ impl Receiver {
         self.scratch.clear();
         let mut len = 0;
         for slot in (0..slots).map(|ahead| self.ring.slot(ahead)) {
-            let (descriptor, from) = self.storage.buffer(&self.ring, slot, false)?;
+            let (descriptor, from) = self.storage.borrow().buffer(&self.ring, slot, false)?;
             len += descriptor.len as usize;
             if len <= MAX_FRAME {
                 self.scratch.reserve(descriptor.len as usize);
@@ -260,7 +274,7 @@ impl Sender {
 
     #[inline(always)]
     pub fn send(&mut self, context: &mut Context, batch: &mut Batch, sent: &mut Sent) -> Result<(), Fault> {
-        let mut writer = Writer::new(&mut self.ring, &self.storage, batch.len())?;
+        let mut writer = Writer::new(&self.ring, &self.storage, batch.len())?;
         let (mut taken, mut outcome) = (0, Ok(()));
         for packet in batch.iter() {
             if let Some(later) = batch.get(taken + AHEAD) {
@@ -276,50 +290,63 @@ impl Sender {
             }
             taken += 1;
         }
-        writer.finish();
+        Writer::publish(writer.used, &mut self.ring);
         context.buffers.free_all(batch.drain(..taken));
         outcome
     }
 
     #[inline(always)]
-    pub fn send_copies(&mut self, frames: &[&[u8]], sent: &mut Sent) -> Result<(), Fault> {
-        let mut writer = Writer::new(&mut self.ring, &self.storage, frames.len())?;
-        let (mut count, mut outcome) = (0, Ok(Put::Done));
+    pub fn send_copies(
+        &mut self,
+        context: &mut Context,
+        frames: &[&[u8]],
+        sent: &mut Sent,
+    ) -> Result<(), Fault> {
+        let mut writer = Writer::new(&self.ring, &self.storage, frames.len())?;
+        let (mut count, mut outcome) = (0, Ok(()));
         for frame in frames {
-            outcome = writer.put(frame);
-            let Ok(Put::Done) = outcome else { break };
-            count += 1;
+            // A generator's frames lie one after another, in far more memory than the cache.
+            cpu::prefetch(frame.as_ptr().wrapping_add(2048));
+            match writer.put(frame) {
+                Ok(Put::Done) => count += 1,
+                other => {
+                    outcome =
+                        other.map(|put| context.drops.add(TOO_LONG, matches!(put, Put::NeverFits).into()));
+                    break;
+                }
+            }
         }
-        writer.finish();
+        Writer::publish(writer.used, &mut self.ring);
         sent.packets = count;
-        outcome.map(drop)
+        outcome
     }
 }
 
 /// Fills slots, and publishes them all at once.
 struct Writer<'a> {
-    ring: &'a mut Ring,
-    storage: &'a Storage,
+    ring: Ring,
+    storage: Borrowed<'a>,
     room: usize,
     used: usize,
 }
 
 impl<'a> Writer<'a> {
     #[inline(always)]
-    fn new(ring: &'a mut Ring, storage: &'a Storage, frames: usize) -> Result<Self, Fault> {
+    fn new(ring: &Ring, storage: &'a Storage, frames: usize) -> Result<Self, Fault> {
+        let storage = storage.borrow();
         let room = ring.available()?;
         if room > 0 {
             ring.prefetch(room.min(frames), true);
             (0..room.min(AHEAD))
                 .for_each(|ahead| cpu::prefetch_for_write(storage.guess(ring, ring.slot(ahead))));
         }
-        Ok(Self { ring, storage, room, used: 0 })
+        Ok(Self { ring: ring.clone(), storage, room, used: 0 })
     }
 
     #[inline(always)]
     fn put(&mut self, frame: &[u8]) -> Result<Put, Fault> {
         if self.used + AHEAD < self.room {
-            let later = self.storage.guess(self.ring, self.ring.slot(self.used + AHEAD));
+            let later = self.storage.guess(&self.ring, self.ring.slot(self.used + AHEAD));
             cpu::prefetch_for_write(later);
             if frame.len() > 64 {
                 cpu::prefetch_for_write(later.wrapping_add(64));
@@ -328,9 +355,9 @@ impl<'a> Writer<'a> {
             return Ok(Put::NoRoom);
         }
         let slot = self.ring.slot(self.used);
-        let (offered, to) = self.storage.buffer(self.ring, slot, true)?;
+        let (offered, to) = self.storage.buffer(&self.ring, slot, true)?;
         if frame.len() > offered.len as usize {
-            let (put, used) = put_chain(self.ring, self.storage, frame, self.used..self.room)?;
+            let (put, used) = put_chain(&self.ring.clone(), self.storage, frame, self.used..self.room)?;
             self.used = used;
             return Ok(put);
         }
@@ -342,10 +369,10 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn finish(self) {
-        if self.used > 0 {
-            self.ring.advance(self.used);
-            self.ring.publish(self.ring.cursor);
+    fn publish(used: usize, ring: &mut Ring) {
+        if used > 0 {
+            ring.advance(used);
+            ring.publish(ring.cursor);
         }
     }
 }
@@ -355,7 +382,7 @@ impl<'a> Writer<'a> {
 #[cold]
 fn put_chain(
     ring: &Ring,
-    storage: &Storage,
+    storage: Borrowed,
     mut frame: &[u8],
     free: std::ops::Range<usize>,
 ) -> Result<(Put, usize), Fault> {

@@ -153,8 +153,8 @@ impl Port for Queue {
         let sent = self.sending(
             context,
             #[inline(always)]
-            |sender, _, sent| match sender {
-                Sender::Copying(sender) => sender.send_copies(frames, sent),
+            |sender, context, sent| match sender {
+                Sender::Copying(sender) => sender.send_copies(context, frames, sent),
                 Sender::ZeroCopy(_) => Ok(()),
             },
         );

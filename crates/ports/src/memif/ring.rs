@@ -44,14 +44,22 @@ impl Descriptor {
     }
 }
 
-/// Flags, region and length in one word, then offset and metadata in another. It is packed as a
-/// peer may put its ring on any 4-byte boundary.
-#[repr(C, packed(4))]
+/// A slot's bytes: flags, region and length in one word, then offset and metadata in another.
 #[derive(Clone, Copy)]
-struct Word(u64);
+#[repr(C)]
+pub struct Slot(pub u64, pub u64);
+
+impl From<Descriptor> for Slot {
+    #[inline(always)]
+    fn from(Descriptor { flags, region, len, offset }: Descriptor) -> Self {
+        Self(u64::from(flags) | u64::from(region) << 16 | u64::from(len) << 32, offset.into())
+    }
+}
 
 const _: () = assert!(cfg!(target_endian = "little"), "slots are read as little-endian words");
 
+/// A copy in a local variable stays in registers while a loop writes through raw pointers.
+#[derive(Clone)]
 pub struct Ring {
     header: *mut u8,
     mask: u16,
@@ -84,7 +92,7 @@ impl Ring {
     ) -> Result<Self, Fault> {
         let header =
             region.locate(offset, Self::bytes(log2_slots) as u32).ok_or("a ring lies outside its region")?;
-        if !header.cast::<u32>().is_aligned() {
+        if !header.cast::<Slot>().is_aligned() {
             return Err("a ring is not aligned");
         }
         let index = |at| header.wrapping_add(at).cast_const().cast();
@@ -145,36 +153,33 @@ impl Ring {
         [first..end, 0..count - (end - first)]
     }
 
+    /// The address of `slot`. The rest of its run follows it.
     #[inline(always)]
-    fn words(&self, slot: usize) -> *mut Word {
-        self.header.wrapping_add(HEADER_LEN + 16 * (slot & usize::from(self.mask))).cast()
+    pub fn at(&self, slot: usize) -> *mut Slot {
+        self.header.wrapping_add(HEADER_LEN).cast::<Slot>().wrapping_add(slot & usize::from(self.mask))
     }
 
     #[inline(always)]
     pub fn read(&self, slot: usize) -> Descriptor {
-        let words = self.words(slot);
-        // SAFETY: the slot is inside the ring. Volatile reads are never repeated.
-        let (first, offset) =
-            unsafe { (words.read_volatile().0, words.add(1).cast::<u32>().read_volatile()) };
+        // SAFETY: the slot is inside the ring, which is aligned. Volatile reads are never repeated.
+        let (first, offset) = unsafe {
+            let words = self.at(slot).cast::<u64>();
+            (words.read_volatile(), words.add(1).cast::<u32>().read_volatile())
+        };
         Descriptor { flags: first as u16, region: (first >> 16) as u16, len: (first >> 32) as u32, offset }
     }
 
     #[inline(always)]
     pub fn write(&self, slot: usize, descriptor: Descriptor) {
-        let Descriptor { flags, region, len, offset } = descriptor;
-        let words = self.words(slot);
         // SAFETY: the slot is inside the ring.
-        unsafe {
-            words.write(Word(u64::from(flags) | u64::from(region) << 16 | u64::from(len) << 32));
-            words.add(1).write(Word(offset.into()));
-        }
+        unsafe { self.at(slot).write(descriptor.into()) };
     }
 
     /// Starts fetching `count` slots from the cursor on, four to a line.
     #[inline(always)]
     pub fn prefetch(&self, count: usize, to_write: bool) {
         for ahead in (0..count + 3).step_by(4) {
-            let line = self.words(self.slot(ahead));
+            let line = self.at(self.slot(ahead));
             if to_write { cpu::prefetch_for_write(line) } else { cpu::prefetch(line) }
         }
     }

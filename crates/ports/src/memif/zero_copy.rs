@@ -3,12 +3,14 @@
 //! Each end keeps its own list of the buffers that it lent, so nothing that the server writes
 //! decides which buffer is used or freed.
 
-use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Context, MAX_FRAME, Packet};
+use std::mem::MaybeUninit;
+
+use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Context, MAX_FRAME, Packet, Pool};
 
 use super::{
     TOO_LONG,
     copying::deliver,
-    ring::{Descriptor, Fault, Ring, frame_slots},
+    ring::{Descriptor, Fault, Ring, Slot, frame_slots},
 };
 use crate::Sent;
 
@@ -63,22 +65,40 @@ impl Receiver {
     fn receive_plain(&mut self, context: &Context, batch: &mut Batch, wanted: usize) -> usize {
         // For writing, since the same slots are refilled next.
         self.ring.prefetch(wanted, true);
-        batch.reserve(wanted);
-        let (ring, base, room) = (&self.ring, context.buffers.pool().base(), batch.spare_capacity_mut());
-        let mut count = 0;
-        'plain: for run in ring.runs(ring.cursor, wanted) {
-            for ((slot, &offset), packet) in run.clone().zip(&self.lent[run]).zip(&mut room[count..]) {
-                let descriptor = ring.read(slot);
-                if descriptor.has_next() || descriptor.len as usize > BUFFER_LEN {
-                    break 'plain;
+        let mut seen = [MaybeUninit::<Slot>::uninit(); BATCH];
+        let [before_wrap, after_wrap] = self.ring.runs(self.ring.cursor, wanted.min(BATCH));
+        // SAFETY: the runs are inside the ring, and together fit in `seen`. Any bits are a slot.
+        let seen = unsafe {
+            let to = seen.as_mut_ptr().cast::<Slot>();
+            to.copy_from_nonoverlapping(self.ring.at(before_wrap.start), before_wrap.len());
+            to.add(before_wrap.len()).copy_from_nonoverlapping(self.ring.at(0), after_wrap.len());
+            // Keeps the compiler from reading the ring again in place of the copy.
+            std::hint::black_box(std::slice::from_raw_parts(to, before_wrap.len() + after_wrap.len()))
+        };
+        // Nonzero for a frame that goes on, or whose length is over a buffer's.
+        let oddity = |slot: &Slot| {
+            slot.0 & u64::from(Descriptor::NEXT) | (BUFFER_LEN as u64).wrapping_sub(slot.0 >> 32) >> 63
+        };
+        let count = match seen.iter().fold(0, |any, slot| any | oddity(slot)) {
+            0 => seen.len(),
+            _ => seen.iter().take_while(|slot| oddity(slot) == 0).count(),
+        };
+
+        batch.reserve(count);
+        let (base, mut seen) = (context.buffers.pool().base(), seen);
+        for run in self.ring.runs(self.ring.cursor, count) {
+            let (lent, room) = (&self.lent[run], batch.as_mut_ptr().wrapping_add(batch.len()));
+            let slots = seen.split_off(..lent.len()).unwrap_or_default();
+            // SAFETY: there is room. The server has given the buffers back, each length is within
+            // its buffer, and the cursor moves past them.
+            unsafe {
+                for n in 0..slots.len() {
+                    room.add(n)
+                        .write(Packet::from_raw(base.add(lent[n] as usize), (slots[n].0 >> 32) as u32));
                 }
-                // SAFETY: the server has given the buffer back, and the cursor moves past it.
-                packet.write(unsafe { Packet::from_raw(base.add(offset as usize), descriptor.len) });
-                count += 1;
+                batch.set_len(batch.len() + slots.len());
             }
         }
-        // SAFETY: that many were just written.
-        unsafe { batch.set_len(batch.len() + count) };
         self.ring.advance(count);
         count
     }
@@ -129,8 +149,10 @@ impl Receiver {
         }
         for run in self.ring.runs(self.offered, empty) {
             let taken = buffers.take_raw(&mut self.lent[run.clone()]);
-            for (slot, &offset) in run.clone().zip(&self.lent[run.clone()][..taken]) {
-                self.ring.write(slot, pool_buffer(offset, BUFFER_LEN, 0));
+            let slots = self.ring.at(run.start);
+            for (n, &offset) in self.lent[run.clone()][..taken].iter().enumerate() {
+                // SAFETY: the run is inside the ring.
+                unsafe { slots.add(n).write(pool_buffer(offset, BUFFER_LEN, 0).into()) };
             }
             self.offered = self.offered.wrapping_add(taken as u16);
             if taken < run.len() {
@@ -161,27 +183,41 @@ impl Sender {
     #[inline(always)]
     pub fn send(&mut self, context: &mut Context, batch: &mut Batch, sent: &mut Sent) -> Result<(), Fault> {
         let room = self.reclaim(&mut context.buffers)?;
-        let (mut taken, mut used, mut bytes) = (0, 0, 0);
-        let (ring, pool) = (&self.ring, context.buffers.pool());
-        'plain: for run in ring.runs(ring.cursor, room.min(batch.len())) {
-            for ((slot, lent), packet) in run.clone().zip(&mut self.lent[run]).zip(&batch[taken..]) {
-                if packet.is_chained() {
-                    break 'plain;
-                }
-                *lent = pool.offset_of(packet);
-                ring.write(slot, pool_buffer(*lent, packet.len(), 0));
-                (taken, used, bytes) = (taken + 1, used + 1, bytes + packet.len());
-            }
-        }
-        // The ring has the buffers now, so their handles are dropped and not freed.
-        batch.drain(..taken);
-        *sent = Sent { packets: taken, bytes };
-        self.ring.advance(used);
-        if used < room && !batch.is_empty() {
-            self.send_chains(context, batch, room - used, sent);
+        let count = room.min(batch.len());
+        if self.fill_plain(context.buffers.pool(), &batch[..count], sent) {
+            // The ring has the buffers now, so their handles are dropped and not freed.
+            batch.drain(..count);
+            self.ring.advance(count);
+        } else {
+            self.send_chains(context, batch, room, sent);
         }
         self.ring.publish(self.ring.cursor);
         Ok(())
+    }
+
+    /// Puts each of `packets` in a slot, and says whether that was right: none is chained and all
+    /// are of `pool`. The slots are not published, so being wrong does no harm.
+    #[inline(always)]
+    fn fill_plain(&mut self, pool: &Pool, mut packets: &[Packet], sent: &mut Sent) -> bool {
+        let (base, last_offset) = (pool.base().addr().get(), pool.memory().mapping().size() - 1);
+        let (count, mut bytes, mut any_over) = (packets.len(), 0, 0);
+        for run in self.ring.runs(self.ring.cursor, count) {
+            let (slots, lent) = (self.ring.at(run.start), &mut self.lent[run]);
+            let packets = packets.split_off(..lent.len()).unwrap_or_default();
+            for n in 0..packets.len().min(lent.len()) {
+                let (offset, len) = (packets[n].start().addr().get().wrapping_sub(base), packets[n].len());
+                any_over |= offset | last_offset.wrapping_sub(offset) | BUFFER_LEN.wrapping_sub(len);
+                (lent[n], bytes) = (offset as u32, bytes + len);
+                // SAFETY: the run is inside the ring.
+                unsafe { slots.add(n).write(pool_buffer(offset as u32, len, 0).into()) };
+            }
+        }
+        // A difference that went below zero has its top bit set.
+        let is_plain = any_over as isize >= 0;
+        if is_plain {
+            *sent = Sent { packets: count, bytes };
+        }
+        is_plain
     }
 
     /// Sends packets of any shape into `room` slots.

@@ -10,13 +10,12 @@ use std::{
     io,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU16, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU16, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use penstock_runtime::{
-    BATCH,
-    cpu::{Isa, overlapped, prefetch},
+    cpu::{Isa, prefetch},
     memory::HugeSlice,
     publish::{Domain, Published, Reader},
 };
@@ -58,20 +57,18 @@ impl Key {
 
 /// A port and a tick, or nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Station(u16);
+struct Station(u16);
 
 impl Station {
-    /// The port, if the address is known.
     #[inline(always)]
-    pub fn port(self) -> Option<usize> {
+    fn port(self) -> Option<usize> {
         (self.0 != 0).then_some(usize::from(self.0) % MOST_PORTS)
     }
 
-    /// The same tick on another port.
+    /// The entry for `key` on `port`, at this tick.
     #[inline(always)]
-    pub fn on(self, port: u16) -> Self {
-        const PORT: u16 = MOST_PORTS as u16 - 1;
-        Self(self.0 & !PORT | port & PORT)
+    fn entry(self, key: Key, port: u16) -> u64 {
+        key.0 << 16 | u64::from(self.0 | port % MOST_PORTS as u16)
     }
 
     fn at(tick: u64) -> Self {
@@ -110,7 +107,6 @@ impl Buckets {
         slots.take_while(move |(_, entry)| !std::mem::replace(&mut has_ended, *entry == EMPTY))
     }
 
-    #[cold]
     fn find(&self, key: Key) -> Option<(&AtomicU64, u64)> {
         self.probe(key).find(|(_, entry)| entry >> 16 == key.0)
     }
@@ -124,18 +120,55 @@ impl Buckets {
     }
 }
 
+/// Quick look-ups, in two steps so that a loop can overlap their cache misses. They search only
+/// the first bucket: after a miss, ask the [`MacTable`]. Use them within [`Isa::run`].
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    lines: &'a [Line],
+    seed: u64,
+    now: Station,
+}
+
+/// A key, and the bucket that is being fetched for it.
+#[derive(Clone, Copy)]
+pub struct Search<'a>(Key, &'a Line);
+
+impl<'a> View<'a> {
+    /// The first step.
+    #[inline(always)]
+    pub fn start(self, key: Key) -> Search<'a> {
+        let line = &self.lines[Buckets::home(self.seed, self.lines.len(), key)];
+        prefetch(line);
+        Search(key, line)
+    }
+
+    /// Whether hearing the station on `port` now would change nothing.
+    #[inline(always)]
+    pub fn is_fresh(self, isa: Isa, Search(key, line): Search, port: u16) -> bool {
+        kernels::holds(isa, line, self.now.entry(key, port))
+    }
+
+    /// The port where the station was last heard.
+    #[inline(always)]
+    pub fn port(self, isa: Isa, Search(key, line): Search) -> Option<usize> {
+        let entry = line.0[kernels::find_key(isa, line, key.0) % 8].load(Relaxed);
+        Station(entry as u16).port().filter(|_| entry >> 16 == key.0)
+    }
+}
+
 /// The table. All of a bridge's workers share it.
 pub struct MacTable {
     published: Published<Buckets>,
     /// [`Station::at`] the current tick.
     now: AtomicU16,
+    /// Changed only under the lock.
+    stations: AtomicUsize,
     most_stations: usize,
     writer: Mutex<Writer>,
 }
 
 struct Writer {
     buckets: Arc<Buckets>,
-    stations: usize,
     /// Stations and tombstones.
     used: usize,
     tick: u64,
@@ -148,61 +181,39 @@ impl MacTable {
     pub fn new(domain: &Domain, most_stations: usize) -> io::Result<Self> {
         let buckets = Buckets::new(FEWEST_BUCKETS, fastrand::u64(..))?;
         let published = Published::new(domain, Arc::clone(&buckets));
-        let writer = Mutex::new(Writer { buckets, stations: 0, used: 0, tick: 0, sweep: None });
-        Ok(Self { published, now: Station::at(0).0.into(), most_stations, writer })
+        let writer = Mutex::new(Writer { buckets, used: 0, tick: 0, sweep: None });
+        Ok(Self { published, now: Station::at(0).0.into(), stations: 0.into(), most_stations, writer })
     }
 
-    /// What a station that needs no learning looks like, once put [`on`](Station::on) its port.
+    /// The table for the rest of a batch. It may miss what is learned meanwhile.
     #[inline(always)]
-    pub fn fresh(&self) -> Station {
-        Station(self.now.load(Relaxed))
-    }
-
-    /// Looks up the first `count` of `keys`. Call it within [`Isa::run`].
-    #[inline(always)]
-    pub fn get_batch(
-        &self,
-        reader: &Reader,
-        isa: Isa,
-        count: usize,
-        keys: &[Key; BATCH],
-        stations: &mut [Station; BATCH],
-    ) {
+    pub fn view<'a>(&'a self, reader: &'a Reader) -> View<'a> {
         let buckets = self.published.get(reader);
-        let (lines, seed): (&[Line], _) = (&buckets.lines, buckets.seed);
-        overlapped(
-            count.min(BATCH),
-            &mut [0u32; BATCH],
-            #[inline(always)]
-            |homes, n| {
-                let home = Buckets::home(seed, lines.len(), keys[n % BATCH]);
-                homes[n % BATCH] = home as u32;
-                prefetch(lines.as_ptr().wrapping_add(home));
-            },
-            #[inline(always)]
-            |homes, n| {
-                let (line, key) = (&lines[homes[n % BATCH] as usize], keys[n % BATCH]);
-                let mut entry = line.0[kernels::find_key(isa, line, key.0) % 8].load(Relaxed);
-                if entry >> 16 != key.0 {
-                    entry = buckets.find(key).map_or(EMPTY, |(_, entry)| entry);
-                }
-                stations[n % BATCH] = Station(entry as u16);
-            },
-        );
+        View { lines: &buckets.lines, seed: buckets.seed, now: Station(self.now.load(Relaxed)) }
     }
 
-    /// Notes that each key, which must be a station's, was just heard on its port. A new one is
-    /// passed over if the table is at its limit or memory is short.
-    pub fn learn(&self, heard: impl IntoIterator<Item = (Key, u16)>) {
+    /// The port where `key` was last heard.
+    pub fn port(&self, reader: &Reader, key: Key) -> Option<usize> {
+        self.published.get(reader).find(key).and_then(|(_, entry)| Station(entry as u16).port())
+    }
+
+    /// Notes that `key` was just heard on `port`. A new station is passed over if the table is at
+    /// its limit or memory is short. Nothing is locked unless there is something to write.
+    pub fn learn(&self, reader: &Reader, key: Key, port: u16) {
+        let entry = || Station(self.now.load(Relaxed)).entry(key, port);
+        let is_news = match self.published.get(reader).find(key) {
+            Some((_, held)) => held != entry(),
+            None => self.stations() < self.most_stations,
+        };
+        if !is_news || !key.is_station() {
+            return;
+        }
         let mut writer = self.lock();
-        for (key, port) in heard.into_iter().filter(|(key, _)| key.is_station()) {
-            let entry = key.0 << 16 | u64::from(self.fresh().on(port).0);
-            if let Some((slot, _)) = writer.buckets.find(key) {
-                slot.store(entry, Relaxed);
-            } else if writer.stations < self.most_stations && self.make_room(&mut writer).is_ok() {
-                writer.used += usize::from(writer.buckets.add(entry));
-                writer.stations += 1;
-            }
+        if let Some((slot, _)) = writer.buckets.find(key) {
+            slot.store(entry(), Relaxed);
+        } else if self.stations() < self.most_stations && self.make_room(&mut writer).is_ok() {
+            writer.used += usize::from(writer.buckets.add(entry()));
+            self.stations.store(self.stations() + 1, Relaxed);
         }
     }
 
@@ -221,7 +232,7 @@ impl MacTable {
                 && station.age_at(writer.tick).saturating_add(goal - writer.tick) > LIFE_IN_TICKS
             {
                 slot.store(TOMBSTONE, Relaxed);
-                writer.stations -= 1;
+                self.stations.store(self.stations() - 1, Relaxed);
             }
         }
         if end < writer.buckets.lines.len() {
@@ -236,7 +247,7 @@ impl MacTable {
 
     /// How many stations it holds.
     pub fn stations(&self) -> usize {
-        self.lock().stations
+        self.stations.load(Relaxed)
     }
 
     fn lock(&self) -> MutexGuard<'_, Writer> {
@@ -249,13 +260,13 @@ impl MacTable {
             return Ok(());
         }
         // A quarter to spare, or a table near a power of two would be rebuilt again at once.
-        let count = (writer.stations * 5 / 16).next_power_of_two().max(FEWEST_BUCKETS);
+        let count = (self.stations() * 5 / 16).next_power_of_two().max(FEWEST_BUCKETS);
         // With the same seed, entries move in order and the copy has no cache misses to wait for.
         let buckets = Buckets::new(count, writer.buckets.seed)?;
         let entries = writer.buckets.lines.iter().flat_map(|line| &line.0).map(|slot| slot.load(Relaxed));
         entries.filter(|entry| !matches!(*entry, EMPTY | TOMBSTONE)).for_each(|entry| _ = buckets.add(entry));
         self.published.replace(Arc::clone(&buckets));
-        (writer.buckets, writer.used) = (buckets, writer.stations);
+        (writer.buckets, writer.used) = (buckets, self.stations());
         writer.sweep = writer.sweep.map(|(goal, _)| (goal, 0));
         Ok(())
     }

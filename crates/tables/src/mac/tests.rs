@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
 
@@ -8,10 +8,16 @@ fn key(n: u64) -> Key {
     Key::read((n << 8 | 2).to_le_bytes())
 }
 
+const BATCH: usize = 256;
+
+/// Also checks that the quick look-ups are never wrong, and seldom miss.
 fn ports(table: &MacTable, reader: &Reader, isa: Isa, keys: &[Key; BATCH]) -> [Option<usize>; BATCH] {
-    let mut stations = [Station::default(); BATCH];
-    isa.run(|isa| table.get_batch(reader, isa, BATCH, keys, &mut stations));
-    stations.map(Station::port)
+    let (ports, view) = (keys.map(|key| table.port(reader, key)), table.view(reader));
+    let quick = keys.map(|key| view.port(isa, view.start(key)));
+    assert!(quick.iter().zip(&ports).all(|(quick, port)| quick.is_none() || quick == port));
+    let missed: HashSet<_> = (0..BATCH).filter(|&n| quick[n] != ports[n]).map(|n| keys[n]).collect();
+    assert!(missed.len() < BATCH / 8);
+    ports
 }
 
 #[test]
@@ -24,10 +30,14 @@ fn it_follows_a_map_through_learning_moving_and_ageing() {
         let (mut model, mut tick) = (HashMap::<Key, (u16, u64)>::new(), 0);
         let mut recent = [Key::default(); BATCH];
         for _ in 0..600 {
-            let heard: Vec<_> =
-                (0..random.usize(..400)).map(|_| (key(random.u64(..universe)), random.u16(..1024))).collect();
-            table.learn(heard.iter().copied());
+            let heard: Vec<_> = (0..random.usize(..400))
+                .map(|_| (key(random.u64(..universe)), random.u16(..3) * 511))
+                .collect();
             for (key, port) in heard {
+                let view = table.view(&reader);
+                let is_fresh = view.is_fresh(Isa::best(), view.start(key), port);
+                assert!(!is_fresh || model.get(&key) == Some(&(port, tick)));
+                table.learn(&reader, key, port);
                 if model.len() < limit || model.contains_key(&key) {
                     model.insert(key, (port, tick));
                 }
@@ -61,7 +71,7 @@ fn a_million_stations_learned_by_two_threads_are_all_found() {
             scope.spawn(move || {
                 for first in (0..1 << 19).step_by(BATCH) {
                     let keys = batch(first + (u64::from(port) << 19));
-                    table.learn(keys.map(|key| (key, port)));
+                    keys.iter().for_each(|&key| table.learn(&reader, key, port));
                     assert_eq!(ports(table, &reader, Isa::best(), &keys), [Some(port.into()); BATCH]);
                     reader.quiet_point();
                 }

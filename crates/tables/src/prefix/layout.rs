@@ -1,101 +1,202 @@
-//! How the trie lies in memory.
+//! How the trie lies in memory, which is one array of 32-bit words.
 //!
-//! An *entry* is 32 bits: a value, or a link to a node that tells apart the addresses of one block.
+//! An *entry* is a value, or a link to a node that tells apart the addresses of one block. The root
+//! is an entry for each value of an address's first two bytes. There are three kinds of node:
 //!
-//! A *word* covers 32 slots. Its low half has a bit for each slot whose entry differs from the one
-//! before, and its high half says where those entries are. The root is words for the first 24 bits
-//! of an address, and a *radix node* is a line of 8 words for one more byte.
+//! - *Flat*: an entry for each value of the next byte.
+//! - *Packed*: the same, but only the entries that differ from the one before. Eight words have a
+//!   bit for each such, and eight bytes count the bits in the words before.
+//! - *Range*: eight bounds and eight entries for the next four bytes, in one cache line. It crosses
+//!   the long, sparse stretches of IPv6 addresses in one step.
 //!
-//! A *range node* is a line of 8 bounds and 8 entries for the next 32 bits. It crosses the long,
-//! sparse stretches of IPv6 addresses in one step.
+//! Flat and packed nodes store entries in 8, 16 or 32 bits, whichever is enough.
 
-use std::sync::atomic::{
-    AtomicU32, AtomicU64,
-    Ordering::{Acquire, Relaxed},
-};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use penstock_runtime::memory::HugeSlice;
+use crate::kernels;
 
-use crate::Line;
+pub const ROOT_BYTES: u32 = 2;
+pub const ROOT_WORDS: usize = 1 << (8 * ROOT_BYTES);
+/// Nodes start on multiples of this many words.
+pub const UNIT: usize = 8;
+pub const MOST_WORDS: usize = UNIT << 25;
+/// The words before a packed node's entries.
+const HEADER: usize = 10;
+/// The array goes on for this many words after the start of any node, so one check covers a read.
+pub const REACH: usize = 512;
+pub const RANGE_WORDS: usize = 16;
 
-/// The bytes of an address that the root decides.
-pub const ROOT_BYTES: u32 = 3;
-pub const ROOT_WORDS: usize = 1 << (8 * ROOT_BYTES - 5);
-pub const MOST_LINES: usize = 1 << 26;
+/// A link is the depth of its node in bytes (4 bits, and at least 2), whether it is flat (1), the
+/// width of its entries or that it is a range node (2), and its place in units (25).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link(pub u32);
 
-const LINK: u32 = 1 << 31;
-const RANGE: u32 = 1 << 30;
+const RANGE: u32 = 3;
+const FLAT: u32 = 4;
 
-/// The root's words are the first lines. Entry 0 is a miss, so a zero word is 32 misses.
-pub struct Storage {
-    pub lines: HugeSlice<Line>,
-    pub entries: HugeSlice<AtomicU32>,
+impl Link {
+    /// Entries below this are values.
+    pub const LEAST: u32 = ROOT_BYTES << 28;
+
+    #[inline(always)]
+    pub fn of(entry: u32) -> Option<Self> {
+        (entry >= Self::LEAST).then_some(Self(entry))
+    }
+
+    /// The node's block is what the first so many bytes of an address name.
+    #[inline(always)]
+    pub fn depth(self) -> u32 {
+        self.0 >> 28
+    }
+
+    #[inline(always)]
+    pub fn is_flat(self) -> bool {
+        self.0 >> 25 & FLAT != 0
+    }
+
+    #[inline(always)]
+    pub fn is_range(self) -> bool {
+        self.width() == RANGE
+    }
+
+    /// Entries have 2 to this power bytes.
+    #[inline(always)]
+    fn width(self) -> u32 {
+        self.0 >> 25 & 3
+    }
+
+    /// The index of the node's first word.
+    #[inline(always)]
+    pub fn place(self) -> usize {
+        self.0 as usize * UNIT % MOST_WORDS
+    }
+
+    /// The offset in the array, in bytes, of entry `n` of a flat or packed node.
+    #[inline(always)]
+    pub fn byte_of(self, n: u32) -> u32 {
+        4 * (self.place() as u32 + if self.is_flat() { 0 } else { HEADER as u32 }) + (n << self.width())
+    }
+
+    /// The entry at that offset, given the word that holds it.
+    #[inline(always)]
+    pub fn entry_in(self, word: u32, byte: u32) -> u32 {
+        word >> (byte % 4 * 8) & u32::MAX.wrapping_shr(32u32.wrapping_sub(8 << self.width()))
+    }
 }
 
-#[inline(always)]
-pub fn word(lines: &[Line], index: usize) -> &AtomicU64 {
-    &lines[index / 8].0[index % 8]
+/// A node that has yet to be given a place.
+pub struct Draft {
+    pub words: Vec<u32>,
+    kind: u32,
 }
 
-/// Where the entry for `slot`, taken modulo 32, of `word` is.
-#[inline(always)]
-pub fn entry_index(word: &AtomicU64, slot: u32) -> u32 {
-    let word = word.load(Acquire);
-    (word >> 32) as u32 + (word as u32).wrapping_shl(!slot).count_ones()
+impl Draft {
+    /// A flat or packed node from each slot where the entry changes, starting with slot 0.
+    pub fn radix(slots: &[(u32, u32)]) -> Self {
+        let greatest = slots.iter().map(|(_, entry)| *entry).max().unwrap_or(0);
+        let width = u32::from(greatest > u8::MAX.into()) + u32::from(greatest > u16::MAX.into());
+        // Flat is quicker to read, so it is worth up to twice the room.
+        let is_flat = 2 * (4 * HEADER + (slots.len() << width)) > 256 << width;
+        let (first, count) = if is_flat { (0, 256) } else { (HEADER, slots.len()) };
+        let mut words = vec![0; first + (count << width).div_ceil(4)];
+        for (n, &(slot, entry)) in slots.iter().enumerate() {
+            let end = slots.get(n + 1).map_or(256, |(next, _)| *next as usize);
+            for byte in if is_flat { slot as usize..end } else { n..n + 1 }.map(|index| index << width) {
+                words[first + byte / 4] |= entry << (byte % 4 * 8);
+            }
+            if !is_flat && n > 0 {
+                words[slot as usize / 32] |= 1 << (slot % 32);
+            }
+        }
+        if !is_flat {
+            let mut before = 0;
+            for group in 0..8 {
+                words[8 + group / 4] |= before << (group % 4 * 8);
+                before += words[group].count_ones();
+            }
+        }
+        Self { words, kind: if is_flat { FLAT | width } else { width } }
+    }
+
+    /// A range node from up to 8 first keys, in order, with their entries. Bound `n` is the last
+    /// key of entry `n`, so a key's entry is the number of bounds below it.
+    pub fn range(ranges: &[(u32, u32)]) -> Self {
+        let bounds = (1..=8).map(|n| signed(ranges.get(n).map_or(u32::MAX, |(first, _)| first - 1)) as u32);
+        let entries = (0..8).map(|n| ranges.get(n).map_or(0, |(_, entry)| *entry));
+        Self { words: bounds.chain(entries).collect(), kind: RANGE }
+    }
+
+    pub fn link(&self, depth: u32, place: usize) -> Link {
+        Link(depth << 28 | self.kind << 25 | (place / UNIT) as u32)
+    }
 }
 
-#[inline(always)]
-pub fn is_link(entry: u32) -> bool {
-    entry & LINK != 0
-}
-
-#[inline(always)]
-pub fn is_range_link(entry: u32) -> bool {
-    entry >= LINK | RANGE
-}
-
-/// A link to the node in `line`, for the block that the first `depth` bytes name.
-pub fn link(is_range: bool, depth: u32, line: u32) -> u32 {
-    LINK | if is_range { RANGE } else { 0 } | depth << 26 | line
-}
-
-#[inline(always)]
-pub fn depth_of(link: u32) -> u32 {
-    link >> 26 & 15
-}
-
-#[inline(always)]
-pub fn line_of(link: u32) -> usize {
-    link as usize % MOST_LINES
-}
-
-/// Turns 32 bits of an address into a number that compares rightly as a signed one.
+/// Turns 32 bits of an address into a number that compares rightly as a signed one, and back.
 #[inline(always)]
 pub fn signed(key: u32) -> i32 {
     (key ^ 1 << 31) as i32
 }
 
-/// A range node from up to 8 first keys, in order, with their entries. Bound `n` is the last key of
-/// entry `n`, so a key's entry is the number of bounds below it.
-pub fn range_node(ranges: &[(u32, u32)]) -> [u64; 8] {
-    let half = |n: usize| match n {
-        0..8 => signed(ranges.get(n + 1).map_or(u32::MAX, |(first, _)| first - 1)) as u32,
-        _ => ranges.get(n - 8).map_or(0, |(_, entry)| *entry),
-    };
-    std::array::from_fn(|n| u64::from(half(2 * n)) | u64::from(half(2 * n + 1)) << 32)
+/// A node where it lies.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    link: Link,
+    words: &'a [AtomicU32; REACH],
 }
 
-/// The last key of entry `n` of a range node.
-pub fn range_bound(node: &Line, n: usize) -> u32 {
-    signed(half(node, n)) as u32
-}
+impl<'a> Node<'a> {
+    #[inline(always)]
+    pub fn at(words: &'a [AtomicU32], link: Link) -> Self {
+        let words = words[link.place()..link.place() + REACH].first_chunk().expect("just so long");
+        Self { link, words }
+    }
 
-#[inline(always)]
-pub fn range_entry(node: &Line, n: usize) -> u32 {
-    half(node, 8 + n % 8)
-}
+    #[inline(always)]
+    fn word(self, index: usize) -> u32 {
+        self.words[index % REACH].load(Relaxed)
+    }
 
-#[inline(always)]
-fn half(node: &Line, n: usize) -> u32 {
-    (node.0[n / 2].load(Relaxed) >> (n % 2 * 32)) as u32
+    /// Which of a packed node's entries is for `slot`.
+    #[inline(always)]
+    pub fn rank(self, slot: u8) -> u32 {
+        let group = usize::from(slot / 32);
+        u32::from(kernels::byte_of(self.words, 32 + group))
+            + self.word(group).wrapping_shl(!u32::from(slot)).count_ones()
+    }
+
+    /// A flat or packed node's entry for `slot`.
+    #[inline(always)]
+    pub fn radix_entry(self, slot: u8) -> u32 {
+        let byte = self.link.byte_of(if self.link.is_flat() { slot.into() } else { self.rank(slot) });
+        self.link.entry_in(self.word(byte as usize / 4 - self.link.place()), byte)
+    }
+
+    /// A range node's bounds, made [`signed`].
+    #[inline(always)]
+    pub fn bounds(self) -> &'a [AtomicU32; 8] {
+        self.words.first_chunk().expect("a longer array")
+    }
+
+    #[inline(always)]
+    pub fn range_entry(self, n: usize) -> u32 {
+        self.word(8 + n)
+    }
+
+    /// What [`Draft`] was given to make it, and how many words that gave.
+    pub fn contents(self) -> (Vec<(u32, u32)>, usize) {
+        if self.link.is_range() {
+            let starts = (0..7).map_while(|n| (signed(self.word(n)) as u32).checked_add(1));
+            return (
+                [0].into_iter().chain(starts).zip((0..8).map(|n| self.range_entry(n))).collect(),
+                RANGE_WORDS,
+            );
+        }
+        let mut slots: Vec<_> = (0..=255).map(|slot| (slot.into(), self.radix_entry(slot))).collect();
+        slots.dedup_by_key(|(_, entry)| *entry);
+        let (first, count) = match self.link.is_flat() {
+            true => (0, 256),
+            false => (HEADER, 1 + (0..8).map(|group| self.word(group).count_ones() as usize).sum::<usize>()),
+        };
+        (slots, first + (count << self.link.width()).div_ceil(4))
+    }
 }

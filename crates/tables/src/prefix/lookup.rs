@@ -4,7 +4,10 @@ use std::{
     marker::PhantomData,
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{
+            AtomicU32,
+            Ordering::{Acquire, Relaxed},
+        },
     },
 };
 
@@ -16,9 +19,10 @@ use penstock_runtime::{
 
 use super::{
     Address,
-    layout::{self, Storage, depth_of, entry_index, is_link, is_range_link, line_of},
+    arena::Storage,
+    layout::{self, Link, Node, ROOT_WORDS},
 };
-use crate::{Line, kernels};
+use crate::kernels;
 
 /// The reading end of a [`PrefixTable`](super::PrefixTable).
 #[derive(Clone)]
@@ -40,8 +44,8 @@ impl Pending {
 
     /// No branch, as which packets go deeper is anyone's guess.
     #[inline(always)]
-    fn add_if(&mut self, wanted: bool, position: u8) {
-        self.positions[self.count % BATCH] = position;
+    fn add_if(&mut self, wanted: bool, position: usize) {
+        self.positions[self.count % BATCH] = position as u8;
         self.count += usize::from(wanted);
     }
 
@@ -58,110 +62,129 @@ impl<A: Address> PrefixLookup<A> {
 
     /// The value of the longest prefix that holds `address`, or [`MISS`](super::MISS).
     pub fn get(&self, reader: &Reader, address: A) -> u32 {
-        let Storage { lines, entries } = self.storage.get(reader);
-        let mut entry = entries[root_step(lines, &address) as usize].load(Relaxed);
-        while is_link(entry) {
-            entry = match is_range_link(entry) {
-                true => range_step(Isa::Baseline, lines, entry, &address),
-                false => entries[radix_step(lines, entry, &address) as usize].load(Relaxed),
-            };
+        let (words, address): (&[AtomicU32], _) = (self.storage.get(reader), address.as_ref());
+        let mut entry = root_entry(root(words), address);
+        while let Some(link) = Link::of(entry) {
+            entry = step(Isa::Baseline, words, link, address);
         }
         entry
     }
 
-    /// [`get`](Self::get) for the first `count` of `addresses`. Call it within [`Isa::run`].
+    /// [`get`](Self::get) for each of up to [`BATCH`] `items`. Call it within [`Isa::run`].
     #[inline(always)]
-    pub fn get_batch(
+    pub fn get_batch<T>(
         &self,
         reader: &Reader,
         isa: Isa,
-        count: usize,
-        addresses: &[A; BATCH],
+        items: &[T],
+        address: impl Fn(&T) -> &A,
         values: &mut [u32; BATCH],
     ) {
-        let storage = self.storage.get(reader);
-        let (lines, entries): (&[Line], &[AtomicU32]) = (&storage.lines, &storage.entries);
-        for (value, address) in values[..count].iter_mut().zip(addresses) {
-            *value = root_step(lines, address);
-            prefetch(entries.as_ptr().wrapping_add(*value as usize));
-        }
-        let mut any = 0;
-        for value in &mut values[..count] {
-            *value = entries[*value as usize].load(Relaxed);
-            any |= *value;
-        }
-        if !is_link(any) {
-            return;
-        }
-
-        let mut deeper = Pending::EMPTY;
-        for (position, &value) in values[..count].iter().enumerate() {
-            deeper.add_if(is_link(value), position as u8);
-        }
+        let (words, count): (&[AtomicU32], _) = (self.storage.get(reader), items.len().min(BATCH));
+        let (items, root) = (&items[..count], root(words));
         if A::BITS == 32 {
-            return radix_pass(lines, entries, &deeper, addresses, values);
+            let mut addresses = [0; BATCH];
+            for n in 0..count {
+                addresses[n] =
+                    address(&items[n]).as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
+            }
+            return get_ipv4(words, &addresses[..count], values);
+        }
+        let mut deeper = Pending::EMPTY;
+        for n in 0..count {
+            values[n] = root_entry(root, address(&items[n]).as_ref());
+            deeper.add_if(values[n] >= Link::LEAST, n);
         }
         while deeper.count > 0 {
-            let (mut radix, mut range) = (Pending::EMPTY, Pending::EMPTY);
-            for position in deeper.iter() {
-                prefetch(lines.as_ptr().wrapping_add(line_of(values[position])));
-                range.add_if(is_range_link(values[position]), position as u8);
-                radix.add_if(!is_range_link(values[position]), position as u8);
-            }
-            radix_pass(lines, entries, &radix, addresses, values);
-            deeper.count = 0;
-            for position in range.iter() {
-                values[position] = range_step(isa, lines, values[position], &addresses[position]);
-                deeper.add_if(is_link(values[position]), position as u8);
-            }
-            for position in radix.iter() {
-                deeper.add_if(is_link(values[position]), position as u8);
+            for n in std::mem::replace(&mut deeper, Pending::EMPTY).iter() {
+                values[n] = step(isa, words, Link(values[n]), address(&items[n]).as_ref());
+                let is_link = values[n] >= Link::LEAST;
+                prefetch(words.as_ptr().wrapping_add(std::hint::select_unpredictable(
+                    is_link,
+                    Link(values[n]).place(),
+                    0,
+                )));
+                deeper.add_if(is_link, n);
             }
         }
     }
 }
 
+/// IPv4 has only flat and packed nodes, at two depths. Each step is a loop of its own over the whole
+/// batch: those that compute have no branch and become vector instructions, and those that read the
+/// table are so short that dozens of their reads are under way at once.
 #[inline(always)]
-fn radix_pass<A: Address>(
-    lines: &[Line],
-    entries: &[AtomicU32],
-    pending: &Pending,
-    addresses: &[A; BATCH],
-    values: &mut [u32; BATCH],
-) {
-    for position in pending.iter() {
-        values[position] = radix_step(lines, values[position], &addresses[position]);
-        prefetch(entries.as_ptr().wrapping_add(values[position] as usize));
+fn get_ipv4(words: &[AtomicU32], addresses: &[u32], values: &mut [u32]) {
+    let (root, count) = (root(words), addresses.len().min(values.len()).min(BATCH));
+    let (addresses, values) = (&addresses[..count], &mut values[..count]);
+    for n in 0..count {
+        values[n] = root[addresses[n] as usize >> 16].load(Acquire);
     }
-    for position in pending.iter() {
-        values[position] = entries[values[position] as usize].load(Relaxed);
+    for shift in [8, 0] {
+        let (mut greatest, mut any_packed) = (0, false);
+        for &entry in &*values {
+            greatest = greatest.max(entry);
+            any_packed |= (entry >= Link::LEAST) & !Link(entry).is_flat();
+        }
+        if greatest < Link::LEAST {
+            return;
+        }
+        // Which entry of its node each address needs, and then where that is.
+        let mut places = [0; BATCH];
+        for n in 0..count {
+            places[n] = addresses[n] >> shift & 0xff;
+        }
+        if any_packed {
+            // A packed node is short, but seldom within one line.
+            for start in values.iter().map(|&entry| words.as_ptr().wrapping_add(Link(entry).place())) {
+                prefetch(start);
+                prefetch(start.wrapping_add(16));
+            }
+            for n in 0..count {
+                if let Some(link) = Link::of(values[n]).filter(|link| !link.is_flat()) {
+                    places[n] = Node::at(words, link).rank(places[n] as u8);
+                }
+            }
+        }
+        for n in 0..count {
+            places[n] = if values[n] >= Link::LEAST { Link(values[n]).byte_of(places[n]) } else { 0 };
+        }
+        let mut found = [0; BATCH];
+        for n in 0..count {
+            found[n] = words[places[n] as usize / 4].load(Relaxed);
+        }
+        for n in 0..count {
+            found[n] = if values[n] >= Link::LEAST {
+                Link(values[n]).entry_in(found[n], places[n])
+            } else {
+                values[n]
+            };
+        }
+        // Choosing in place would compile to a masked store, which is slow on AMD.
+        values.copy_from_slice(std::hint::black_box(&found[..count]));
     }
 }
 
 #[inline(always)]
-fn four_bytes<A: Address>(address: &A, at: u32) -> u32 {
-    let at = (at as usize).min(size_of::<A>() - 4);
-    address.as_ref()[at..].first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes))
+fn root(words: &[AtomicU32]) -> &[AtomicU32; ROOT_WORDS] {
+    words.first_chunk().expect("storage begins with the root")
 }
 
-/// Gives the index of an entry.
+/// A change is published by storing one of these, so this load orders all that follow.
 #[inline(always)]
-fn root_step<A: Address>(lines: &[Line], address: &A) -> u32 {
-    let slot = four_bytes(address, 0) >> (32 - 8 * layout::ROOT_BYTES);
-    entry_index(layout::word(lines, slot as usize / 32), slot)
+fn root_entry(root: &[AtomicU32; ROOT_WORDS], address: &[u8]) -> u32 {
+    root[usize::from(u16::from_be_bytes([address[0], address[1]]))].load(Acquire)
 }
 
-/// Gives the index of an entry.
 #[inline(always)]
-fn radix_step<A: Address>(lines: &[Line], link: u32, address: &A) -> u32 {
-    let depth = if A::BITS == 32 { layout::ROOT_BYTES } else { depth_of(link) };
-    let slot = address.as_ref()[depth as usize];
-    entry_index(&lines[line_of(link)].0[usize::from(slot / 32)], slot.into())
-}
-
-/// Gives an entry.
-#[inline(always)]
-fn range_step<A: Address>(isa: Isa, lines: &[Line], link: u32, address: &A) -> u32 {
-    let (node, key) = (&lines[line_of(link)], layout::signed(four_bytes(address, depth_of(link))));
-    layout::range_entry(node, kernels::count_below(isa, node, key))
+fn step(isa: Isa, words: &[AtomicU32], link: Link, address: &[u8]) -> u32 {
+    let (node, rest) = (Node::at(words, link), &address[link.depth() as usize..]);
+    match rest.first_chunk() {
+        Some(key) if link.is_range() => node.range_entry(kernels::count_below(
+            isa,
+            node.bounds(),
+            layout::signed(u32::from_be_bytes(*key)),
+        )),
+        _ => node.radix_entry(rest[0]),
+    }
 }

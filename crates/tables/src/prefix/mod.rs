@@ -19,10 +19,10 @@ use trie::{Run, Trie};
 /// What a look-up gives for an address that no prefix holds.
 pub const MISS: u32 = 0;
 /// The greatest value that a prefix may have.
-pub const MOST_VALUE: u32 = (1 << 31) - 1;
+pub const MOST_VALUE: u32 = layout::Link::LEAST - 1;
 
 /// An address as the bytes that a packet holds.
-pub trait Address: Copy + Ord + Debug + AsRef<[u8]> + Default {
+pub trait Address: Copy + Ord + Debug + AsRef<[u8]> + Default + 'static {
     /// Its length in bits.
     const BITS: u8 = 8 * size_of::<Self>() as u8;
 

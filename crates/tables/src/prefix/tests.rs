@@ -49,7 +49,7 @@ fn compare<A: Address + AsMut<[u8]>>(
     assert_eq!(table.longest_match(addresses[0]).map_or(MISS, |(_, value)| value), wanted[0]);
     for (isa, count) in [(Isa::Baseline, BATCH), (Isa::best(), BATCH), (Isa::best(), random.usize(..BATCH))] {
         let mut values = [0; BATCH];
-        isa.run(|isa| lookup.get_batch(reader, isa, count, &addresses, &mut values));
+        isa.run(|isa| lookup.get_batch(reader, isa, &addresses[..count], |address| address, &mut values));
         assert_eq!(values[..count], wanted[..count]);
     }
 }
@@ -76,7 +76,10 @@ fn follows_the_model<A: Address + AsMut<[u8]>>(seed: u64) {
                 _ => (depth + random.u8(..4)).min(A::BITS),
             };
             let address = centre ^ u128::from(random.u16(..1024)) << (128 - depth);
-            let (first, value) = (address & !host_bits(len.into()), random.u32(1..6));
+            let (first, value) = (
+                address & !host_bits(len.into()),
+                random.u32(1..6) << [0, 7, 14, 26][random.usize(..=seed as usize % 4)],
+            );
             assert_eq!(table.insert(narrow(address), len, value).unwrap(), model.remove(first, len));
             model.0.push((first, len, value));
         }
@@ -88,7 +91,7 @@ fn follows_the_model<A: Address + AsMut<[u8]>>(seed: u64) {
             let prefixes = model.0.iter().map(|&(first, len, value)| (narrow(first), len, value));
             let built_at_once = PrefixTable::new(&domain, prefixes).unwrap();
             compare(&built_at_once, &reader, &model, &mut random);
-            if seed % 2 == 0 {
+            if seed.is_multiple_of(2) {
                 table = built_at_once;
             }
         }
@@ -98,7 +101,7 @@ fn follows_the_model<A: Address + AsMut<[u8]>>(seed: u64) {
         assert_eq!(table.remove(narrow(first), len).unwrap(), Some(value));
     }
     table.trie.arena.finish_change(true);
-    assert_eq!(table.trie.arena.in_use(), (0, 0), "an empty table holds memory");
+    assert_eq!(table.trie.arena.in_use(), 0, "an empty table holds memory");
 }
 
 #[test]
@@ -153,9 +156,9 @@ fn changes_and_growth_never_disturb_other_addresses() {
     let (lookup, mut reader, done) = (table.lookup(), domain.reader(), AtomicBool::new(false));
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let (addresses, mut values) = (std::array::from_fn(|n| host(n, 0)), [0; BATCH]);
+            let (addresses, mut values) = (std::array::from_fn::<_, BATCH, _>(|n| host(n, 0)), [0; BATCH]);
             while !done.load(Relaxed) {
-                lookup.get_batch(&reader, Isa::best(), BATCH, &addresses, &mut values);
+                lookup.get_batch(&reader, Isa::best(), &addresses, |address| address, &mut values);
                 assert_eq!(values, std::array::from_fn(|n| n as u32 + 1));
                 reader.quiet_point();
             }

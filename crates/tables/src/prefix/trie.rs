@@ -1,7 +1,7 @@
 //! Building and changing the trie.
 //!
-//! A change decodes the smallest part that it touches into runs, edits those, and encodes them
-//! afresh. One atomic store of a word then puts the new part in, so readers see it whole.
+//! A change decodes the nodes that it touches into runs, edits those, and encodes them afresh in
+//! other places. One atomic store to the root then puts them in, so readers see it whole.
 
 use std::{
     io,
@@ -16,12 +16,13 @@ use penstock_runtime::publish::{Domain, Published};
 
 use super::{
     MISS,
-    arena::{Arena, Block},
+    arena::{Arena, Storage},
     host_bits,
-    layout::{self, ROOT_BYTES, ROOT_WORDS, Storage, depth_of, is_link, is_range_link, line_of},
+    layout::{Draft, Link, Node, RANGE_WORDS, ROOT_BYTES, ROOT_WORDS, UNIT},
 };
 
-/// Two levels of range nodes. A block with more ranges is dense enough for a radix node.
+const ROOT_BITS: u32 = 8 * ROOT_BYTES;
+/// Two levels of range nodes. A block with more ranges is dense enough to be split by one byte.
 const MOST_RANGES: usize = 64;
 
 /// The addresses from `start` up to the next run's. A link's run is exactly its node's block.
@@ -55,12 +56,6 @@ impl Span {
     fn part_at(self, more: u32, address: u128) -> u32 {
         ((address.clamp(self.first, self.last()) - self.first) >> (128 - self.bits - more)) as u32
     }
-
-    /// Those of `runs` that reach into it. The first may start before it.
-    fn cut(self, runs: &[Run]) -> &[Run] {
-        let first = runs.partition_point(|run| run.start <= self.first) - 1;
-        &runs[first..runs.partition_point(|run| run.start <= self.last())]
-    }
 }
 
 /// A value for a range of addresses.
@@ -71,7 +66,7 @@ struct Change {
 
 pub struct Trie {
     pub arena: Arena,
-    /// IPv4 has one byte below the root, too few for range nodes.
+    /// IPv4 has two bytes below the root, too few for range nodes.
     has_range_nodes: bool,
 }
 
@@ -83,27 +78,21 @@ impl Trie {
         prefixes: usize,
         runs: impl Iterator<Item = Run>,
     ) -> io::Result<Self> {
-        const ROOT_BITS: u32 = ROOT_WORDS.ilog2();
-        let arena = Arena::new(domain, if has_range_nodes { prefixes } else { prefixes / 64 }, 2 * prefixes)?;
+        // A range node must not straddle cache lines.
+        let (granule, words_per_prefix) = if has_range_nodes { (RANGE_WORDS, 16) } else { (UNIT, 2) };
+        let arena = Arena::new(domain, granule, words_per_prefix * prefixes)?;
         let mut trie = Self { arena, has_range_nodes };
-        // Only one word's runs are held at a time.
+        // Only the runs under one entry of the root are held at a time.
         let (mut runs, mut held) = (runs.peekable(), vec![Run { start: 0, entry: MISS }]);
-        let mut index = 0;
-        while index < ROOT_WORDS as u32 {
-            let span = Span::ALL.part(ROOT_BITS, index);
+        for slot in 0..ROOT_WORDS {
+            let span = Span::ALL.part(ROOT_BITS, slot as u32);
+            held.drain(..held.len() - 1);
+            held[0].start = span.first;
             while let Some(run) = runs.next_if(|run| run.start <= span.last()) {
                 push(&mut held, run);
             }
-            let word = trie.encode_word(span.cut(&held), span)?;
-            if word != 0 {
-                layout::word(&trie.arena.storage.lines, index as usize).store(word, Release);
-            }
-            held.drain(..held.len() - 1);
-            index = match runs.peek() {
-                _ if held[0].entry != MISS => index + 1,
-                Some(run) => Span::ALL.part_at(ROOT_BITS, run.start),
-                None => break,
-            };
+            let entry = trie.encode(&held, span)?;
+            trie.arena.storage[slot].store(entry, Release);
         }
         Ok(trie)
     }
@@ -113,21 +102,40 @@ impl Trie {
     }
 
     pub fn assign(&mut self, addresses: RangeInclusive<u128>, value: u32) -> io::Result<()> {
-        let outcome = self.change_words(0, Span::ALL, 8 * ROOT_BYTES - 5, &Change { addresses, value });
+        let slots =
+            Span::ALL.part_at(ROOT_BITS, *addresses.start())..=Span::ALL.part_at(ROOT_BITS, *addresses.end());
+        let change = Change { addresses, value };
+        let outcome = slots.into_iter().try_for_each(|slot| {
+            let (span, old) =
+                (Span::ALL.part(ROOT_BITS, slot), self.arena.storage[slot as usize].load(Relaxed));
+            let new = self.change_entry(old, span, &change)?;
+            self.arena.storage[slot as usize].store(new, Release);
+            Ok(())
+        });
         self.arena.finish_change(outcome.is_ok());
         outcome
     }
 
-    /// Changes, in place, the words from `first_word` on, which split `span` by `more` bits.
-    fn change_words(&mut self, first_word: usize, span: Span, more: u32, change: &Change) -> io::Result<()> {
-        for n in span.part_at(more, *change.addresses.start())..=span.part_at(more, *change.addresses.end()) {
-            let (index, span) = (first_word + n as usize, span.part(more, n));
-            let runs = self.take_word(index, span);
-            let runs = self.change_runs(&runs, span, change)?;
-            let word = self.encode_word(&runs, span)?;
-            layout::word(&self.arena.storage.lines, index).store(word, Release);
+    /// Returns what now stands for `span`, in place of `entry`.
+    fn change_entry(&mut self, entry: u32, span: Span, change: &Change) -> io::Result<u32> {
+        let mut runs = Vec::new();
+        self.take_runs(Run { start: span.first, entry }, span, &mut runs);
+        let runs = self.change_runs(&runs, span, change)?;
+        self.encode(&runs, span)
+    }
+
+    /// Appends `run`, or if it links to a node for `span`, the runs in that node, which is retired.
+    fn take_runs(&mut self, run: Run, span: Span, runs: &mut Vec<Run>) {
+        let Some(link) = Link::of(run.entry).filter(|link| 8 * link.depth() == span.bits) else {
+            return runs.push(run);
+        };
+        let (parts, words) = Node::at(&self.arena.storage, link).contents();
+        self.arena.retire(link.place(), words);
+        for (n, entry) in parts {
+            // The first range of a lower node starts where the upper node says.
+            let start = span.part(if link.is_range() { 32 } else { 8 }, n).first.max(run.start);
+            self.take_runs(Run { start, entry }, span, runs);
         }
-        Ok(())
     }
 
     fn change_runs(&mut self, runs: &[Run], span: Span, change: &Change) -> io::Result<Vec<Run>> {
@@ -137,8 +145,9 @@ impl Trie {
             let last = runs.get(n + 1).map_or(span.last(), |next| next.start - 1);
             if last < from || to < run.start {
                 push(&mut changed, run);
-            } else if is_link(run.entry) {
-                let entry = self.change_node(run, change)?;
+            } else if let Some(link) = Link::of(run.entry) {
+                let entry =
+                    self.change_entry(run.entry, Span { first: run.start, bits: 8 * link.depth() }, change)?;
                 push(&mut changed, Run { entry, ..run });
             } else {
                 push(&mut changed, run);
@@ -151,99 +160,30 @@ impl Trie {
         Ok(changed)
     }
 
-    /// Returns the entry that now stands for the node's block.
-    fn change_node(&mut self, Run { start, entry: link }: Run, change: &Change) -> io::Result<u32> {
-        let span = Span { first: start, bits: 8 * depth_of(link) };
-        if is_range_link(link) {
-            let mut runs = Vec::new();
-            self.take_ranges(link, span, 0, &mut runs);
-            let runs = self.change_runs(&runs, span, change)?;
-            return self.encode(&runs, span);
-        }
-        let first_word = 8 * line_of(link);
-        self.change_words(first_word, span, 3, change)?;
-        let Storage { lines, entries } = &*self.arena.storage;
-        let sole_entry = |n| {
-            let word = layout::word(lines, first_word + n).load(Relaxed);
-            (word as u32 == 0).then(|| entries[(word >> 32) as usize].load(Relaxed))
-        };
-        let Some(value) = sole_entry(0).filter(|&value| (1..8).all(|n| sole_entry(n) == Some(value))) else {
-            return Ok(link);
-        };
-        (0..8).for_each(|n| drop(self.take_word(first_word + n as usize, span.part(3, n))));
-        self.arena.retire(Block::Line(line_of(link) as u32));
-        Ok(value)
-    }
-
-    /// The runs of a word that is about to be replaced.
-    fn take_word(&mut self, index: usize, span: Span) -> Vec<Run> {
-        let Storage { lines, entries } = &*self.arena.storage;
-        let word = layout::word(lines, index).load(Relaxed);
-        let (first, starts) = ((word >> 32) as u32, word as u32 | 1);
-        let slots = (0..32).filter(|slot| starts >> slot & 1 == 1);
-        let run = |(slot, entry): (u32, &std::sync::atomic::AtomicU32)| Run {
-            start: span.part(5, slot).first,
-            entry: entry.load(Relaxed),
-        };
-        let runs = slots.zip(&entries[first as usize..]).map(run).collect();
-        if word != 0 {
-            self.arena.retire(Block::Entries { first, count: starts.count_ones() });
-        }
-        runs
-    }
-
-    /// Appends the runs, from `key` on, of range nodes that are about to be replaced.
-    fn take_ranges(&mut self, link: u32, span: Span, mut key: u32, runs: &mut Vec<Run>) {
-        self.arena.retire(Block::Line(line_of(link) as u32));
-        for n in 0..8 {
-            let node = &self.arena.storage.lines[line_of(link)];
-            let (entry, bound) = (layout::range_entry(node, n), layout::range_bound(node, n));
-            if is_link(entry) && depth_of(entry) == depth_of(link) {
-                self.take_ranges(entry, span, key, runs);
-            } else {
-                runs.push(Run { start: span.part(32, key).first, entry });
-            }
-            let Some(next) = bound.checked_add(1) else { break };
-            key = next;
-        }
-    }
-
     /// An entry for `span`, a block of whole bytes that `runs` cover.
     fn encode(&mut self, runs: &[Run], span: Span) -> io::Result<u32> {
-        let depth = span.bits / 8;
         if let [only] = runs {
             return Ok(only.entry);
-        } else if self.has_range_nodes
-            && depth <= 12
-            && changing_parts(runs, span, 32).nth(MOST_RANGES).is_none()
+        } else if !self.has_range_nodes
+            || span.bits > 96
+            || changing_parts(runs, span, 32).nth(MOST_RANGES).is_some()
         {
-            let mut ranges = self.encode_parts(runs, span, 32)?;
-            while ranges.len() > 1 {
-                let node = |ranges: &[(u32, u32)]| match ranges {
-                    [only] => Ok(*only),
-                    _ => Ok((
-                        ranges[0].0,
-                        layout::link(true, depth, self.arena.add_line(layout::range_node(ranges))?),
-                    )),
-                };
-                ranges = ranges.chunks(8).map(node).collect::<io::Result<_>>()?;
-            }
-            return Ok(ranges[0].1);
+            let slots = self.encode_parts(runs, span, 8)?;
+            return self.place(&Draft::radix(&slots), span);
         }
-        let mut words = [0; 8];
-        for (n, word) in (0..).zip(&mut words) {
-            *word = self.encode_word(span.part(3, n).cut(runs), span.part(3, n))?;
+        let mut ranges = self.encode_parts(runs, span, 32)?;
+        while ranges.len() > 1 {
+            let node = |ranges: &[(u32, u32)]| match ranges {
+                [only] => Ok(*only),
+                _ => Ok((ranges[0].0, self.place(&Draft::range(ranges), span)?)),
+            };
+            ranges = ranges.chunks(8).map(node).collect::<io::Result<_>>()?;
         }
-        Ok(layout::link(false, depth, self.arena.add_line(words)?))
+        Ok(ranges[0].1)
     }
 
-    fn encode_word(&mut self, runs: &[Run], span: Span) -> io::Result<u64> {
-        if let [Run { entry: MISS, .. }] = runs {
-            return Ok(0);
-        }
-        let slots = self.encode_parts(runs, span, 5)?;
-        let first = self.arena.add_entries(slots.iter().map(|(_, entry)| *entry))?;
-        Ok(slots[1..].iter().fold(u64::from(first) << 32, |word, (slot, _)| word | 1 << slot))
+    fn place(&mut self, node: &Draft, span: Span) -> io::Result<u32> {
+        Ok(node.link(span.bits / 8, self.arena.add(&node.words)?).0)
     }
 
     /// Each part of `span` whose entry differs from the one before, with that entry.
