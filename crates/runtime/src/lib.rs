@@ -13,6 +13,7 @@ mod pool;
 pub mod publish;
 mod ring;
 mod sync;
+mod tether;
 mod timers;
 mod worker;
 
@@ -23,6 +24,7 @@ pub use counters::{Counter, DropCounts, DropReason, Drops};
 pub use packet::{BUFFER_LEN, MAX_FRAME, Packet, WINDOW};
 pub use pool::{Pool, PoolPart};
 pub use ring::Ring;
+pub use tether::tether;
 pub use timers::Timers;
 pub use worker::{Doorbell, spawn_pinned, wait_readable};
 
