@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Read, Write},
     path::Path,
     process::{Command, Output, Stdio},
 };
@@ -70,6 +70,32 @@ fn a_capture_of_a_trial_is_received_by_the_same_trial_alone() {
 }
 
 #[test]
+fn a_capture_that_trickles_through_a_pipe_counts_as_a_file_does() {
+    let folder = tempdir().unwrap();
+    result(folder.path(), "--port pcap:tx=out.pcap --rate 10pps --duration 1s");
+    let mut command =
+        command(folder.path(), "--json --port pcap:rx=/dev/stdin --rate 10pps --duration 500ms --drain 0s");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut pipe = child.stdin.take().unwrap();
+    for piece in fs::read(folder.path().join("out.pcap")).unwrap().chunks(50) {
+        pipe.write_all(piece).unwrap();
+        // The counts are the same at any pace, but only a slow one leaves the pipe empty.
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    drop(pipe);
+    let result: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(counts(&result, ["sent", "received", "late"]), [5, 5, 5]);
+    assert_eq!(result["latency_ns"]["max"], 0);
+}
+
+#[test]
+fn a_capture_on_standard_output_is_not_mixed_with_the_result() {
+    let output = generate(tempdir().unwrap().path(), "--port pcap:tx=/dev/stdout --rate 10pps --duration 1s");
+    assert_eq!(output.stdout.len(), 24 + 10 * (16 + 60));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("sent"));
+}
+
+#[test]
 fn imix_at_line_rate_prints_its_mix() {
     let arguments = "--port pcap:tx=out.pcap --rate 100% --line-rate 10Gbps --duration 1ms --size imix";
     let text = String::from_utf8(generate(tempdir().unwrap().path(), arguments).stdout).unwrap();
@@ -98,6 +124,7 @@ fn addresses_are_as_given() {
 fn bad_input_is_refused_before_a_file_is_touched() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("out.pcap"), "precious").unwrap();
+    let crowd = format!("--rate 1kpps --duration 1s --flows 1048577 --port{}", " pcap:tx=b.pcap".repeat(9));
     for (arguments, wanted) in [
         ("--rate 1kpps --duration 1s --size 3", "minimum is 64"),
         ("--rate 1kpps --duration 1s --size 64 --ipv6", "minimum is 78"),
@@ -114,7 +141,8 @@ fn bad_input_is_refused_before_a_file_is_touched() {
         ("--rate 1kpps --duration 1s --ipv6 --ip 10.0.0.1,10.0.0.2", "--ipv6"),
         ("--rate 1kpps --duration 1s --port pcap:tx=b.pcap pcap:tx=c.pcap", "pairs"),
         ("--rate 1kpps --duration 1s --port pcap:rx=out.pcap", "out.pcap"),
-        ("--rate 1kpps --duration 1s --port memif:a.sock,queues=2", "one queue"),
+        ("--rate 1kpps --duration 1s --port memif:a.sock,queues=2", "port 1: the generator drives one queue"),
+        (&crowd, "overlap beyond 1048576 flows"),
     ] {
         let output = generate(folder.path(), &format!("--port pcap:tx=out.pcap {arguments}"));
         let said = String::from_utf8_lossy(&output.stderr);
@@ -148,6 +176,35 @@ fn a_flood_is_counted_and_sampled_and_claims_no_more() {
     assert!(
         result["duplicate"].is_null() && result["latency_ns"].is_null() && result["limited_by"].is_string()
     );
+}
+
+#[test]
+fn a_frame_that_can_never_fit_the_ring_is_an_error() {
+    for (client, rate) in
+        [("", "1kpps"), ("", "max"), (",zero_copy=true", "1kpps"), (",zero_copy=true", "max")]
+    {
+        let ports = format!("--port memif:a.sock,role=client,ring=4{client} memif:a.sock,role=server");
+        let output =
+            generate(tempdir().unwrap().path(), &format!("{ports} --rate {rate} --duration 60s --size 9000"));
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.contains("port 0: a frame of 9000 bytes needs more than the whole ring"), "{said}");
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    }
+}
+
+#[test]
+fn the_log_names_ports_by_number() {
+    let output =
+        generate(tempdir().unwrap().path(), &format!("{CABLE} --rate 1pps --duration 1ms --drain 0s"));
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.lines().any(|line| line == "port 0: link up"), "{said}");
+}
+
+#[test]
+fn frame_size_is_the_mean_of_the_mix() {
+    let result =
+        result(tempdir().unwrap().path(), "--port pcap:tx=a --rate 1pps --duration 1s --size 64,128");
+    assert_eq!((&result["frame_size"], &result["frame_mix"]), (&json!(96.0), &json!("64:1,128:1")));
 }
 
 #[test]

@@ -5,10 +5,14 @@ use std::{
     time::Duration,
 };
 
+use penstock_packet::ethernet::FCS_LEN;
 use penstock_ports::{DeviceSpec, Port, PortError};
 use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, PoolPart};
 
 use crate::{Timeline, Traffic, timeline::FileTime};
+
+/// The slots in a ring, as most devices have it.
+const USUAL_RING: usize = 1024;
 
 /// What kept a rate from being higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -35,6 +39,8 @@ impl fmt::Display for Limit {
 /// Ports and a clock, with which one thread runs trials one after another.
 pub struct Generator {
     pub(crate) ports: Vec<Box<dyn Port>>,
+    /// The slots that each port's rings are taken to have.
+    pub(crate) rings: Vec<usize>,
     pub(crate) context: Context,
     pub(crate) timeline: Box<dyn Timeline>,
     /// The number of the next paced trial.
@@ -45,7 +51,8 @@ pub struct Generator {
 impl Generator {
     /// A generator on `ports`, whose packets come from `buffers`.
     pub fn new(ports: Vec<Box<dyn Port>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
-        Self { ports, context: Context::new(buffers), timeline, trial: 0, keepers: Vec::new() }
+        let rings = vec![USUAL_RING; ports.len()];
+        Self { ports, rings, context: Context::new(buffers), timeline, trial: 0, keepers: Vec::new() }
     }
 
     /// Opens the named `devices` to send `traffic`. If all are files, no real time need pass, and
@@ -53,9 +60,12 @@ impl Generator {
     pub fn open(devices: &[(&str, &DeviceSpec)], traffic: &Traffic) -> Result<Self, PortError> {
         if let Some((name, _)) = devices.iter().find(|(_, spec)| spec.queues() > 1) {
             return Err(PortError::BadInput(format!(
-                "{name}: the generator drives one queue; leave out queues="
+                "port {name}: the generator drives one queue; leave out queues="
             )));
         }
+        let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
+        penstock_ports::check_together(&specs)
+            .map_err(|(index, error)| PortError::BadInput(format!("port {}: {error}", devices[index].0)))?;
         let held: usize = devices.iter().map(|(_, spec)| spec.buffers_per_queue()).sum();
         let in_batches = 2 * BATCH * traffic.sizes.longest().div_ceil(BUFFER_LEN);
         let pool = Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
@@ -69,7 +79,10 @@ impl Generator {
             (Box::new(Clock::system()), fastrand::u8(..))
         };
         let ports = queues.into_iter().flatten().collect();
-        Ok(Self { ports, context: Context::new(pool.buffers(0)), timeline, trial, keepers })
+        let slots =
+            |spec: &&DeviceSpec| if let DeviceSpec::Memif(spec) = spec { spec.ring } else { USUAL_RING };
+        let rings = specs.iter().map(slots).collect();
+        Ok(Self { ports, rings, context: Context::new(pool.buffers(0)), timeline, trial, keepers })
     }
 
     /// The first port that has no link now.
@@ -102,6 +115,35 @@ impl Generator {
         let outcomes: Vec<_> = self.ports.iter_mut().map(|port| port.flush()).collect();
         outcomes.into_iter().collect()
     }
+}
+
+/// Sends copies of the first of `frames` that the port numbered `index` has room for, and says how
+/// many. A frame that can never fit is an error, since waiting for room would blame the device.
+#[inline(always)]
+pub(crate) fn offer(
+    index: usize,
+    port: &mut dyn Port,
+    context: &mut Context,
+    frames: &[&[u8]],
+) -> Result<usize, PortError> {
+    let dropped = context.drops.total();
+    let taken = port.send_copies(context, frames);
+    if context.drops.total() != dropped {
+        refuse_too_long(index, context, frames)?;
+    }
+    Ok(taken)
+}
+
+#[cold]
+fn refuse_too_long(index: usize, context: &Context, frames: &[&[u8]]) -> Result<(), PortError> {
+    if context.drops.counts().iter().all(|(reason, _)| reason != "frame-too-long") {
+        return Ok(());
+    }
+    let size = frames.iter().map(|frame| frame.len() + FCS_LEN).max().unwrap_or(0);
+    Err(PortError::BadInput(format!(
+        "port {index}: a frame of {size} bytes needs more than the whole ring; \
+         use smaller frames, or a larger ring= on the link's client"
+    )))
 }
 
 impl Drop for Generator {

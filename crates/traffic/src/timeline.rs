@@ -1,5 +1,12 @@
 use penstock_runtime::{Clock, Time};
 
+/// More nanoseconds than a poll of full ports takes. The rest of a longer one was not spent waiting
+/// for the device: the thread was off its CPU.
+pub(crate) const LONGEST_POLL: u64 = 100_000;
+/// A generator that is off its CPU for over this share of the time cannot blame the device, which
+/// may have stood idle meanwhile, or have been waiting for the same CPU.
+pub(crate) const MOST_HELD_UP: f64 = 0.1;
+
 /// The clock that a trial runs by.
 pub trait Timeline: Send {
     /// The time, which never goes back.

@@ -48,14 +48,22 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Private addresses for `port`, with room for the most flows before the next port's begin.
+    /// Private addresses for `port`, which no other port has.
     pub fn for_port(port: usize, family: Family) -> Self {
         let ip = match family {
-            Family::Ipv4 => Ipv4Addr::new(10, (port % 4 * 64) as u8, 0, 1).into(),
+            // Each doubling of the ports halves the gaps, so that few ports have much room.
+            Family::Ipv4 => {
+                Ipv4Addr::new(10, (port % 4 * 64) as u8 + ((port / 4) as u8).reverse_bits() / 4, 0, 1).into()
+            }
             // RFC 5180 sets this prefix aside for benchmarks.
             Family::Ipv6 => Ipv6Addr::new(0x2001, 2, 0, port as u16, 0, 0, 0, 1).into(),
         };
         Self { mac: Mac([2, (port as u8).wrapping_add(1), 0, 0, 0, 1]), ip, next_hop: None }
+    }
+
+    /// How many IPv4 addresses each of so many `ports` has before another's begin.
+    pub fn ipv4_room(ports: usize) -> u32 {
+        (1 << 24) / ports.clamp(4, Traffic::MOST_PORTS).next_power_of_two() as u32
     }
 }
 
@@ -163,6 +171,17 @@ pub(crate) fn low_bits_of_mac(Mac([_, _, low @ ..]): Mac) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_two_ports_share_an_address() {
+        for ports in 2..=Traffic::MOST_PORTS {
+            let first = |port| low_bits_of_ip(Endpoint::for_port(port, Family::Ipv4).ip);
+            let mut firsts: Vec<_> = (0..ports).map(first).collect();
+            firsts.sort_unstable();
+            assert!(firsts.windows(2).all(|pair| pair[1] - pair[0] >= Endpoint::ipv4_room(ports)), "{ports}");
+        }
+        assert_eq!([8, 64].map(Endpoint::ipv4_room), [Flows::MOST, 1 << 18]);
+    }
 
     #[test]
     fn impossible_traffic_is_refused_with_the_reason() {

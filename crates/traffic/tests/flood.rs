@@ -45,6 +45,19 @@ fn a_generator_that_never_waits_is_the_limit() {
 }
 
 #[test]
+fn time_off_the_cpu_is_not_waiting_for_the_device() {
+    // With half of the time left it waits a good deal, as it does for a device on its own CPU.
+    for (from, wanted) in [(200, Limit::Generator), (5000, Limit::Generator), (9500, Limit::Device)] {
+        let (mock, from) = (Mock::cable(1, Duration::ZERO), Duration::from_micros(from));
+        mock.world().ring = Some((16, Duration::from_micros(5)));
+        mock.world().stall = Some((Mock::START + from, Mock::START + TEN_MILLIS));
+        let report = flood(&mock, "64", 1).0;
+        assert_eq!(report.limited_by(), wanted, "{report:?}");
+        assert!(report.waiting <= from + Duration::from_micros(100), "{report:?}");
+    }
+}
+
+#[test]
 fn a_lost_link_is_the_limit() {
     let mock = Mock::cable(2, Duration::ZERO);
     mock.world().cost = Duration::from_micros(1);

@@ -187,6 +187,26 @@ fn loss_is_the_generators_if_it_let_as_many_frames_pile_up() {
 }
 
 #[test]
+fn loss_from_a_small_ring_that_filled_unread_is_the_generators() {
+    let mock = Mock::cable(1, millis(1));
+    (mock.world().ring, mock.world().way_out) = (Some((16, Duration::from_micros(1))), 16);
+    mock.world().stall = Some((Mock::START + millis(500), Mock::START + millis(512)));
+    // The burst that follows the stall comes back between two polls.
+    mock.world().poll_gap = millis(1);
+    let Report { counts, limited_by, .. } = second(&mock, 2000.0);
+    assert!(counts.lost > 0 && counts.unsent == 0, "{counts:?}");
+    assert_eq!(limited_by, Some(Limit::Generator));
+}
+
+#[test]
+fn time_off_the_cpu_is_not_waiting_for_the_device() {
+    let mock = Mock::cable(1, AT_ONCE);
+    mock.world().ring = Some((16, Duration::from_micros(200)));
+    mock.world().stall = Some((Mock::START + millis(300), Mock::START + millis(700)));
+    assert_eq!(second(&mock, 6000.0).limited_by, Some(Limit::Generator));
+}
+
+#[test]
 fn a_lost_link_is_named() {
     let mock = Mock::cable(2, AT_ONCE);
     mock.world().up.end = Mock::START + millis(900);

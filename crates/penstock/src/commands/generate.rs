@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         tracing::warn!("the generator's own ports dropped {count} frames: {reason}");
     }
     drop(generator);
-    args.output.print(&outcome, &outcome)?;
+    args.output.clear_of(&args.ports).print(&outcome, &outcome)?;
     if stop.load(Relaxed) { Err(Failure::work("interrupted")) } else { Ok(()) }
 }
 
@@ -104,7 +104,7 @@ impl Args {
     }
 
     fn connect(&self, traffic: &Traffic, stop: &AtomicBool) -> Result<Generator, Failure> {
-        let names: Vec<_> = (0..self.ports.len()).map(|port| format!("port {port}")).collect();
+        let names: Vec<_> = (0..self.ports.len()).map(|port| port.to_string()).collect();
         let devices: Vec<_> = names.iter().map(String::as_str).zip(&self.ports).collect();
         let mut generator = Generator::open(&devices, traffic)?;
         if generator.port_without_link().is_some() {

@@ -15,7 +15,11 @@ use penstock_ports::{Port, PortError};
 use penstock_runtime::{BATCH, Batch, Context, Time};
 pub use prebuilt::Prebuilt;
 
-use crate::{Generator, Limit};
+use crate::{
+    Generator, Limit,
+    generator::offer,
+    timeline::{LONGEST_POLL, MOST_HELD_UP},
+};
 
 /// Well above what is fed at once, so that the device never finds its way out full.
 const MOST_DISCARDED: usize = 4 * BATCH;
@@ -40,6 +44,8 @@ pub struct FloodReport {
     pub received: u64,
     /// How long every port was full.
     pub waiting: Duration,
+    /// How long the generator was off its CPU when it would have been waiting.
+    pub held_up: Duration,
     /// Whether a link was down at the end.
     pub link_down: bool,
 }
@@ -57,7 +63,9 @@ impl FloodReport {
     pub fn limited_by(&self) -> Limit {
         if self.link_down {
             Limit::Link
-        } else if self.waiting > self.duration.mul_f64(Self::LEAST_WAITING) {
+        } else if self.waiting > self.duration.mul_f64(Self::LEAST_WAITING)
+            && self.held_up <= self.duration.mul_f64(MOST_HELD_UP)
+        {
             Limit::Device
         } else {
             Limit::Generator
@@ -71,6 +79,7 @@ impl std::ops::AddAssign for FloodReport {
         self.sent += later.sent;
         self.received += later.received;
         self.waiting += later.waiting;
+        self.held_up += later.held_up;
         self.link_down = later.link_down;
     }
 }
@@ -120,7 +129,7 @@ impl<'a> Flood<'a> {
     ) -> Result<FloodReport, PortError> {
         assert_eq!(self.lanes.len(), generator.ports.len(), "frames for another number of ports");
         let Generator { ports, context, timeline, .. } = &mut *generator;
-        let (mut sent, mut received, mut waiting) = (0, 0, 0);
+        let (mut sent, mut received, mut waiting, mut held_up) = (0, 0, 0, 0);
         let start = timeline.now();
         let (mut now, end) = (start, start + duration);
         while now < end && !stop.load(Relaxed) {
@@ -131,7 +140,7 @@ impl<'a> Flood<'a> {
                 received += arrived as u64;
                 is_busy |= arrived >= BATCH;
                 if SENDS && now >= lane.rests_until {
-                    sent += lane.feed(port.as_mut(), context) as u64;
+                    sent += lane.feed(index, port.as_mut(), context)? as u64;
                     is_busy |= now >= lane.rests_until;
                 }
             }
@@ -139,7 +148,9 @@ impl<'a> Flood<'a> {
                 timeline.idle(end.min(Time(now.0 + REST_NANOS)));
             }
             let before = std::mem::replace(&mut now, timeline.now());
-            waiting += if is_busy { 0 } else { now.0 - before.0 };
+            let idle = if is_busy { 0 } else { now.0 - before.0 };
+            waiting += idle.min(LONGEST_POLL);
+            held_up += idle.saturating_sub(LONGEST_POLL);
         }
         let link_down = ports.iter().any(|port| !port.is_up());
         ports.iter_mut().try_for_each(|port| port.replay().map(drop))?;
@@ -149,6 +160,7 @@ impl<'a> Flood<'a> {
             sent,
             received,
             waiting: Duration::from_nanos(waiting),
+            held_up: Duration::from_nanos(held_up),
             link_down,
         })
     }
@@ -168,14 +180,14 @@ struct Lane<'a> {
 
 impl Lane<'_> {
     #[inline(always)]
-    fn feed(&mut self, port: &mut dyn Port, context: &mut Context) -> usize {
+    fn feed(&mut self, index: usize, port: &mut dyn Port, context: &mut Context) -> Result<usize, PortError> {
         let burst = &self.frames[self.next..self.frames.len().min(self.next + BATCH)];
-        let taken = port.send_copies(context, burst);
+        let taken = offer(index, port, context, burst)?;
         if taken < burst.len().min(DRIBBLE) {
             self.rests_until = Time(context.now.0 + REST_NANOS);
         }
         self.next = if self.next + taken == self.frames.len() { 0 } else { self.next + taken };
-        taken
+        Ok(taken)
     }
 
     #[inline(always)]

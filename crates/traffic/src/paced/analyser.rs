@@ -35,6 +35,11 @@ impl Analyser {
         Self { trial, windows, counts: Counts::default(), latencies: Latencies::new() }
     }
 
+    /// How many frames `source` has sent after the last one that has come back.
+    pub fn in_flight(&self, source: Source) -> u64 {
+        source.sent - self.windows[source.port].reached()
+    }
+
     /// Counts `packets`, which were read at `now` from the partner of `source`.
     pub fn count(&mut self, packets: &[Packet], source: Source, schedule: &Schedule, now: Time) {
         Isa::best().run(

@@ -2,6 +2,7 @@
 
 mod analyser;
 mod latency;
+mod piles;
 mod schedule;
 mod sender;
 mod window;
@@ -14,14 +15,14 @@ use std::{
 use analyser::{Analyser, Source};
 pub use latency::Latency;
 use penstock_ports::{PortError, Replay};
-use penstock_runtime::{BATCH, Batch, Time};
+use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Time};
+use piles::Piles;
 use schedule::Schedule;
 use sender::Sender;
 
 use crate::{BadRequest, Generator, Limit, Traffic, rate::FRAME_RATES};
 
-/// The slots in a ring, as most devices have it and at the most.
-const USUAL_RING: usize = 1024;
+/// The most slots in a ring.
 const LARGEST_RING: usize = 16_384;
 
 /// A load and how long to offer it.
@@ -105,8 +106,10 @@ impl Generator {
         let analyser = Analyser::new(number, traffic.ports);
         let schedule = Schedule::new(self.timeline.now(), trial.duration, trial.pps, traffic.ports);
         let batch = Batch::with_capacity(BATCH);
-        let mut run = Run { generator: self, traffic, schedule, senders, analyser, batch, piled_up: 0 };
-        let outcome = run.send(stop).and_then(|()| run.drain(trial.drain, stop)).map(|()| run.report());
+        let slots_a_frame = (traffic.sizes.mean() / BUFFER_LEN as f64).ceil() as usize;
+        let piles = self.rings.iter().map(|slots| Piles::new((slots / slots_a_frame) as u64)).collect();
+        let mut run = Run { generator: self, traffic, schedule, senders, analyser, batch, piles, stop };
+        let outcome = run.send().and_then(|()| run.drain(trial.drain)).map(|()| run.report());
         let flushed = self.flush();
         outcome.and_then(|report| flushed.map(|()| report))
     }
@@ -119,24 +122,28 @@ struct Run<'a> {
     senders: Vec<Sender>,
     analyser: Analyser,
     batch: Batch,
-    /// Frames that were found waiting a ringful at a time, when the device may have had no room.
-    piled_up: u64,
+    piles: Vec<Piles>,
+    stop: &'a AtomicBool,
 }
 
 impl Run<'_> {
     /// Ends by the clock, with one last batch for the frames that fell due during the one before.
-    fn send(&mut self, stop: &AtomicBool) -> Result<(), PortError> {
+    fn send(&mut self) -> Result<(), PortError> {
         const RETRY: Duration = Duration::from_micros(10);
         loop {
             let Generator { ports, context, timeline, .. } = &mut *self.generator;
             let now = timeline.now();
-            if stop.load(Relaxed) {
+            if self.stop.load(Relaxed) {
                 self.schedule.cut_short(now);
             }
             context.now = now;
             let mut next_due = self.schedule.end;
             for (index, (sender, port)) in self.senders.iter_mut().zip(ports).enumerate() {
-                let took_some = sender.send(port.as_mut(), context, &self.schedule);
+                let took_some = sender.send(port.as_mut(), context, &self.schedule)?;
+                if took_some && sender.was_refused() {
+                    let in_flight = self.analyser.in_flight(Source { port: index, sent: sender.sent });
+                    self.piles[index].ring_holds_at_most(in_flight);
+                }
                 let due = self.schedule.due(index, sender.sent);
                 next_due = next_due.min(if due > now || took_some { due } else { now + RETRY });
             }
@@ -147,11 +154,11 @@ impl Run<'_> {
         }
     }
 
-    fn drain(&mut self, drain: Duration, stop: &AtomicBool) -> Result<(), PortError> {
+    fn drain(&mut self, drain: Duration) -> Result<(), PortError> {
         let mut end = self.schedule.end + drain;
         loop {
             let now = self.generator.timeline.now();
-            if stop.load(Relaxed) {
+            if self.stop.load(Relaxed) {
                 end = end.min(now + Trial::DRAIN_WHEN_STOPPED);
             }
             if now >= end {
@@ -161,14 +168,22 @@ impl Run<'_> {
         }
         // Frames that came in time may still wait in a ring, if this thread was held up.
         self.receive(end)?;
-        self.finish_recordings(stop)
+        self.finish_recordings()
     }
 
     /// What was recorded after the trial's end is late or foreign, and never received.
-    fn finish_recordings(&mut self, stop: &AtomicBool) -> Result<(), PortError> {
+    fn finish_recordings(&mut self) -> Result<(), PortError> {
         let Generator { ports, context, .. } = &mut *self.generator;
         for (index, port) in ports.iter_mut().enumerate() {
-            while let (Replay::Next(recorded), false) = (port.replay()?, stop.load(Relaxed)) {
+            while !self.stop.load(Relaxed) {
+                let recorded = match port.replay()? {
+                    Replay::Next(recorded) => recorded,
+                    Replay::Waiting => {
+                        std::thread::sleep(Duration::from_millis(1));
+                        continue;
+                    }
+                    Replay::Live | Replay::Ended => break,
+                };
                 context.now = recorded;
                 port.receive(context, &mut self.batch, BATCH);
                 let source = Source { port: self.traffic.partner(index), sent: 0 };
@@ -199,7 +214,12 @@ impl Run<'_> {
                     next = next.min(recorded);
                     usize::from(recorded <= now)
                 }
-                Replay::Ended => 0,
+                // Its next frame may be of this moment, so simulated time must not move on.
+                Replay::Waiting if !self.stop.load(Relaxed) => {
+                    next = now;
+                    0
+                }
+                Replay::Waiting | Replay::Ended => 0,
             };
             let mut count = self.receive_batch(port, limit);
             let mut total = count;
@@ -208,7 +228,7 @@ impl Run<'_> {
                 total += count;
             }
             next = if total > 0 { now } else { next };
-            self.piled_up += if total >= USUAL_RING { total as u64 } else { 0 };
+            self.piles[port].found(total as u64);
         }
         Ok(next)
     }
@@ -234,7 +254,8 @@ impl Run<'_> {
             counts.unsent += schedule.due_by(port, schedule.end).saturating_sub(sender.sent);
         }
         counts.lost = counts.sent - counts.received;
-        let was_slow_to_read = (1..=self.piled_up).contains(&counts.lost).then_some(Limit::Generator);
+        let piled_up = self.piles.iter().map(Piles::in_full_rings).sum();
+        let was_slow_to_read = (1..=piled_up).contains(&counts.lost).then_some(Limit::Generator);
         Report {
             duration: schedule.end.since(schedule.start),
             counts,

@@ -1,8 +1,14 @@
-use penstock_ports::Port;
+use penstock_ports::{Port, PortError};
 use penstock_runtime::{BATCH, Context, Time, cpu::Isa};
 
 use super::schedule::Schedule;
-use crate::{Limit, Traffic, stamp::Stamp, stream::Stream};
+use crate::{
+    Limit, Traffic,
+    generator::offer,
+    stamp::Stamp,
+    stream::Stream,
+    timeline::{LONGEST_POLL, MOST_HELD_UP},
+};
 
 /// Sends one port's frames in order as they fall due. None is skipped: what it has not reached by
 /// the end is unsent.
@@ -28,7 +34,12 @@ impl Sender {
     }
 
     /// Offers a batch of the frames that are due, and says whether the port took any.
-    pub fn send(&mut self, port: &mut dyn Port, context: &mut Context, schedule: &Schedule) -> bool {
+    pub fn send(
+        &mut self,
+        port: &mut dyn Port,
+        context: &mut Context,
+        schedule: &Schedule,
+    ) -> Result<bool, PortError> {
         let due = schedule.due_by(self.port, context.now);
         let count = (due - self.sent).min(BATCH as u64) as usize;
         Isa::best().run(
@@ -38,8 +49,8 @@ impl Sender {
         // Most batches at a low rate are tiny, and clearing a long array would cost more than they do.
         let taken = match count {
             0 => 0,
-            1..=16 => self.offer::<16>(port, context, count),
-            _ => self.offer::<BATCH>(port, context, count),
+            1..=16 => self.offer::<16>(port, context, count)?,
+            _ => self.offer::<BATCH>(port, context, count)?,
         };
         self.sent += taken as u64;
         let cause = match taken < count {
@@ -48,7 +59,7 @@ impl Sender {
             false => Limit::Generator,
         };
         self.backlog.note(context.now, (self.sent < due).then_some(cause));
-        taken > 0
+        Ok(taken > 0)
     }
 
     #[inline(always)]
@@ -61,13 +72,23 @@ impl Sender {
         self.built = self.built.max(end);
     }
 
-    fn offer<const MOST: usize>(&self, port: &mut dyn Port, context: &mut Context, count: usize) -> usize {
+    fn offer<const MOST: usize>(
+        &self,
+        port: &mut dyn Port,
+        context: &mut Context,
+        count: usize,
+    ) -> Result<usize, PortError> {
         let mut frames: [&[u8]; MOST] = [&[]; MOST];
         for (frame, sequence) in frames[..count].iter_mut().zip(self.sent..) {
             let slot = sequence as usize % BATCH;
             *frame = &self.slots[slot * self.slot_len..][..self.lengths[slot]];
         }
-        port.send_copies(context, &frames[..count])
+        offer(self.port, port, context, &frames[..count])
+    }
+
+    /// Whether the port had no room for some of the last batch.
+    pub fn was_refused(&self) -> bool {
+        self.backlog.cause == Some(Limit::Device)
     }
 
     /// Why it is behind, if it is.
@@ -84,13 +105,18 @@ struct Backlog {
     cause: Option<Limit>,
     /// Nanoseconds, indexed by [`Limit`].
     spent: [u64; 3],
+    /// The part of the device's time for which the generator was off its CPU.
+    held_up: u64,
 }
 
 impl Backlog {
     fn note(&mut self, now: Time, cause: Option<Limit>) {
         let elapsed = self.noted.map_or(0, |noted| now.0 - noted.0);
+        if self.cause == Some(Limit::Device) {
+            self.held_up += elapsed.saturating_sub(LONGEST_POLL);
+        }
         match cause {
-            None => self.spent = [0; 3],
+            None => (self.spent, self.held_up) = ([0; 3], 0),
             // Frames that piled up while nothing was refused are the generator's doing.
             Some(_) => self.spent[self.cause.unwrap_or(Limit::Generator) as usize] += elapsed,
         }
@@ -100,6 +126,10 @@ impl Backlog {
     fn chief_cause(&self, latest: Limit) -> Limit {
         // Of equals the last wins.
         let causes = [Limit::Device, Limit::Generator, Limit::Link, latest];
-        causes.into_iter().max_by_key(|&cause| self.spent[cause as usize]).unwrap_or(latest)
+        let was_held_up = self.held_up as f64 > MOST_HELD_UP * self.spent[Limit::Device as usize] as f64;
+        match causes.into_iter().max_by_key(|&cause| self.spent[cause as usize]).unwrap_or(latest) {
+            Limit::Device if was_held_up => Limit::Generator,
+            chief => chief,
+        }
     }
 }

@@ -46,6 +46,11 @@ impl Window {
         arrival
     }
 
+    /// How many numbers there are up to the highest that has arrived.
+    pub fn reached(&self) -> u64 {
+        self.highest.map_or(0, |highest| highest + 1)
+    }
+
     /// Clears the places of `words`, which still hold the ring's last turn.
     #[cold]
     fn forget(&mut self, words: Range<u64>) {

@@ -23,6 +23,8 @@ pub struct World {
     pub cost: Duration,
     /// The device's one receive ring: its slots, and the time that it takes over each frame.
     pub ring: Option<(u64, Duration)>,
+    /// How many frames can wait for the generator on a port. The device drops the rest.
+    pub way_out: usize,
     /// The generator is held up from the first of these times to the second.
     pub stall: Option<(Time, Time)>,
     /// When the links are up.
@@ -49,6 +51,7 @@ impl Mock {
             poll_gap: Duration::from_micros(10),
             cost: Duration::ZERO,
             ring: None,
+            way_out: usize::MAX,
             stall: None,
             up: Time(0)..Time(u64::MAX),
             taken: Vec::new(),
@@ -122,8 +125,10 @@ struct MockPort(Mock, usize);
 impl Port for MockPort {
     fn receive(&mut self, context: &mut Context, batch: &mut Batch, limit: usize) {
         let mut world = self.0.world();
-        let (now, queue) = (world.now, &mut world.arrivals[self.1]);
-        let count = queue.partition_point(|(at, _)| *at <= now).min(limit);
+        let (now, room, queue) = (world.now, world.way_out, &mut world.arrivals[self.1]);
+        let arrived = queue.partition_point(|(at, _)| *at <= now);
+        queue.drain(arrived.min(room)..arrived);
+        let count = arrived.min(room).min(limit);
         batch.extend(queue.drain(..count).map(|(_, frame)| context.buffers.packet_from(&[&frame]).unwrap()));
     }
 

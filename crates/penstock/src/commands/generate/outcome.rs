@@ -11,8 +11,9 @@ use crate::output::Table;
 #[derive(Default, Serialize)]
 pub struct Outcome {
     seconds: f64,
-    size: String,
-    mean_size: f64,
+    /// The mean, as in `bench`.
+    frame_size: f64,
+    frame_mix: String,
     sent: u64,
     unsent: Option<u64>,
     received: u64,
@@ -37,7 +38,7 @@ pub struct Samples {
 
 impl Outcome {
     fn of(traffic: &Traffic) -> Self {
-        Self { size: traffic.sizes().to_string(), mean_size: traffic.sizes().mean(), ..Self::default() }
+        Self { frame_mix: traffic.sizes().to_string(), frame_size: traffic.sizes().mean(), ..Self::default() }
     }
 
     pub fn paced(Report { duration, counts, latency, limited_by }: &Report, traffic: &Traffic) -> Self {
@@ -80,7 +81,7 @@ impl Outcome {
                 &name,
                 &frames,
                 &format!("{mpps:.6}"),
-                &format!("{:.6}", mpps * self.mean_size * 8e-3),
+                &format!("{:.6}", mpps * self.frame_size * 8e-3),
             ]);
         }
         for (name, frames) in [
@@ -99,9 +100,12 @@ impl Outcome {
 
 impl Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let mean =
-            if self.size.contains(':') { format!(" (mean {:.2})", self.mean_size) } else { String::new() };
-        writeln!(out, "{:.3} s of frames of size {}{mean}, FCS included\n", self.seconds, self.size)?;
+        let mean = if self.frame_mix.contains(':') {
+            format!(" (mean {:.2})", self.frame_size)
+        } else {
+            String::new()
+        };
+        writeln!(out, "{:.3} s of frames of size {}{mean}, FCS included\n", self.seconds, self.frame_mix)?;
         writeln!(out, "{}", self.counts())?;
         if let Some(Latency { min, mean, p50, p90, p99, max }) = self.latency_ns {
             let mut table = Table::new(&["latency", "min", "mean", "p50", "p90", "p99", "max"]);

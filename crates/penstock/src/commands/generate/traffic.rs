@@ -49,6 +49,16 @@ impl Args {
         if let Some(ip) = self.ip.iter().find(|ip| self.ipv6 && ip.is_ipv4()) {
             return Err(Failure::input(format!("--ipv6 does not go with the IPv4 address {ip}")));
         }
+        let room = Endpoint::ipv4_room(ends);
+        if self.ip.is_empty()
+            && !self.ipv6
+            && self.vary == Vary::Ip
+            && (room + 1..=Flows::MOST).contains(&self.flows)
+        {
+            return Err(Failure::input(format!(
+                "the default addresses of {ports} ports overlap beyond {room} flows; give others with --ip"
+            )));
+        }
         let endpoint = |end: usize| {
             let usual = Endpoint::for_port(end, if self.ipv6 { Family::Ipv6 } else { Family::Ipv4 });
             Endpoint {
