@@ -14,12 +14,15 @@ use std::{
 
 use penstock_control::client;
 use penstock_dataplane::Stats;
+use penstock_runtime::tether;
 
 use crate::{
     site::Site,
     workloads::{PORTS, Workload},
 };
 
+/// The slots in each of the links' rings.
+pub(crate) const RING_SLOTS: usize = 1024;
 const POLL_GAP: Duration = Duration::from_millis(2);
 const MOST_LOG_LINES: usize = 40;
 
@@ -31,7 +34,7 @@ pub struct Launcher {
     pub arguments: Vec<OsString>,
 }
 
-/// A running penstock, which is killed when this is dropped.
+/// A running penstock, which is killed when this is dropped or the thread that started it ends.
 pub(crate) struct Device<'a> {
     child: Child,
     site: &'a Site,
@@ -50,7 +53,7 @@ pub(crate) fn configure(site: &Site, workload: &dyn Workload, cpu: usize) -> io:
     let mut text = format!("workers = \"{cpu}\"\nidle = \"spin\"\n");
     for (port, (name, keys)) in PORTS.iter().zip(&setup.port_keys).enumerate() {
         text += &format!(
-            "\n[ports.{name}]\ndevice = \"{},role=client,zero_copy=true\"\n{keys}",
+            "\n[ports.{name}]\ndevice = \"{},role=client,ring={RING_SLOTS},zero_copy=true\"\n{keys}",
             link(site, port)
         );
     }
@@ -67,7 +70,7 @@ impl<'a> Device<'a> {
         stop: &'a AtomicBool,
     ) -> io::Result<Self> {
         let log = File::create(site.path("log"))?;
-        let child = Command::new(&launcher.program)
+        let child = tether(&mut Command::new(&launcher.program))
             .args(&launcher.arguments)
             .args(["run".into(), site.path("penstock.toml"), "--control".into(), site.path("control.sock")])
             .stdin(Stdio::null())

@@ -5,16 +5,15 @@
 #![forbid(unsafe_code)]
 
 mod device;
+mod ledger;
 mod mrr;
 mod placement;
 mod site;
 mod spread;
-mod tether;
 mod workloads;
 
 pub use device::Launcher;
 pub use mrr::{Bench, Failure, Measurement};
 pub use placement::{Placement, Sharing};
 pub use spread::Spread;
-pub use tether::exec_tethered;
-pub use workloads::{Setup, WORKLOADS, Workload};
+pub use workloads::{ExpectedDrop, Setup, WORKLOADS, Workload};

@@ -10,6 +10,7 @@ use penstock_traffic::{Flood, FloodReport, Generator, Limit, Prebuilt, Traffic};
 use crate::{
     Launcher, Placement, Sharing, Spread, Workload,
     device::{self, Device},
+    ledger::{Ledger, MOST_IN_FLIGHT},
     placement::Confined,
     site::Site,
     workloads::{self, PORTS},
@@ -100,7 +101,7 @@ impl Bench {
     }
 
     fn limit_of(&self, trials: &[Trial]) -> Limit {
-        let by_device = trials.iter().filter(|trial| trial.flood.limited_by() == Limit::Device).count();
+        let by_device = trials.iter().filter(|trial| trial.limited_by == Limit::Device).count();
         // On one CPU each holds up the other, however long the generator seems to wait.
         let is_device = 2 * by_device > trials.len() && self.placement.sharing != Sharing::Cpu;
         if is_device { Limit::Device } else { Limit::Generator }
@@ -117,6 +118,7 @@ fn listen(site: &Site, traffic: &Traffic) -> Result<Generator, Failure> {
 
 struct Trial {
     flood: FloodReport,
+    limited_by: Limit,
     cycles_per_packet: f64,
 }
 
@@ -136,10 +138,9 @@ struct Rig<'a> {
 impl Rig<'_> {
     /// Goes on until a bridge must have learned every address, and what it flooded has come out.
     fn warm_up(&mut self) -> Result<(), String> {
-        const MORE_THAN_IN_FLIGHT: usize = 16_384;
         let Self { bench, flood, generator, device, stop, .. } = self;
         device.wait_to("connect", || Ok(generator.port_without_link().is_none().then_some(())))?;
-        let mut missing = (self.frames.count() + MORE_THAN_IN_FLIGHT) as u64;
+        let mut missing = self.frames.count() as u64 + 4 * MOST_IN_FLIGHT;
         while missing > 0 {
             let received = device.wait_to("forward anything", || {
                 let report = flood.run(generator, bench.trial_duration, stop, &mut |_, _| {});
@@ -154,13 +155,28 @@ impl Rig<'_> {
 
     fn trials(&mut self, progress: &mut dyn FnMut(u32)) -> Result<(Vec<Trial>, Pages), String> {
         let (mut trials, mut before) = (Vec::new(), self.device.stats()?);
+        let opening = Ledger { drops: before.drops.clone(), ..Ledger::default() };
+        let mut ledger = opening.clone();
         for done in 0..self.bench.trials {
             progress(done);
             let flood = self.checked_flood(self.bench.trial_duration)?;
             let after = self.device.stats()?;
+            let closing = Ledger {
+                sent: ledger.sent + flood.sent,
+                received: ledger.received + flood.received,
+                drops: after.drops.clone(),
+            };
+            // Over all trials so far, so that the frames in flight are allowed for only once.
+            closing.since(&opening).check(self.workload.expected_drop())?;
+            let limited_by = if closing.since(&ledger).was_read_too_slowly() {
+                Limit::Generator
+            } else {
+                flood.limited_by()
+            };
             let spent = |count: fn(&Stats) -> u64| count(&after).saturating_sub(count(&before)) as f64;
-            trials.push(Trial { flood, cycles_per_packet: spent(busy_cycles) / spent(received).max(1.0) });
-            before = after;
+            let cycles_per_packet = spent(busy_cycles) / spent(received).max(1.0);
+            trials.push(Trial { flood, limited_by, cycles_per_packet });
+            (before, ledger) = (after, closing);
         }
         // A worker that hung during the last trial would otherwise pass for a slow one.
         self.checked_flood(Duration::from_millis(10))?;

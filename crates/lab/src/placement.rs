@@ -75,14 +75,23 @@ mod tests {
             fs::write(folder.join("topology/thread_siblings_list"), format!("{},{}", cpu % 4, cpu % 4 + 4))
                 .unwrap();
         }
-        for (allowed, device, generator, sharing) in [
-            ("0-7", 7, 5, Sharing::Nothing),
-            ("2-3,7", 7, 2, Sharing::Nothing),
-            ("3,7", 7, 3, Sharing::Core),
-            ("2", 2, 2, Sharing::Cpu),
+        let topology = Topology::under(root.path());
+        for (allowed, sharing, is_one_node) in [
+            ("0-7", Sharing::Nothing, true),
+            ("2-3,7", Sharing::Nothing, false),
+            ("3,7", Sharing::Core, true),
+            ("2", Sharing::Cpu, true),
         ] {
-            let chosen = Placement::choose(&Topology::under(root.path()), &allowed.parse().unwrap());
-            assert_eq!(chosen, Some(Placement { device, generator, sharing }), "{allowed}");
+            let allowed: CpuList = allowed.parse().unwrap();
+            let chosen = Placement::choose(&topology, &allowed).unwrap();
+            let Placement { device, generator, .. } = chosen;
+            assert_eq!((device, chosen.sharing), (topology.best_cores(&allowed)[0], sharing));
+            assert!(allowed.contains(generator), "{chosen:?}");
+            assert_eq!(
+                [device == generator, device % 4 == generator % 4, device % 2 == generator % 2],
+                [sharing == Sharing::Cpu, sharing != Sharing::Nothing, is_one_node],
+                "{chosen:?}"
+            );
         }
     }
 }

@@ -3,13 +3,19 @@
 use std::{
     fmt,
     io::{self, IsTerminal},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
+    filter::dynamic_filter_fn,
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    layer::SubscriberExt,
     registry::LookupSpan,
+    util::SubscriberInitExt,
 };
+
+static PORTS_ARE_MUTED: AtomicBool = AtomicBool::new(false);
 
 /// Sends this process's `tracing` events to standard error.
 pub fn start() {
@@ -21,7 +27,16 @@ pub fn start() {
         // It would report a closed standard error on standard error, and panic.
         .log_internal_errors(false)
         .event_format(Terse)
+        .finish()
+        .with(dynamic_filter_fn(|event, _| {
+            !(PORTS_ARE_MUTED.load(Relaxed) && event.target().starts_with("penstock_ports"))
+        }))
         .init();
+}
+
+/// Leaves out what this process's ports say. They have threads of their own, so no scope can.
+pub fn mute_ports() {
+    PORTS_ARE_MUTED.store(true, Relaxed);
 }
 
 /// The message alone, after `warning:` or `error:` if it is one. A service manager adds the time.

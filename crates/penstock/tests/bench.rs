@@ -79,6 +79,7 @@ fn every_workload_is_measured_even_under_a_very_long_tmpdir() {
     let (status, json, log) = finish(start(&temporary, "--json --trials 2 --duration 20ms"));
     assert_eq!(status, Some(0), "{log}");
     assert_eq!(log.contains("debug build"), cfg!(debug_assertions));
+    assert!(!log.contains("link"), "{log}");
     let rows = rows(&json);
     assert_eq!(
         rows.iter().map(|row| &row["workload"]).collect::<Vec<_>>(),
@@ -92,7 +93,10 @@ fn every_workload_is_measured_even_under_a_very_long_tmpdir() {
             "{row}"
         );
         assert!(
-            row["device"] == "penstock" && row["method"] == "mrr" && row["mpps_stdev"].is_number(),
+            row["frame_size"] == size
+                && row["device"] == "penstock"
+                && row["method"] == "mrr"
+                && row["mpps_stdev"].is_number(),
             "{row}"
         );
         assert!(row["limited_by"] == "device" || row["limited_by"] == "generator", "{row}");
@@ -112,7 +116,12 @@ fn on_one_cpu_it_runs_and_warns_and_does_not_blame_the_device() {
 
 #[test]
 fn bad_usage_is_refused() {
-    for (arguments, wanted) in [("ip5", "ip4"), ("--trials 0", "--trials"), ("--duration 0s", "some time")] {
+    for (arguments, wanted) in [
+        ("ip5", "ip4"),
+        ("--trials 0", "--trials"),
+        ("--duration 0s", "some time"),
+        ("--tether 1 true", "unexpected argument"),
+    ] {
         let (status, _, log) = finish(start(tempdir().unwrap().path(), arguments));
         assert!(status == Some(2) && log.contains(wanted), "{log}");
     }
@@ -173,11 +182,20 @@ fn failure_of(workload: &str, script: &str, patience: Duration) -> Failure {
 fn a_data_plane_that_forwards_wrongly_fails() {
     for (workload, edit, wanted) in [
         ("ip4", "s/lladdr 02:00:00:00:01:03/lladdr 02:00:00:00:01:04/", "wrong frame from p1: 020000000104"),
-        ("bridge", "s/bridges.lan/patches.wire/", "should have been filtered"),
+        // A sample or the count of drops gives it away, whichever comes first.
+        ("bridge", "s/bridges.lan/patches.wire/", "filtered"),
     ] {
         let failure = failure_of(workload, &format!("sed -i '{edit}' \"$3\"; exec \"$@\""), AGES);
         assert!(failure.reason.contains(wanted) && failure.log.contains("ready"), "{failure:?}");
     }
+}
+
+#[test]
+fn a_data_plane_that_lacks_some_routes_fails() {
+    // Both ends of 256 flows, so that no ICMP error comes out for a sample to catch.
+    let script = r#"sed -i '/^10\.[0-9]*\.7\./d' "${3%/*}/routes.txt"; exec "$@""#;
+    let failure = failure_of("ip4", script, AGES);
+    assert!(failure.reason.contains("dropped") && failure.reason.contains("no-route"), "{failure:?}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use penstock_packet::field;
 use penstock_traffic::{BadRequest, Flows, Prebuilt, Traffic, Vary};
 
-use super::{PORTS, Setup, Workload, local_traffic};
+use super::{ExpectedDrop, PORTS, Setup, Workload, local_traffic};
 
 const STATIONS_A_PORT: u32 = 3_125;
 /// One frame in this many is for a station on its own side. With two ports, only filtering those
@@ -36,6 +36,11 @@ impl Workload for Bridge {
             }
             last_source = field(frame, 6);
         });
+    }
+
+    fn expected_drop(&self) -> Option<ExpectedDrop> {
+        let local = STATIONS_A_PORT / LOCAL_GAP as u32;
+        Some(ExpectedDrop { reason: "bridge-filtered", share: f64::from(local) / f64::from(STATIONS_A_PORT) })
     }
 
     fn forwarded(&self, _port: usize, frame: &[u8]) -> Option<Vec<u8>> {

@@ -29,8 +29,22 @@ pub trait Workload: Sync {
     /// Changes frames of that traffic before any is sent.
     fn adjust(&self, _frames: &mut Prebuilt) {}
 
+    /// The drops that a correct device makes of that traffic.
+    fn expected_drop(&self) -> Option<ExpectedDrop> {
+        None
+    }
+
     /// What a correct device sends from `port` when the other receives `frame`, if anything.
     fn forwarded(&self, port: usize, frame: &[u8]) -> Option<Vec<u8>>;
+}
+
+/// Frames that a device is meant to drop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ExpectedDrop {
+    /// The name that it counts them under.
+    pub reason: &'static str,
+    /// Their share of the frames sent, from 0 to 1.
+    pub share: f64,
 }
 
 /// Pieces of a penstock configuration.
@@ -99,6 +113,16 @@ mod tests {
                 assert!(check(workload, &frames, 1, &wrong).is_err(), "{} at {at}", workload.name());
                 assert!(check(workload, &frames, 1, &right[..at]).is_err());
             }
+        }
+    }
+
+    #[test]
+    fn the_expected_drops_are_the_frames_that_are_not_forwarded() {
+        for &workload in WORKLOADS {
+            let (_, inputs) = frames_of(workload);
+            let dropped = inputs.iter().filter(|frame| workload.forwarded(1, frame).is_none()).count();
+            let share = workload.expected_drop().map_or(0.0, |drop| drop.share);
+            assert_eq!(dropped as f64 / inputs.len() as f64, share, "{}", workload.name());
         }
     }
 

@@ -3,16 +3,16 @@
 mod progress;
 mod results;
 
-use std::{ffi::OsString, process::Command, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use penstock_host::{Topology, allowed_cpus};
-use penstock_lab::{Bench, Launcher, Placement, Sharing, WORKLOADS, Workload, exec_tethered};
+use penstock_lab::{Bench, Launcher, Placement, Sharing, WORKLOADS, Workload};
 use progress::Progress;
 use results::Results;
 
 use super::generate::trial_duration;
-use crate::{Failure, output::Output, signals};
+use crate::{Failure, logging, output::Output, signals};
 
 /// How long the data plane may take to start, answer or forward.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -30,9 +30,6 @@ pub struct Args {
     duration: Duration,
     #[command(flatten)]
     output: Output,
-    /// Not for users: how `bench`, the process PID, starts a COMMAND that must not outlive it.
-    #[arg(long, hide = true, value_names = ["PID", "COMMAND"], num_args = 2.., allow_hyphen_values = true)]
-    tether: Vec<OsString>,
 }
 
 fn workload_names() -> PossibleValuesParser {
@@ -40,12 +37,8 @@ fn workload_names() -> PossibleValuesParser {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    if let [parent, program, arguments @ ..] = &args.tether[..] {
-        let parent =
-            parent.to_string_lossy().parse().map_err(|_| Failure::input("--tether needs a process id"))?;
-        let error = exec_tethered(parent, Command::new(program).args(arguments));
-        return Err(Failure::work(format!("cannot start {}: {error}", program.display())));
-    }
+    // The links are the bench's own affair, and a row reports one that fails.
+    logging::mute_ports();
     let stop = signals::stop_flag()?;
     let (trials, trial_duration) = (args.trials, args.duration);
     let bench =
@@ -85,12 +78,11 @@ impl Args {
     }
 }
 
-/// This same program, by way of `--tether`.
+/// This same program.
 fn launcher() -> Result<Launcher, Failure> {
     let program = std::env::current_exe()
         .map_err(|error| Failure::work(format!("cannot find this program: {error}")))?;
-    let tether = ["bench", "--tether", &std::process::id().to_string()].map(OsString::from);
-    Ok(Launcher { arguments: tether.into_iter().chain([program.clone().into()]).collect(), program })
+    Ok(Launcher { program, arguments: Vec::new() })
 }
 
 fn placement() -> Result<Placement, Failure> {

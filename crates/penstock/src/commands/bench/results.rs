@@ -101,7 +101,10 @@ impl Display for Results {
             writeln!(out, "Buffers on {}; {checked} sampled frames were right.", pages.join(" or "))?;
         }
         if self.results.iter().any(|row| row.limited_by == Some(Limit::Generator)) {
-            writeln!(out, "Where the generator was the limit, the data plane may be able to do more.")?;
+            writeln!(
+                out,
+                "Where the generator was the limit, the data plane may do more, at fewer cycles a packet."
+            )?;
         }
         Ok(())
     }
