@@ -7,7 +7,7 @@ use std::{
     os::{
         fd::OwnedFd,
         unix::{
-            fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt},
+            fs::{DirBuilderExt, MetadataExt, PermissionsExt},
             net::{UnixListener, UnixStream},
         },
     },
@@ -15,6 +15,10 @@ use std::{
     time::Duration,
 };
 
+use penstock_ports::{
+    Transient,
+    socket_file::{self, LONGEST_NAME},
+};
 use rustix::{
     net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt},
     process::geteuid,
@@ -22,8 +26,6 @@ use rustix::{
 
 use crate::http::name_time_out;
 
-/// unix(7), less the final zero.
-const MOST_PATH_BYTES: usize = 107;
 const BACKLOG: i32 = 128;
 
 /// Why a path cannot be the control socket.
@@ -52,7 +54,11 @@ pub fn default_path() -> Result<PathBuf, Error> {
         {
             runtime.join("penstock")
         }
-        _ => env::temp_dir().join(format!("penstock-{}", geteuid().as_raw())),
+        _ => {
+            // An empty TMPDIR would give each working directory a socket of its own.
+            let temporary = Some(env::temp_dir()).filter(|folder| folder.is_absolute());
+            temporary.unwrap_or_else(|| "/tmp".into()).join(format!("penstock-{}", geteuid().as_raw()))
+        }
     };
     let path = folder.join("control.sock");
     make_private_folder(&folder).map_err(|reason| Error { path: path.clone(), reason })?;
@@ -77,9 +83,8 @@ fn make_private_folder(folder: &Path) -> io::Result<()> {
 /// A listening socket that only its owner can reach. Dropping it removes the file.
 #[derive(Debug)]
 pub struct Socket {
+    _file: Transient,
     pub(crate) listener: UnixListener,
-    path: PathBuf,
-    identity: (u64, u64),
 }
 
 impl Socket {
@@ -89,28 +94,13 @@ impl Socket {
     }
 
     fn listen(path: &Path) -> io::Result<Self> {
-        let address = address(path)?;
-        remove_if_dead(path)?;
+        address(path)?;
         let listener = new_socket()?;
-        net::bind(&listener, &address).map_err(|error| match error {
-            rustix::io::Errno::NOENT => io::Error::new(ErrorKind::NotFound, "its folder does not exist"),
-            rustix::io::Errno::ADDRINUSE => in_use(),
-            _ => error.into(),
-        })?;
-        let socket = Self { listener: listener.into(), path: path.into(), identity: identity(path)? };
+        let socket = Self { _file: socket_file::bind(&listener, path)?, listener: listener.into() };
         // Nobody can connect until it listens, so there is no moment at which it is open to others.
         fs::set_permissions(path, Permissions::from_mode(0o600))?;
         net::listen(&socket.listener, BACKLOG)?;
         Ok(socket)
-    }
-}
-
-impl Drop for Socket {
-    fn drop(&mut self) {
-        // If the file was deleted meanwhile, the path may be another data plane's now.
-        if identity(&self.path).is_ok_and(|found| found == self.identity) {
-            let _ = fs::remove_file(&self.path);
-        }
     }
 }
 
@@ -127,32 +117,11 @@ fn new_socket() -> io::Result<OwnedFd> {
 }
 
 fn address(path: &Path) -> io::Result<SocketAddrUnix> {
-    if !(1..=MOST_PATH_BYTES).contains(&path.as_os_str().len()) {
-        let reason = format!("a socket's path has 1 to {MOST_PATH_BYTES} bytes");
+    if !(1..=LONGEST_NAME).contains(&path.as_os_str().len()) {
+        let reason = format!("a socket's path has 1 to {LONGEST_NAME} bytes");
         return Err(io::Error::new(ErrorKind::InvalidInput, reason));
     }
     Ok(SocketAddrUnix::new(path)?)
-}
-
-fn identity(path: &Path) -> io::Result<(u64, u64)> {
-    fs::symlink_metadata(path).map(|found| (found.dev(), found.ino()))
-}
-
-fn in_use() -> io::Error {
-    io::Error::new(ErrorKind::AddrInUse, "another process is listening on it")
-}
-
-fn remove_if_dead(path: &Path) -> io::Result<()> {
-    // Binding will name whatever keeps this from looking.
-    let Ok(found) = fs::symlink_metadata(path) else { return Ok(()) };
-    if !found.file_type().is_socket() {
-        return Err(io::Error::new(ErrorKind::AlreadyExists, "it exists and is not a socket"));
-    }
-    match connect(path, Duration::from_millis(100)) {
-        Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
-        _ => Err(in_use()),
-    }
 }
 
 #[cfg(test)]

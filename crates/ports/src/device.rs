@@ -24,9 +24,10 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
             DeviceSpec::Pcap(spec) => pcaps.push((name, spec)),
         }
     }
-    // Files come last, so that no output is emptied for a run that then fails to start.
+    // No peer is disturbed while an input may still fail, and no output is emptied while anything may.
+    let inputs = pcap::Inputs::open(&pcaps)?;
     let mut memifs = memif::open_all(&memifs, pool)?.into_iter();
-    let mut pcaps = pcap::open_all(&pcaps)?.into_iter();
+    let mut pcaps = inputs.open_outputs()?.into_iter();
     let in_order = specs.iter().filter_map(|spec| match spec {
         DeviceSpec::Memif(_) => memifs.next(),
         DeviceSpec::Pcap(_) => pcaps.next(),

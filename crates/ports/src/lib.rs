@@ -2,10 +2,19 @@
 
 mod device;
 pub mod memif;
+mod paths;
 pub mod pcap;
 mod port;
+pub mod socket_file;
 mod spec;
+mod spelling;
+mod transient;
 
 pub use device::{Device, open_all};
 pub use port::{Port, PortError, Replay, Sent, Sleep};
 pub use spec::{DeviceSpec, SpecError, check_together};
+pub use spelling::suggest;
+pub use transient::Transient;
+
+/// Longer than the longest frame, or than all of a peer's ring.
+const TOO_LONG: penstock_runtime::DropReason = penstock_runtime::DropReason("frame-too-long");

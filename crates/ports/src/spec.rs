@@ -1,6 +1,6 @@
 use std::{path::Path, str::FromStr};
 
-use crate::{memif, pcap};
+use crate::{memif, pcap, suggest};
 
 /// A device, as a string such as `memif:/run/a.sock,id=0` names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,14 +26,7 @@ impl SpecError {
     }
 
     fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
-        let is_near = |candidate: &&&str| {
-            strsim::damerau_levenshtein(&name.to_lowercase(), candidate) <= name.len() / 3
-        };
-        let hint = match known.iter().find(is_near) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => format!("use one of {}", known.join(", ")),
-        };
-        Self::new(format!("unknown {what} `{name}`"), hint)
+        Self::new(format!("unknown {what} `{name}`"), suggest(name, known))
     }
 }
 
@@ -84,14 +77,19 @@ impl DeviceSpec {
         matches!(self, Self::Pcap(spec) if spec.rx.is_some())
     }
 
+    /// Whether it writes to this process's standard output, which nothing else may then use.
+    pub fn takes_stdout(&self) -> bool {
+        matches!(self, Self::Pcap(spec) if spec.takes_stdout())
+    }
+
     /// Whether it is made of files and has no peer.
     pub fn is_file(&self) -> bool {
         matches!(self, Self::Pcap(_))
     }
 }
 
-/// Finds what can be told, without opening them, to keep `devices` from working together. An error
-/// comes with the index of the device at fault.
+/// Finds what can be told, without opening them, to keep `devices` from opening or from working
+/// together. An error comes with the index of the device at fault.
 pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)> {
     let (mut memifs, mut pcaps) = (Vec::new(), Vec::new());
     for (index, device) in devices.iter().enumerate() {

@@ -1,5 +1,6 @@
 use std::{fmt, path::Path};
 
+use penstock_ports::suggest;
 use serde::Serialize;
 
 /// Something wrong in a file: where, what, and how to mend it. It never quotes a secret.
@@ -38,21 +39,7 @@ impl Fault {
 
     /// `name` is none of `known`. The hint is the nearest of those, or else the first few.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        const MOST_LISTED: usize = 12;
-        let known: Vec<&str> = known.into_iter().collect();
-        let typed: String = name.to_lowercase().chars().take(MOST_QUOTED).collect();
-        let distance = |candidate: &str| strsim::osa_distance(&typed, &candidate.to_lowercase());
-        let is_near = |candidate: &&str| {
-            let is_cut_short = typed.len() >= 3 && candidate.starts_with(&typed);
-            is_cut_short || distance(candidate) <= typed.len().max(candidate.len()) / 3
-        };
-        let hint = match known.iter().copied().filter(is_near).min_by_key(|candidate| distance(candidate)) {
-            Some(nearest) => format!("did you mean `{nearest}`?"),
-            None if known.len() > MOST_LISTED => {
-                format!("use one of {}, ...", known[..MOST_LISTED].join(", "))
-            }
-            None => format!("use one of {}", known.join(", ")),
-        };
+        let hint = suggest(name, &Vec::from_iter(known));
         Self::new(format!("unknown {what} `{name}`"), hint)
     }
 
@@ -128,14 +115,5 @@ mod tests {
             assert_eq!(fit_to_print(message), wanted);
         }
         assert_eq!(fit_to_print(&format!("`{}`!", "é".repeat(999))), format!("`{}...`!", "é".repeat(200)));
-    }
-
-    #[test]
-    fn the_nearest_name_is_suggested() {
-        let hint = |name| Fault::unknown("key", name, ["mac", "mtu", "addresses"]).hint;
-        assert_eq!(hint("MTU"), "did you mean `mtu`?");
-        assert_eq!(hint("addr"), "did you mean `addresses`?");
-        assert_eq!(hint("adress"), "did you mean `addresses`?");
-        assert_eq!(hint("speed"), "use one of mac, mtu, addresses");
     }
 }

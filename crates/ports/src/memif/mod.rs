@@ -23,15 +23,12 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use penstock_runtime::{Doorbell, DropReason, Pool};
+use penstock_runtime::{Doorbell, Pool};
 pub(crate) use spec::check_together;
 pub use spec::{Role, Secret, Socket, Spec};
 
-use crate::{Device, Port, PortError};
+use crate::{Device, Port, PortError, TOO_LONG};
 use link::Endpoint;
-
-/// Longer than the longest frame, or than all of the peer's ring.
-const TOO_LONG: DropReason = DropReason("frame-too-long");
 
 /// The threads behind a set of devices, which end with the last of them.
 struct Threads {
@@ -68,7 +65,6 @@ pub(crate) fn open_all(specs: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<
     // A socket listens only once all its ids are known, as some clients never try twice.
     let mut served: HashMap<&Socket, Vec<Arc<Endpoint>>> = HashMap::new();
     for endpoint in &endpoints {
-        socket::check_folder(&endpoint.spec.socket)?;
         if endpoint.spec.role == Role::Server {
             served.entry(&endpoint.spec.socket).or_default().push(Arc::clone(endpoint));
         }

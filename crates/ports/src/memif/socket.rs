@@ -1,20 +1,16 @@
 //! The control socket: listening, connecting, and messages with descriptors.
 
 use std::{
-    fs,
-    io::{IoSlice, IoSliceMut},
+    io::{self, IoSlice, IoSliceMut},
     mem::MaybeUninit,
-    os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::fs::{FileTypeExt, MetadataExt},
-    },
-    path::{Path, PathBuf},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     time::Duration,
 };
 
 use penstock_runtime::Doorbell;
 use rustix::{
     cmsg_space,
+    fs::Access,
     io::Errno,
     net::{
         self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -23,16 +19,18 @@ use rustix::{
 };
 
 use super::{
-    Socket,
+    Role, Socket,
     message::{self, Message},
 };
-use crate::{PortError, SpecError};
+use crate::{
+    PortError, SpecError, Transient,
+    paths::check_folder,
+    socket_file::{self, LONGEST_NAME},
+};
 
-/// `sun_path` has one byte more, for a NUL.
-const LONGEST_NAME: usize = 107;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-pub fn address(socket: &Socket) -> Result<SocketAddrUnix, SpecError> {
+fn address(socket: &Socket) -> Result<SocketAddrUnix, SpecError> {
     let (len, address) = match socket {
         Socket::Path(path) => (path.as_os_str().len(), SocketAddrUnix::new(path)),
         Socket::Abstract(name) => (name.len(), SocketAddrUnix::new_abstract_name(name.as_bytes())),
@@ -44,15 +42,18 @@ pub fn address(socket: &Socket) -> Result<SocketAddrUnix, SpecError> {
     address.map_err(|_| SpecError::new(format!("{socket} cannot name a socket"), "leave out NUL characters"))
 }
 
-/// A client would otherwise wait for ever on a mistyped path.
-pub fn check_folder(socket: &Socket) -> Result<(), PortError> {
+/// Finds what would keep `socket` from ever working. A client would wait for ever on a mistyped path.
+pub fn check(socket: &Socket, role: Role) -> Result<(), SpecError> {
+    address(socket)?;
     let Socket::Path(path) = socket else { return Ok(()) };
-    match path.parent() {
-        Some(folder) if !folder.as_os_str().is_empty() && !folder.is_dir() => Err(PortError::BadInput(
-            format!("cannot use the socket {socket}: there is no directory {}", folder.display()),
-        )),
-        _ => Ok(()),
+    let refuse = |why: String, hint| SpecError::new(format!("cannot use the socket `{socket}`: {why}"), hint);
+    let access = if role == Role::Server { Access::WRITE_OK | Access::EXEC_OK } else { Access::EXISTS };
+    check_folder(path, access)
+        .map_err(|why| refuse(why, "make the directory for this user, or choose another path"))?;
+    if role == Role::Server {
+        socket_file::check_vacant(path).map_err(|why| refuse(why.to_string(), "choose another path"))?;
     }
+    Ok(())
 }
 
 fn new_socket() -> Result<OwnedFd, Errno> {
@@ -61,32 +62,27 @@ fn new_socket() -> Result<OwnedFd, Errno> {
 
 /// A listening socket, whose file goes with it.
 pub struct Listener {
+    _file: Option<Transient>,
     socket: OwnedFd,
-    file: Option<(PathBuf, u64)>,
 }
 
 impl Listener {
     /// Listens on `name`. A socket file there is replaced if nothing listens on it.
     pub fn bind(name: &Socket) -> Result<Self, PortError> {
         let address = address(name).map_err(|error| PortError::BadInput(error.to_string()))?;
-        let refused = |why: &dyn std::fmt::Display| format!("cannot listen on {name}: {why}");
-        let path = if let Socket::Path(path) = name { Some(path) } else { None };
-        if let Some((path, file)) = path.and_then(|path| Some((path, fs::symlink_metadata(path).ok()?))) {
-            if !file.file_type().is_socket() {
-                return Err(PortError::BadInput(refused(&"a file that is no socket is there")));
-            } else if Channel::connect(name).is_err_and(|error| error == Errno::CONNREFUSED) {
-                fs::remove_file(path).map_err(|error| PortError::Failed(refused(&error)))?;
-            }
-        }
-        let listener = new_socket().and_then(|socket| {
-            net::bind(&socket, &address)?;
-            let listener = Self { socket, file: path.and_then(|path| Some((path.clone(), inode(path)?))) };
-            net::listen(&listener.socket, 128).map(|()| listener)
-        });
-        listener.map_err(|error| match error {
-            Errno::ADDRINUSE => PortError::Failed(refused(&"another process is listening there")),
-            _ => PortError::Failed(refused(&error)),
-        })
+        let listen = || -> io::Result<Self> {
+            let socket = new_socket()?;
+            let _file = match name {
+                Socket::Path(path) => Some(socket_file::bind(&socket, path)?),
+                Socket::Abstract(_) => {
+                    net::bind(&socket, &address).map_err(|error| socket_file::explain(error.into()))?;
+                    None
+                }
+            };
+            net::listen(&socket, 128)?;
+            Ok(Self { _file, socket })
+        };
+        listen().map_err(|error| PortError::Failed(format!("cannot listen on {name}: {error}")))
     }
 
     pub fn accept(&self) -> Result<Channel, Errno> {
@@ -98,19 +94,6 @@ impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        // Another server may have put its own file there since.
-        if let Some((path, _)) = self.file.as_ref().filter(|(path, ours)| inode(path) == Some(*ours)) {
-            let _ = fs::remove_file(path);
-        }
-    }
-}
-
-fn inode(path: &Path) -> Option<u64> {
-    fs::symlink_metadata(path).ok().map(|file| file.ino())
 }
 
 /// One connection. Its errors are reasons to hang up, fit for the log and for the peer.

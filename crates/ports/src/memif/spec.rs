@@ -131,7 +131,7 @@ impl Spec {
             "secret" => return Err(format!("memif allows {SECRET_LEN} bytes")),
             _ if matches!(value, "true" | "yes") => self.zero_copy = true,
             _ if matches!(value, "false" | "no") => self.zero_copy = false,
-            _ => return Err("use true or false".into()),
+            _ => return Err("use true or false (or yes or no)".into()),
         }
         Ok(())
     }
@@ -151,7 +151,7 @@ impl Spec {
 pub(crate) fn check_together(specs: &[(usize, &Spec)]) -> Result<(), (usize, SpecError)> {
     let mut ends = std::collections::HashSet::new();
     for &(index, spec) in specs {
-        super::socket::address(&spec.socket).map_err(|error| (index, error))?;
+        super::socket::check(&spec.socket, spec.role).map_err(|error| (index, error))?;
         if !ends.insert((&spec.socket, spec.id, spec.role == Role::Server)) {
             let message = format!("another port has id {} on {} in the same role", spec.id, spec.socket);
             return Err((index, SpecError::new(message, "give each port on a socket its own id")));
@@ -174,6 +174,12 @@ mod tests {
             (2, 256, true, &b"sesame\0"[..])
         );
         assert!(!format!("{spec:?}").contains("115"));
+    }
+
+    #[test]
+    fn zero_copy_may_be_spelt_as_dpdk_does() {
+        let is_on = |word| format!("a,zero_copy={word}").parse::<Spec>().unwrap().zero_copy;
+        assert_eq!(["true", "yes", "false", "no"].map(is_on), [true, true, false, false]);
     }
 
     #[test]

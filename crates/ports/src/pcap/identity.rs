@@ -4,7 +4,10 @@ use std::{
     collections::HashMap,
     ffi::OsString,
     fs,
-    os::unix::fs::{FileTypeExt, MetadataExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{FileTypeExt, MetadataExt},
+    },
     path::{self, Path, PathBuf},
 };
 
@@ -44,6 +47,10 @@ impl Identity {
                 name: path.file_name()?.into(),
             });
         };
+        Self::of_existing(&found)
+    }
+
+    fn of_existing(found: &fs::Metadata) -> Option<Self> {
         let (device, inode) = (found.dev(), found.ino());
         match found.file_type() {
             kind if kind.is_char_device() || kind.is_dir() => None,
@@ -59,7 +66,14 @@ pub(super) fn end_of_links(path: &Path) -> PathBuf {
     std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS + 1).last().unwrap_or_default()
 }
 
-pub(crate) fn check_together(specs: &[(usize, &Spec)]) -> Result<(), (usize, SpecError)> {
+/// Whether what is written to `path` would be mixed up with what is written to `stream`.
+pub(super) fn is_stream(path: &Path, stream: impl AsFd) -> bool {
+    let stream = stream.as_fd().try_clone_to_owned().and_then(|stream| fs::File::from(stream).metadata());
+    let stream = stream.ok().as_ref().and_then(Identity::of_existing);
+    stream.is_some() && stream == Identity::of(path)
+}
+
+pub(super) fn check_distinct(specs: &[(usize, &Spec)]) -> Result<(), (usize, SpecError)> {
     let identified = |path_of: fn(&Spec) -> Option<&Path>| {
         specs.iter().filter_map(move |&(index, spec)| {
             let path = path_of(spec)?;

@@ -1,5 +1,6 @@
 //! Capture files as a device.
 
+mod check;
 mod identity;
 mod sink;
 mod source;
@@ -7,29 +8,40 @@ mod spec;
 
 use penstock_runtime::{Batch, Context};
 
-pub(crate) use identity::check_together;
+pub(crate) use check::check_together;
 use sink::{Reserved, Sink};
 use source::Source;
 pub use spec::Spec;
 
 use crate::{Device, Port, PortError, Replay, Sent, Sleep};
 
-/// No output is emptied until every input has been checked and every output has been opened.
-pub(crate) fn open_all(specs: &[(&str, &Spec)]) -> Result<Vec<Device>, PortError> {
-    let mut sources = Vec::new();
-    for (name, spec) in specs {
-        sources.push(spec.rx.as_deref().map(|path| Source::open(name, path)).transpose()?);
+/// Devices whose inputs are open, and whose outputs are still untouched.
+pub(crate) struct Inputs<'a> {
+    specs: &'a [(&'a str, &'a Spec)],
+    sources: Vec<Option<Source>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn open(specs: &'a [(&'a str, &'a Spec)]) -> Result<Self, PortError> {
+        let open = |(name, spec): &(&str, &Spec)| {
+            spec.rx.as_deref().map(|path| Source::open(name, path)).transpose()
+        };
+        Ok(Self { specs, sources: specs.iter().map(open).collect::<Result<_, _>>()? })
     }
-    let mut outputs = Vec::new();
-    for (name, spec) in specs {
-        outputs.push(spec.tx.as_deref().map(|path| Reserved::open(name, path)).transpose()?);
+
+    /// No output is emptied until every one has been opened.
+    pub(crate) fn open_outputs(self) -> Result<Vec<Device>, PortError> {
+        let mut outputs = Vec::new();
+        for (name, spec) in self.specs {
+            outputs.push(spec.tx.as_deref().map(|path| Reserved::open(name, path)).transpose()?);
+        }
+        let resolution = self.sources.iter().flatten().map(Source::resolution).max().unwrap_or_default();
+        let devices = self.sources.into_iter().zip(outputs).map(|(source, output)| {
+            let sink = output.map(|output| output.start(resolution)).transpose()?;
+            Ok(Device { queues: vec![Box::new(Files { source, sink })], keeper: Box::new(()) })
+        });
+        devices.collect()
     }
-    let resolution = sources.iter().flatten().map(Source::resolution).max().unwrap_or_default();
-    let devices = sources.into_iter().zip(outputs).map(|(source, output)| {
-        let sink = output.map(|output| output.start(resolution)).transpose()?;
-        Ok(Device { queues: vec![Box::new(Files { source, sink })], keeper: Box::new(()) })
-    });
-    devices.collect()
 }
 
 struct Files {

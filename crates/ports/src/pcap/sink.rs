@@ -1,14 +1,14 @@
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, BufWriter},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use penstock_packet::pcap::{Resolution, Writer};
 use penstock_runtime::{Context, DropReason, Packet};
 
 use super::identity::end_of_links;
-use crate::PortError;
+use crate::{PortError, Transient};
 
 const WRITE_FAILED: DropReason = DropReason("pcap-write-failed");
 const BUFFER_LEN: usize = 1 << 16;
@@ -17,28 +17,22 @@ const BUFFER_LEN: usize = 1 << 16;
 pub(super) struct Reserved {
     file: File,
     label: String,
-    made: Made,
-}
-
-/// A file that was not there before, and goes again unless it is taken out.
-struct Made(Option<PathBuf>);
-
-impl Drop for Made {
-    fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            let _ = fs::remove_file(path);
-        }
-    }
+    /// The file, if it was not there before.
+    made: Option<Transient>,
 }
 
 impl Reserved {
     /// Waits, if `path` is a pipe, for it to have a reader.
     pub(super) fn open(port: &str, path: &Path) -> Result<Self, PortError> {
         let label = format!("port {port}: cannot write {}", path.display());
-        let new_path = (!path.exists()).then(|| end_of_links(path));
-        let mut options = File::options();
-        match options.write(true).create_new(new_path.is_some()).open(new_path.as_deref().unwrap_or(path)) {
-            Ok(file) => Ok(Self { file, label, made: Made(new_path) }),
+        let opened = if path.exists() {
+            File::options().write(true).open(path).map(|file| (file, None))
+        } else {
+            let path = end_of_links(path);
+            Transient::make(&path, || File::create_new(&path)).map(|(file, made)| (file, Some(made)))
+        };
+        match opened {
+            Ok((file, made)) => Ok(Self { file, label, made }),
             Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(failure(&label, &error)),
             Err(error) => Err(PortError::BadInput(format!("{label}: {error}"))),
         }
@@ -46,7 +40,7 @@ impl Reserved {
 
     /// Empties the file and begins a capture in it.
     pub(super) fn start(self, resolution: Resolution) -> Result<Sink, PortError> {
-        let Self { file, label, mut made } = self;
+        let Self { file, label, made } = self;
         let begin = || {
             if file.metadata()?.is_file() {
                 file.set_len(0)?;
@@ -54,7 +48,9 @@ impl Reserved {
             Writer::new(BufWriter::with_capacity(BUFFER_LEN, file), resolution)
         };
         let mut writer = begin().map_err(|error| failure(&label, &error))?;
-        made.0 = None;
+        if let Some(made) = made {
+            made.keep();
+        }
         // The header goes out now, so that the file is a capture however the run ends.
         let health = writer.flush();
         Ok(Sink { writer, label, health, scratch: Vec::new() })

@@ -9,11 +9,10 @@ use penstock_packet::pcap::{Error, Reader, Record, Resolution};
 use penstock_runtime::{Batch, Context, DropReason, MAX_FRAME, Time};
 use rustix::fs::{OFlags, fcntl_setfl};
 
-use crate::{PortError, Replay};
+use crate::{PortError, Replay, TOO_LONG};
 
 const SNAPPED: DropReason = DropReason("pcap-snapped");
 const OVERLONG: DropReason = DropReason("pcap-overlong");
-const TOO_LONG: DropReason = DropReason("frame-too-long");
 
 /// A capture that is being replayed.
 pub(super) struct Source {
@@ -21,7 +20,6 @@ pub(super) struct Source {
     /// The port and the path, for messages.
     label: String,
     resolution: Resolution,
-    latest: Time,
     state: State,
 }
 
@@ -39,7 +37,7 @@ impl Source {
         let label = format!("port {port}: {}", path.display());
         let (reader, resolution) =
             open_reader(path).map_err(|error| PortError::BadInput(format!("{label}: {error}")))?;
-        Ok(Self { reader, label, resolution, latest: Time(0), state: State::Reading })
+        Ok(Self { reader, label, resolution, state: State::Reading })
     }
 
     /// What an output needs to lose none of its times.
@@ -51,12 +49,10 @@ impl Source {
         matches!(self.state, State::Starved).then(|| self.reader.source().as_fd())
     }
 
-    /// A starved pipe gives the time of its latest frame, as the earliest that its next can have.
-    /// That holds back a merge without blocking the thread, which may have been asked to stop.
     pub(super) fn replay(&mut self) -> Result<Replay, PortError> {
         let time = self.peek().map(|record| Time(record.time));
         match &self.state {
-            State::Reading | State::Starved => Ok(Replay::Next(time.unwrap_or(self.latest))),
+            State::Reading | State::Starved => Ok(time.map_or(Replay::Waiting, Replay::Next)),
             State::Ended => Ok(Replay::Ended),
             State::Failed(error) => Err(error.clone()),
         }
@@ -64,14 +60,8 @@ impl Source {
 
     /// A dropped record counts towards `limit`, so that a merge sees the time of the one after it.
     pub(super) fn receive(&mut self, context: &mut Context, batch: &mut Batch, limit: usize) {
-        // The time that `replay` gave is not that of whatever has arrived since.
-        if matches!(self.state, State::Starved) {
-            self.state = State::Reading;
-            return;
-        }
         for _ in 0..limit {
             let Some(record) = self.peek() else { return };
-            let time = Time(record.time);
             match flaw(&record) {
                 Some(reason) => context.drops.add(reason, 1),
                 // Without buffers, the record waits for a later call.
@@ -80,7 +70,6 @@ impl Source {
                     None => return,
                 },
             }
-            self.latest = time;
             self.reader.advance();
         }
     }
@@ -127,13 +116,19 @@ fn open_reader(path: &Path) -> Result<(Reader<File>, Resolution), Error> {
     Ok((reader, resolution))
 }
 
-/// Reads as far as it takes to learn the resolution. Damage is left for the replay to meet, after
-/// the frames before it.
-fn survey(file: &File) -> Result<Resolution, Error> {
+/// Reads far enough to know that `file` is a capture of Ethernet frames. Damage is left for the
+/// replay to meet, after the frames before it.
+pub(super) fn begin_reading(file: &File) -> Result<Reader<&File>, Error> {
     let mut reader = Reader::new(file)?;
     if let Err(error @ Error::LinkType(_)) = reader.peek() {
         return Err(error);
     }
+    Ok(reader)
+}
+
+/// Reads as far as it takes to learn the resolution.
+fn survey(file: &File) -> Result<Resolution, Error> {
+    let mut reader = begin_reading(file)?;
     while reader.resolution().is_none() && reader.peek().is_ok_and(|record| record.is_some()) {
         reader.advance();
     }

@@ -3,6 +3,7 @@ use std::{
     str::FromStr,
 };
 
+use super::identity::is_stream;
 use crate::{SpecError, spec::options};
 
 /// The files of a device.
@@ -30,6 +31,10 @@ impl FromStr for Spec {
 }
 
 impl Spec {
+    pub(crate) fn takes_stdout(&self) -> bool {
+        self.tx.as_deref().is_some_and(|path| is_stream(path, std::io::stdout()))
+    }
+
     pub(crate) fn relative_to(self, folder: &Path) -> Self {
         Self { rx: self.rx.map(|path| folder.join(path)), tx: self.tx.map(|path| folder.join(path)) }
     }
