@@ -6,14 +6,13 @@ use penstock_ports::{DeviceSpec, check_together};
 
 use super::{Mistake, Ports, Value};
 
+/// The device as it is written, with its paths still relative to the file.
 pub fn read(device: Value) -> Result<DeviceSpec, Mistake> {
-    match device.text("memif:/run/a.sock")?.parse::<DeviceSpec>() {
-        Ok(spec) => Ok(spec.relative_to(device.folder())),
-        Err(error) => Err(device.mistake(error.message, error.hint)),
-    }
+    let spec = device.text("memif:/run/a.sock")?.parse::<DeviceSpec>();
+    spec.map_err(|error| device.mistake(error.message, error.hint))
 }
 
-/// Checks that the devices can work together, and that none would write over one of `sources`.
+/// Checks that the devices can open and work together, and would write over none of `sources`.
 pub fn check<'a>(ports: &Ports, sources: impl Iterator<Item = &'a Path>) -> Result<(), Mistake> {
     let (values, specs): (Vec<Value>, Vec<&DeviceSpec>) = ports.devices().unzip();
     check_together(&specs).map_err(|(index, error)| values[index].mistake(error.message, error.hint))?;

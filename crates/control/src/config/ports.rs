@@ -4,16 +4,13 @@ use std::{collections::HashMap, ops::RangeInclusive};
 
 use ipnet::IpNet;
 use penstock_dataplane::{PortIndex, PortSettings, Settings};
-use penstock_packet::Mac;
-use penstock_ports::DeviceSpec;
+use penstock_packet::{Mac, ipv4, ipv6};
+use penstock_ports::{DeviceSpec, memif::Role};
 
 use super::{Fault, Mistake, Value, Warnings, addresses, devices};
 
-/// From the least that RFC 791 allows.
-const MTU: RangeInclusive<u16> = 68..=u16::MAX;
+const MTU: RangeInclusive<u16> = ipv4::MIN_MTU as u16..=u16::MAX;
 const DEFAULT_MTU: u16 = 1500;
-/// RFC 8200 §5.
-const LEAST_IPV6_MTU: u16 = 1280;
 
 pub struct Ports<'a> {
     ports: Vec<Port<'a>>,
@@ -87,6 +84,17 @@ impl<'a> Ports<'a> {
         self.ports[index].table.key
     }
 
+    pub fn carries_ipv6(&self, index: PortIndex) -> bool {
+        carries_ipv6(&self.ports[index].settings)
+    }
+
+    /// For a route that would send IPv6 out of a port that cannot carry it.
+    pub fn too_narrow_for_ipv6(&self, index: PortIndex) -> Fault {
+        let PortSettings { name, mtu, .. } = &self.ports[index].settings;
+        let hint = format!("give it an `mtu` of at least {}, or use another port", ipv6::MIN_MTU);
+        Fault::new(format!("port `{name}` has an MTU of {mtu}, which is too small for IPv6"), hint)
+    }
+
     pub fn devices(&self) -> impl Iterator<Item = (Value<'a>, &DeviceSpec)> {
         self.ports.iter().map(|port| (port.device, &port.settings.device))
     }
@@ -125,21 +133,25 @@ impl<'a> Port<'a> {
         };
         let read_address =
             |value: &Value| own_address(value.text("192.0.2.1/24")?).map_err(|fault| value.place(fault));
+        let spec = devices::read(device)?;
         let settings = PortSettings {
             name: table.key.into(),
-            device: devices::read(device)?,
-            mac: table.get("mac").map_or(Ok(default_mac(table.key)), read_mac)?,
+            mac: table.get("mac").map_or(Ok(default_mac(table.key, &spec)), read_mac)?,
+            device: spec.relative_to(device.folder()),
             mtu: table.get("mtu").map_or(Ok(DEFAULT_MTU), |mtu| mtu.number(MTU))?,
             addresses: addresses.iter().map(read_address).collect::<Result<_, _>>()?,
         };
-        if settings.mtu < LEAST_IPV6_MTU && settings.addresses.iter().any(|address| address.addr().is_ipv6())
-        {
+        if !carries_ipv6(&settings) && settings.addresses.iter().any(|address| address.addr().is_ipv6()) {
             let message = format!("an MTU of {} is too small for IPv6", settings.mtu);
-            let hint = format!("use at least {LEAST_IPV6_MTU}, or remove the port's IPv6 addresses");
+            let hint = format!("use at least {}, or remove the port's IPv6 addresses", ipv6::MIN_MTU);
             return Err(table.get("mtu").unwrap_or(table).mistake(message, hint));
         }
         Ok(Self { settings, table, device, addresses, owner: None })
     }
+}
+
+fn carries_ipv6(port: &PortSettings) -> bool {
+    usize::from(port.mtu) >= ipv6::MIN_MTU
 }
 
 fn own_address(text: &str) -> Result<IpNet, Fault> {
@@ -158,9 +170,17 @@ fn own_address(text: &str) -> Result<IpNet, Fault> {
     Ok(own)
 }
 
-/// Locally administered, and the same in every release: `02` and then 40 bits of the name's FNV-1a.
-fn default_mac(name: &str) -> Mac {
-    let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
+/// Locally administered, and the same in every release: `02` and then 40 bits of an FNV-1a hash. It
+/// takes in what tells the ends of links apart, and not where the configuration file is.
+fn default_mac(name: &str, written: &DeviceSpec) -> Mac {
+    let identity = match written {
+        DeviceSpec::Memif(end) => {
+            let role = if end.role == Role::Server { "server" } else { "client" };
+            format!("{name},{},{},{role}", end.socket, end.id)
+        }
+        DeviceSpec::Pcap(_) => name.into(),
+    };
+    let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });
     Mac::from_number(0x02 << 40 | hash & 0xff_ffff_ffff)

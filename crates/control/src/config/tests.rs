@@ -1,7 +1,6 @@
 use std::{fs, time::Duration};
 
 use penstock_dataplane::{BridgeSettings, Idle, PatchSettings};
-use penstock_packet::Mac;
 
 use super::*;
 
@@ -33,9 +32,64 @@ fn settings(text: &str) -> Settings {
 fn only_the_device_is_required() {
     let found = settings("[ports.a]\ndevice = 'memif:@a'\n[bridges.lan]\nports = ['a']");
     assert_eq!((found.workers, found.idle, found.routing), (None, Idle::Sleep, Default::default()));
-    // The FNV-1a of "a" is af63dc4c8601ec8c.
-    assert_eq!((found.ports[0].mac, found.ports[0].mtu), (Mac::from_number(0x024c_8601_ec8c), 1500));
+    assert_eq!(found.ports[0].mtu, 1500);
     assert_eq!((found.bridges[0].max_macs, found.bridges[0].ageing), (1 << 20, Duration::from_secs(300)));
+}
+
+/// Peers have these in their neighbour tables, so they must never change.
+#[test]
+fn the_default_mac_tells_link_ends_apart_wherever_the_file_is() {
+    for (device, wanted) in [
+        ("pcap:tx=out.pcap", "02:4c:86:01:ec:8c"),
+        ("memif:a.sock", "02:eb:f8:4b:c4:de"),
+        ("memif:a.sock,id=0,role=client,ring=256,secret=s", "02:eb:f8:4b:c4:de"),
+        ("memif:a.sock,role=server", "02:2b:30:46:af:d2"),
+        ("memif:a.sock,id=1", "02:8a:8b:7f:17:bb"),
+        ("memif:b.sock", "02:cd:49:c7:99:af"),
+        ("memif:@a.sock", "02:48:77:00:ab:de"),
+    ] {
+        assert_eq!(
+            settings(&format!("ports.a.device = '{device}'")).ports[0].mac.to_string(),
+            wanted,
+            "{device}"
+        );
+    }
+}
+
+#[test]
+fn a_device_that_could_not_open_has_a_line_and_a_hint() {
+    for (device, wanted) in [
+        ("pcap:rx=lost.pcap", "cannot read `lost.pcap`: No such file"),
+        ("pcap:rx=/", "cannot read `/`: it is a directory"),
+        ("pcap:rx=r.txt", "cannot read `r.txt`: this is not a pcap or pcapng file"),
+        ("pcap:tx=lost/out.pcap", "cannot write `lost/out.pcap`: there is no directory `lost`"),
+        ("pcap:tx=r.txt/out.pcap", "cannot write `r.txt/out.pcap`: Not a directory"),
+        ("pcap:tx=new/", "cannot write `new/`: it names a directory"),
+        ("pcap:tx=/", "cannot write `/`: it is a directory"),
+        ("memif:lost/a.sock", "cannot use the socket `lost/a.sock`: there is no directory `lost`"),
+        ("memif:lost/a.sock,role=server", "…there is no directory `lost`"),
+        ("memif:r.txt,role=server", "cannot use the socket `r.txt`: it exists and is not a socket"),
+    ] {
+        let outcome = load_files(format!("{TWO_PORTS}[ports.c]\ndevice = '{device}'"), "no capture");
+        assert_refused(outcome, &format!("p.toml:6: {wanted}…hint: "));
+    }
+}
+
+#[test]
+fn ipv6_is_not_routed_out_of_a_port_that_is_too_narrow_for_it() {
+    let load = |mtu, routes| {
+        load_files(format!("{TWO_PORTS}mtu = {mtu}\n[routing]\nroute_files = ['r.txt']"), routes)
+    };
+    for routes in [
+        "\n::/0 dev b",
+        "\ndefault via fe80::2 dev b",
+        "\nfd00::/8 nexthop dev a nexthop dev b",
+        "1.0.0.0/8 dev b\nfd00::/8 dev b\nfd01::/16 dev b\n",
+    ] {
+        assert_refused(load(1279, routes), "r.txt:2: port `b` has an MTU of 1279…at least 1280");
+        assert!(load(1280, routes).is_ok());
+    }
+    assert!(load(68, "1.0.0.0/8 via inet6 fe80::2 dev b\nfe80::/64 dev b\n::/0 dev a").is_ok());
 }
 
 #[test]

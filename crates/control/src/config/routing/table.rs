@@ -70,6 +70,9 @@ impl<'a> Table<'a> {
         if prefix.prefix_len() >= 10 && is_link_local(prefix.addr()) {
             return Ok(());
         }
+        if is_ipv6 && let Some(port) = meaning.narrow_port {
+            return Err(self.links.ports.too_narrow_for_ipv6(port.into()).at(self.files[file], line));
+        }
         let count = &mut self.in_family[usize::from(is_ipv6)];
         if *count == RoutingSettings::MOST_ROUTES {
             let fault = Fault::new("there are too many routes", format!("keep to {count} in each family"));

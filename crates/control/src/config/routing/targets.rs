@@ -22,6 +22,8 @@ pub struct Meaning {
     pub metric: u32,
     /// Which family `default` stands for.
     pub is_default_ipv6: bool,
+    /// One of its ports whose MTU is too small for IPv6.
+    pub narrow_port: Option<u16>,
     /// For IPv4 and IPv6: a gateway does not name this family as its own, so the route must share it.
     has_plain_gateway: [bool; 2],
 }
@@ -77,7 +79,12 @@ impl<'a> Targets<'a> {
         let plain_gateways = || hops.iter().filter(|hop| !hop.names_family).filter_map(|hop| hop.via);
         let has_plain_gateway =
             [false, true].map(|is_ipv6| plain_gateways().any(|via| via.is_ipv6() == is_ipv6));
+        let narrow_hop = match &target {
+            Target::Hops(hops) => hops.iter().find(|hop| !self.links.ports.carries_ipv6(hop.port)),
+            _ => None,
+        };
         let meaning = Meaning {
+            narrow_port: narrow_hop.map(|hop| hop.port as u16),
             target: self.index(target)?,
             metric: metric.unwrap_or(0),
             is_default_ipv6: has_plain_gateway[1] || (is_marked_ipv6 && !has_plain_gateway[0]),
