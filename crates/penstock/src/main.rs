@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod control_option;
 mod failure;
 mod logging;
 mod output;

@@ -5,6 +5,7 @@ use std::{
     io::{self, ErrorKind, Write},
 };
 
+use penstock_ports::DeviceSpec;
 use serde::Serialize;
 
 use crate::Failure;
@@ -15,9 +16,16 @@ pub struct Output {
     /// Print the result as one JSON document
     #[arg(long)]
     pub json: bool,
+    #[arg(skip)]
+    to_stderr: bool,
 }
 
 impl Output {
+    /// Moves the result to standard error if one of `devices` writes to standard output.
+    pub fn clear_of<'a>(self, devices: impl IntoIterator<Item = &'a DeviceSpec>) -> Self {
+        Self { to_stderr: devices.into_iter().any(DeviceSpec::takes_stdout), ..self }
+    }
+
     /// Prints `result` as JSON if that was asked for, and otherwise `for_people`.
     pub fn print(self, result: &impl Serialize, for_people: impl Display) -> Result<(), Failure> {
         let text = if self.json {
@@ -25,7 +33,8 @@ impl Output {
         } else {
             for_people.to_string()
         };
-        let mut out = io::stdout().lock();
+        let out: &mut dyn Write =
+            if self.to_stderr { &mut io::stderr().lock() } else { &mut io::stdout().lock() };
         match writeln!(out, "{}", text.trim_end()).and_then(|()| out.flush()) {
             // A reader such as `head` leaves once it has what it wants.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {

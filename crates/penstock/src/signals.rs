@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use penstock_ports::Transient;
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,
@@ -32,7 +33,7 @@ pub fn on_stop(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
         stop();
         if let Some(signal) = signals.find(|_| asked.elapsed() >= PATIENCE) {
             // It returns only for a signal that it does not know.
-            let _ = emulate_default_handler(signal);
+            Transient::remove_all_and(|| drop(emulate_default_handler(signal)));
         }
     };
     thread::Builder::new().name("signals".into()).spawn(watch).map(drop).map_err(failure)

@@ -9,7 +9,12 @@ use std::{
     process::{Command, Output},
 };
 
-use common::{patch, port, process::Folder, run::Run};
+use common::{
+    capture::{PCAP, records, timed},
+    frames, patch, port,
+    process::Folder,
+    run::Run,
+};
 use serde_json::{Value, json};
 
 const ROUTER: &str = "[ports.lan]\ndevice = 'pcap:tx=out.pcap'\naddresses = ['10.0.0.1/24']
@@ -56,6 +61,53 @@ fn run_and_check_report_a_mistake_alike_before_any_device_opens() {
         assert_eq!(found, (Some(2), String::new(), wanted.into()));
     }
     assert!(!folder.path("out.pcap").exists());
+}
+
+#[test]
+fn check_refuses_the_devices_that_run_could_not_open() {
+    let folder = Folder::new();
+    symlink("lost/out.pcap", folder.path("dangling")).unwrap();
+    symlink("loop", folder.path("loop")).unwrap();
+    for device in [
+        "pcap:rx=lost.pcap",
+        "pcap:rx=p.toml",
+        "pcap:tx=lost/out.pcap",
+        "pcap:tx=dangling",
+        "pcap:tx=loop",
+        "pcap:tx=/dev/stderr",
+        "memif:lost/a.sock",
+        "memif:p.toml,role=server",
+    ] {
+        folder.write("p.toml", patch([("a", "memif:a.sock,role=server"), ("b", device)]));
+        let [checked, run] = ["check", "run"].map(|command| outcome(penstock(&folder, &[command, "p.toml"])));
+        assert_eq!(checked, run);
+        let (status, _, log) = checked;
+        assert!(
+            status == Some(2) && log.starts_with("error: p.toml:4: ") && log.contains("\n  hint: "),
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn a_capture_on_standard_output_has_it_to_itself() {
+    let (folder, sent) = (Folder::new(), timed(&frames([60; 3])));
+    folder.write("in.pcap", PCAP.file(&sent));
+    let writing =
+        |path| folder.write("p.toml", patch([("a", "pcap:rx=in.pcap"), ("b", &format!("pcap:tx={path}"))]));
+    writing("/dev/stdout");
+    for (arguments, summary) in [
+        (&["run", "p.toml"][..], "No packet was dropped."),
+        (&["run", "p.toml", "--json"], "\"rx_packets\": 3"),
+    ] {
+        let Output { status, stdout, stderr } = penstock(&folder, arguments).output().unwrap();
+        assert!(status.success() && String::from_utf8(stderr).unwrap().contains(summary));
+        assert_eq!(records(&stdout), sent);
+    }
+    writing("out.pcap");
+    let mut command = penstock(&folder, &["run", "p.toml"]);
+    command.stdout(fs::File::create(folder.path("out.pcap")).unwrap());
+    assert_eq!((outcome(command).0, records(&folder.read("out.pcap"))), (Some(0), sent));
 }
 
 #[test]

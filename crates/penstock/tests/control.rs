@@ -82,6 +82,20 @@ fn show_finds_the_data_plane_at_the_default_socket() {
 }
 
 #[test]
+fn an_empty_variable_names_no_socket() {
+    let folder = folder();
+    let [mut run, show] = ["run one.toml", "show ports --json"].map(|line| {
+        let mut command = command(&folder, line);
+        command.env("PENSTOCK_CONTROL", "");
+        command
+    });
+    let running = Process::spawn(&mut run);
+    eventually("`ready`", || running.log().contains("ready\n").then_some(()));
+    assert!(folder.path(DEFAULT_SOCKET).exists());
+    assert!(json_of(&finish(show, 0))["ports"]["one"].is_object());
+}
+
+#[test]
 fn any_http_client_can_read_the_counters() {
     let folder = folder();
     let _running = start(&folder, "run one.toml --control c.sock");
@@ -201,7 +215,7 @@ fn a_run_that_fails_still_prints_its_counters() {
 #[test]
 fn a_device_that_does_not_open_leaves_no_control_socket() {
     let folder = folder();
-    folder.write("lost.toml", patch([("a", "pcap:rx=lost.pcap"), ("b", "pcap:")]));
-    assert!(finish(command(&folder, "run lost.toml --control c.sock"), 2).log().contains("lost.pcap"));
+    let _first = start(&folder, "run one.toml");
+    assert!(finish(command(&folder, "run one.toml --control c.sock"), 1).log().contains("one.sock"));
     assert!(!folder.path("c.sock").exists());
 }

@@ -1,7 +1,7 @@
 use std::{
     path::PathBuf,
     process,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, OnceLock},
 };
 
 use penstock_control::{
@@ -10,31 +10,30 @@ use penstock_control::{
     socket::{self, Socket},
 };
 use penstock_dataplane::{Dataplane, Handle, Settings};
+use penstock_ports::Transient;
 
-use crate::{Failure, output::Output, signals, tables};
+use crate::{Failure, control_option::ControlOption, output::Output, signals, tables};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The configuration file
     config: PathBuf,
-    /// Where to listen for commands such as `show` [default: this user's own socket]
-    #[arg(long, value_name = "SOCKET", env = "PENSTOCK_CONTROL")]
-    control: Option<PathBuf>,
+    #[command(flatten)]
+    control: ControlOption,
     #[command(flatten)]
     output: Output,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let stopper = Stopper::watch_signals()?;
+    let running = watch_signals()?;
     let Config { settings, warnings } = config::load(&args.config).map_err(Failure::input)?;
     let mut warnings: Vec<String> = warnings.iter().map(ToString::to_string).collect();
+    let output = args.output.clear_of(settings.ports.iter().map(|port| &port.device));
 
-    stopper.enter(Phase::Starting);
     // Before the devices, so that a clash empties no capture file and disturbs no peer.
-    let socket = bind_control(args.control, &settings, &mut warnings)?;
+    let socket = bind_control(args.control.named(), &settings, &mut warnings)?;
     let dataplane = Dataplane::start(settings)?;
-    stopper.enter(Phase::Running(dataplane.handle()));
-    let handle = dataplane.handle();
+    let handle = running.get_or_init(|| dataplane.handle()).clone();
     let server = socket.map(|socket| Server::start(socket, move || handle.stats())).transpose();
     if server.is_ok() {
         tracing::info!("ready");
@@ -47,8 +46,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (stats, outcome) = dataplane.wait();
     let served =
         server.map(drop).map_err(|error| Failure::work(format!("cannot serve the control socket: {error}")));
-    let printed =
-        args.output.print(&stats, format_args!("{}\n{}", tables::ports(&stats), tables::drops(&stats)));
+    let printed = output.print(&stats, format_args!("{}\n{}", tables::ports(&stats), tables::drops(&stats)));
     outcome.map_err(Failure::from).and(served).and(printed)
 }
 
@@ -71,36 +69,14 @@ fn bind_control(
     Ok(bound.inspect_err(|error| warnings.push(format!("{error}; going on without one{HINT}"))).ok())
 }
 
-/// How far `run` has come, which decides what a signal does.
-enum Phase {
-    /// There is nothing to undo yet, so a signal ends the process at once.
-    Loading,
-    /// Sockets are being made, so a signal takes effect once they can be removed again.
-    Starting,
-    Running(Handle),
-    Stopping,
-}
-
-#[derive(Clone)]
-struct Stopper(Arc<Mutex<Phase>>);
-
-impl Stopper {
-    fn watch_signals() -> Result<Self, Failure> {
-        let stopper = Self(Arc::new(Mutex::new(Phase::Loading)));
-        let watcher = stopper.clone();
-        signals::on_stop(move || watcher.enter(Phase::Stopping))?;
-        Ok(stopper)
-    }
-
-    fn enter(&self, next: Phase) {
-        let mut phase = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        match (&*phase, &next) {
-            (Phase::Loading, Phase::Stopping) => process::exit(0),
-            (Phase::Running(handle), Phase::Stopping) | (Phase::Stopping, Phase::Running(handle)) => {
-                handle.stop()
-            }
-            _ => {}
-        }
-        *phase = next;
-    }
+/// Has a signal stop the data plane that is put in the cell. Until there is one, a signal ends the
+/// process at once, since starting can wait for ever on a pipe.
+fn watch_signals() -> Result<Arc<OnceLock<Handle>>, Failure> {
+    let running = Arc::new(OnceLock::<Handle>::new());
+    let watched = Arc::clone(&running);
+    signals::on_stop(move || match watched.get() {
+        Some(handle) => handle.stop(),
+        None => Transient::remove_all_and(|| process::exit(0)),
+    })?;
+    Ok(running)
 }

@@ -1,17 +1,14 @@
-use std::path::PathBuf;
-
 use penstock_control::{client, socket};
 use serde_json::json;
 
-use crate::{Failure, output::Output, tables};
+use crate::{Failure, control_option::ControlOption, output::Output, tables};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// What to show
     subject: Subject,
-    /// The data plane's control socket [default: this user's own]
-    #[arg(long, value_name = "SOCKET", env = "PENSTOCK_CONTROL")]
-    control: Option<PathBuf>,
+    #[command(flatten)]
+    control: ControlOption,
     #[command(flatten)]
     output: Output,
 }
@@ -27,7 +24,7 @@ enum Subject {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let socket = args.control.map_or_else(socket::default_path, Ok).map_err(Failure::work)?;
+    let socket = args.control.named().map_or_else(socket::default_path, Ok).map_err(Failure::work)?;
     let stats = client::stats(&socket).map_err(|error| match error {
         client::Error::NotRunning(_) => Failure::work(format!(
             "{error}\n  hint: start one with `penstock run`, or name its socket with --control"

@@ -64,3 +64,10 @@ pub fn patch([(a, a_device), (b, b_device)]: [(&str, &str); 2]) -> String {
 pub fn mirror(name: &str, device: &str) -> String {
     format!("{}[patches.{name}_mirror]\nports = ['{name}', '{name}']\n", port(name, device))
 }
+
+/// A configuration's line for workers on two CPUs.
+pub fn two_workers() -> String {
+    let cpus: Vec<_> = penstock_host::allowed_cpus().unwrap().iter().collect();
+    assert!(cpus.len() >= 2, "scripts/test skips this on one CPU");
+    format!("workers = '{},{}'\n", cpus[0], cpus[1])
+}

@@ -1,6 +1,7 @@
 //! `penstock run`, as a script would drive it.
 
 use std::{
+    os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::Command,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
@@ -75,6 +76,37 @@ impl Run {
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
         eventually(&format!("`{text}` in the log"), || self.process.log().contains(text).then_some(()));
+    }
+
+    /// Its most resident memory so far, and its reserved huge pages, which Linux counts apart.
+    pub fn peak_memory_kib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
+        field("VmHWM:").unwrap() + field("HugetlbPages:").unwrap_or(0)
+    }
+
+    /// Sends one `signal` to a run that is still starting, which must end quietly.
+    #[track_caller]
+    pub fn abandon_with(mut self, signal: Signal) {
+        self.process.signal(signal);
+        assert_eq!((self.process.wait().code(), &*self.process.stdout()), (Some(0), ""));
+        assert!(!self.control.exists(), "the control socket was left behind");
+    }
+
+    /// Waits until it has checked its configuration and turns to its devices.
+    pub fn wait_for_control_socket(&self) {
+        eventually("the control socket", || self.control.exists().then_some(()));
+    }
+
+    /// Signals a run that cannot finish until that kills it.
+    #[track_caller]
+    pub fn insist_on_ending(mut self) {
+        let status = eventually("the process to end", || {
+            self.process.signal(Signal::TERM);
+            self.process.status()
+        });
+        assert_eq!(status.signal(), Some(Signal::TERM.as_raw()));
+        assert!(!self.control.exists(), "the control socket was left behind");
     }
 
     /// Ends it with SIGTERM, which must go well.
