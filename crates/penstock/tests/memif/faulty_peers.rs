@@ -222,6 +222,37 @@ fn ring_indexes_must_be_possible() {
     }
 }
 
+/// Has penstock reflect a frame, and so ring an interrupt that would block it.
+fn jam_and_send(peer: &Peer) {
+    peer.receivers[0].jam_interrupt();
+    peer.receivers[0].ask_for_interrupts(true);
+    send(peer, &frame(0, 60));
+}
+
+#[test]
+fn a_peer_may_not_jam_its_interrupt() {
+    for role in ROLES {
+        assert_dropped(role, "jammed", jam_and_send);
+    }
+}
+
+#[test]
+fn a_jammed_interrupt_does_not_keep_a_run_from_stopping() {
+    for role in ROLES {
+        let folder = Folder::new();
+        let wire = Wire::new(&folder, "a", role);
+        let run = Run::start(&folder, &mirror("a", &wire.device));
+        let peer = wire.link(&run, PLAIN);
+        jam_and_send(&peer);
+        // The frame is published just before the interrupt is rung.
+        eventually("the frame, or the link's end", || {
+            (peer.receivers[0].try_receive().is_some() || run.show("ports")["a"]["up"] == false).then_some(())
+        });
+        run.stop();
+        assert_eq!(wire.path.exists(), role != Role::Server, "only a peer's own socket stays");
+    }
+}
+
 #[test]
 fn a_client_may_not_shrink_its_regions() {
     assert_dropped(Role::Server, "shrank a region", |peer| peer.regions[0].file.set_len(0).unwrap());

@@ -5,6 +5,7 @@ use crate::{
         eventually, frame, frames, mirror, patch,
         process::Folder,
         run::Run,
+        two_workers,
     },
     peer::{PLAIN, Terms},
     wire::{ROLES, Role, Wire, assert_reflects, pass, receive, send},
@@ -132,9 +133,7 @@ fn one_worker_serves_several_queues() {
 
 #[test]
 fn workers_share_the_queues_needs_two_cpus() {
-    let cpus: Vec<_> = penstock_host::allowed_cpus().unwrap().iter().collect();
-    assert!(cpus.len() >= 2, "scripts/test skips this on one CPU");
-    let settings = format!("workers = '{},{}'", cpus[0], cpus[1]);
+    let settings = two_workers();
     for role in ROLES {
         for (ours, theirs) in [(1, 1), (2, 1), (3, 3)] {
             pass_on_all_queues(&settings, role, ours, theirs);
@@ -192,4 +191,21 @@ fn a_capture_that_never_gets_a_link_does_not_keep_a_run_from_stopping() {
     let run = Run::start(&folder, &patch([("a", "memif:a.sock"), ("file", "pcap:rx=in.pcap")]));
     run.wait_for_port("file", "rx_packets", 1);
     run.stop().assert_drops(&[("shutdown", 1)]);
+}
+
+#[test]
+fn a_capture_without_a_link_holds_up_no_other() {
+    let (folder, sent) = (Folder::new(), frames([60; 1000]));
+    folder.write("in.pcap", PCAP.file(&timed(&sent)));
+    let [a, b] = ["a", "b"].map(|name| Wire::new(&folder, name, Role::Server));
+    let config =
+        patch([("first", "pcap:rx=in.pcap"), a.port()]) + &patch([("second", "pcap:rx=in.pcap"), b.port()]);
+    let run = Run::start(&folder, &config);
+    for wire in [b, a] {
+        let peer = wire.link(&run, PLAIN);
+        sent.iter().for_each(|wanted| assert!(receive(&peer) == *wanted));
+    }
+    let ended = run.stop();
+    ended.assert_drops(&[]);
+    assert_eq!(ended.log.matches("port a: a recording waits for its link").count(), 1, "{}", ended.log);
 }

@@ -5,5 +5,8 @@ mod common;
 mod faulty_peers;
 mod forwarding;
 mod links;
+mod memory;
 mod peer;
+mod routed;
 mod wire;
+mod workers;

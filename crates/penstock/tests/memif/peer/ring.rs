@@ -95,6 +95,12 @@ impl Ring {
         penstock_runtime::wait_readable(&[self.interrupt.as_fd()], Some(Default::default())).is_some()
     }
 
+    /// Fills the interrupt's counter and makes it blocking, so that the next to ring it hangs.
+    pub fn jam_interrupt(&self) {
+        rustix::io::ioctl_fionbio(&self.interrupt, false).unwrap();
+        rustix::io::write(&self.interrupt, &(u64::MAX - 1).to_ne_bytes()).unwrap();
+    }
+
     fn slot(&self, ahead: usize) -> usize {
         (usize::from(self.cursor.get()) + ahead) % self.place.slots
     }
