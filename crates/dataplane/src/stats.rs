@@ -14,7 +14,8 @@ pub struct Stats {
     pub drops: BTreeMap<String, u64>,
     /// Packets that it made: flooded copies, fragments and ICMP messages.
     pub created: u64,
-    /// Packets that ended here as they should: echo requests, and those replaced by fragments.
+    /// Packets that ended here as they should: echo requests, fragments taken for reassembly, and
+    /// those replaced by fragments.
     pub consumed: u64,
     /// In the order of their CPUs.
     pub workers: Vec<WorkerStats>,

@@ -32,10 +32,10 @@ impl Topology {
     }
 
     /// One CPU from each physical core in `allowed`, best for a busy loop first: isolated CPUs,
-    /// then the highest numbered, since housekeeping gathers on CPU 0.
+    /// and CPU 0's core last, since housekeeping gathers there.
     pub fn best_cores(&self, allowed: &CpuList) -> Vec<usize> {
         let isolated = self.list("isolated");
-        let mut cpus: Vec<usize> = allowed.iter().rev().collect();
+        let mut cpus: Vec<usize> = allowed.iter().collect();
         cpus.sort_by_key(|&cpu| (!isolated.contains(cpu), self.siblings(cpu).contains(0)));
         let mut taken = Vec::new();
         for cpu in cpus {
@@ -78,8 +78,8 @@ mod tests {
     fn best_cores_are_distinct_allowed_and_isolated_first() {
         let root = tempfile::tempdir().unwrap();
         let topology = machine(root.path());
-        assert_eq!(topology.best_cores(&(0..8).collect()), [5, 7, 6, 4]);
-        assert_eq!(topology.best_cores(&"2,4,6".parse().unwrap()), [6, 4]);
+        assert_eq!(topology.best_cores(&(0..8).collect()), [1, 2, 3, 0]);
+        assert_eq!(topology.best_cores(&"2,4,6".parse().unwrap()), [2, 4]);
         assert_eq!((topology.node(1), topology.node(6), topology.node(9)), (Some(0), Some(1), None));
     }
 

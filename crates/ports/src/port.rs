@@ -101,6 +101,8 @@ pub enum Replay {
     Live,
     /// Its next frame was recorded at this time.
     Next(Time),
+    /// It is a pipe whose writer has not yet sent a whole frame. [`Port::sleep`] waits for more.
+    Waiting,
     /// It has no more frames.
     Ended,
 }

@@ -140,7 +140,8 @@ mod tests {
     }
 
     #[test]
-    fn fields_read_side_by_side_equal_those_read_one_by_one() {
+    fn fields_read_side_by_side_equal_those_read_singly_needs_avx2() {
+        assert_ne!(Isa::best(), Isa::Baseline);
         let mut buffers = Pool::new(&[PoolPart { node: None, buffers: 900 }]).unwrap().buffers(0);
         let batch = random_batch(&mut fastrand::Rng::with_seed(1), &mut buffers, 800);
         for (group, isa) in batch

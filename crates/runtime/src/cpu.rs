@@ -32,15 +32,17 @@ pub fn prefetch_for_write<T>(address: *const T) {
     }
 }
 
-/// Runs `start` on each index below `count`, and gives what it returns to `finish` some indexes
+/// Runs `start` on each index below `count`, and gives what it returns to `finish` `AHEAD` indexes
 /// later, by when what `start` prefetched has come.
+///
+/// Prefetching a whole batch first does not work: a processor discards the prefetches that it has
+/// no room to track, which is beyond two or three dozen.
 #[inline(always)]
-pub fn overlapped<T: Copy>(
+pub fn overlapped<const AHEAD: usize, T: Copy>(
     count: usize,
     mut start: impl FnMut(usize) -> T,
     mut finish: impl FnMut(usize, T),
 ) {
-    const AHEAD: usize = 8;
     let mut started = [MaybeUninit::<T>::uninit(); AHEAD];
     let lead = count.min(AHEAD);
     for (index, slot) in started.iter_mut().enumerate().take(lead) {

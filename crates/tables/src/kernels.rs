@@ -105,7 +105,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_kernel_equals_its_scalar_twin_and_its_definition() {
+    fn each_kernel_equals_its_scalar_twin_needs_avx2() {
+        assert_ne!(Isa::best(), Isa::Baseline);
         let mut random = fastrand::Rng::with_seed(1);
         // Few values, so that matches and near misses are common.
         let mut half =

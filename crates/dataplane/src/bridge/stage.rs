@@ -33,7 +33,7 @@ impl Stage for Switch {
                 let (places, members, view) =
                     (&bridge.places[..], &bridge.members[..], bridge.table.view(reader));
                 let (lookahead, mut filtered) = (Lookahead::start(packets), 0);
-                overlapped(
+                overlapped::<16, _>(
                     count,
                     #[inline(always)]
                     |n| {

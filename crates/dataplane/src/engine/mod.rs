@@ -53,7 +53,8 @@ impl Dataplane {
         let named: Vec<_> = settings.ports.iter().map(|port| (port.name.as_str(), &port.device)).collect();
         let alarms = cpus.iter().map(|_| Alarm::new().map(Arc::new)).collect::<Result<Vec<_>, _>>();
         let alarms = alarms.map_err(failed("make an eventfd"))?;
-        let Shares { queues, handoffs, keepers } = share_out(open_all(&named, &pool)?, &alarms);
+        let Shares { queues, handoffs, keepers } =
+            share_out(&settings.ports, open_all(&named, &pool)?, &alarms);
 
         let (mut workers, mut meters) = (Vec::new(), Vec::new());
         for ((queues, &cpu), part) in queues.into_iter().zip(&cpus).zip(parts) {

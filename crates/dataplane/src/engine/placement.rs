@@ -8,7 +8,7 @@ use penstock_runtime::{BATCH, Buffers, Pool, PoolPart};
 
 use super::failed;
 use crate::{
-    Error, Settings,
+    Error, PortSettings, Settings,
     worker::{Alarm, Handoff, Queue},
 };
 
@@ -84,7 +84,7 @@ pub struct Shares {
 }
 
 /// Deals the queues out to the workers that `alarms` belong to.
-pub fn share_out(devices: Vec<Device>, alarms: &[Arc<Alarm>]) -> Shares {
+pub fn share_out(ports: &[PortSettings], devices: Vec<Device>, alarms: &[Arc<Alarm>]) -> Shares {
     let mut queues: Vec<Vec<Queue>> = alarms.iter().map(|_| Vec::new()).collect();
     let (mut handoffs, mut keepers, mut dealt) = (Vec::new(), Vec::new(), 0);
     for (number, device) in devices.into_iter().enumerate() {
@@ -92,7 +92,7 @@ pub fn share_out(devices: Vec<Device>, alarms: &[Arc<Alarm>]) -> Shares {
             handoffs.push(Handoff::new(Arc::clone(&alarms[worker_of(dealt, alarms.len())])));
         }
         for (n, port) in device.queues.into_iter().enumerate() {
-            queues[worker_of(dealt, alarms.len())].push(Queue { port, number, is_first: n == 0 });
+            queues[worker_of(dealt, alarms.len())].push(Queue::new(port, n, number, &ports[number].name));
             dealt += 1;
         }
         keepers.push(device.keeper);

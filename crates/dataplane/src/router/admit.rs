@@ -30,8 +30,10 @@ pub fn admit(router: &Router, packet: &mut Packet, buffers: &mut Buffers) -> Res
         return Err(WRONG_MAC);
     }
     remove_priority_tag(packet, buffers)?;
-    let (head, len) = (&packet.head()[HEADER_LEN..], packet.len() - HEADER_LEN);
-    let Summary { source, destination, len, has_options } = match be16(packet.head(), 12) {
+    // A copy, as a zero-copy peer could change the buffer between a check and a use.
+    let window = std::hint::black_box(*packet.window());
+    let (head, len) = (&window[HEADER_LEN..packet.len().min(window.len())], packet.len() - HEADER_LEN);
+    let Summary { source, destination, len, has_options } = match be16(&window, 12) {
         ether_type::IPV4 => check_ipv4(head, len)?,
         ether_type::IPV6 => check_ipv6(head, len)?,
         _ => return Err(NOT_IP),

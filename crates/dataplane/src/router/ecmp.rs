@@ -29,24 +29,27 @@ impl Group {
 /// Fragments leave out the ports, so that those of one datagram stay together.
 #[inline(always)]
 pub fn flow_hash(seed: u64, packet: &[u8]) -> u32 {
-    let word = |at| u64::from_le_bytes(field(packet, at));
+    // A zero-copy peer may have changed the header since, so no read here trusts its length.
+    fn bytes<const N: usize>(packet: &[u8], at: usize) -> [u8; N] {
+        packet.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or([0; N])
+    }
+    let (word, start) = (|at| u64::from_le_bytes(bytes(packet, at)), bytes::<10>(packet, 0));
     let mix = |hash: u64, word: u64| {
         let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
         (product >> 64) as u64 ^ product as u64
     };
-    let (hash, protocol, ports_at) = if packet[0] >> 4 == 4 {
-        let is_whole = be16(packet, 6) & (ipv4::MORE_FRAGMENTS | ipv4::OFFSET_MASK) == 0;
-        (mix(seed, word(12)), packet[9], is_whole.then_some(usize::from(packet[0] & 0xf) * 4))
+    let (hash, protocol, ports_at) = if start[0] >> 4 == 4 {
+        let is_whole = be16(&start, 6) & (ipv4::MORE_FRAGMENTS | ipv4::OFFSET_MASK) == 0;
+        (mix(seed, word(12)), start[9], is_whole.then_some(usize::from(start[0] & 0xf) * 4))
     } else {
-        let label = u64::from(u32::from_be_bytes(field(packet, 0)) & 0xf_ffff);
+        let label = u64::from(u32::from_be_bytes(field(&start, 0)) & 0xf_ffff);
         (
             [word(8), word(16), word(24), word(32), label].into_iter().fold(seed, mix),
-            packet[6],
+            start[6],
             Some(ipv6::HEADER_LEN),
         )
     };
     let ports_at = ports_at.filter(|_| matches!(protocol, protocol::TCP | protocol::UDP | protocol::SCTP));
-    let ports =
-        ports_at.and_then(|at| packet.get(at..)?.first_chunk()).map_or(0, |ports| u32::from_le_bytes(*ports));
+    let ports = ports_at.map_or(0, |at| u32::from_le_bytes(bytes(packet, at)));
     (mix(mix(hash, u64::from(ports) << 8 | u64::from(protocol)), seed) >> 32) as u32
 }

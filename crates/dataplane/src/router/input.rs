@@ -60,8 +60,8 @@ impl Input {
         };
         let [lengths, _] = lengths_and_ports(isa, group);
         let (mut any_doubt, mut any_suspect) = (0, false);
-        for lane in 0..LANES {
-            any_doubt |= findings.doubts[lane] | findings.lengths[lane] ^ lengths[lane];
+        for (lane, len) in lengths.into_iter().enumerate() {
+            any_doubt |= findings.doubts[lane] | findings.lengths[lane] ^ len;
         }
         for slot in findings.sources {
             any_suspect |= self.suspects[slot as usize % 4096];

@@ -73,7 +73,7 @@ impl Router {
             IpAddr::V6(address) => Some(address.octets()),
         })?;
 
-        let unicast = interfaces.iter().flat_map(|interface| &interface.addresses).map(IpNet::addr);
+        let unicast = interfaces.iter().flat_map(Interface::answers_to);
         let unicast = unicast.filter(|&address| !interface::is_link_local(address));
         let false_sources = unicast.chain(interfaces.iter().flat_map(Interface::broadcasts)).collect();
         let icmp_errors_per_second = routing.icmp_errors_per_second;

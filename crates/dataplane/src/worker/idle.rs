@@ -10,12 +10,22 @@ use std::{
 use penstock_ports::Sleep;
 use penstock_runtime::{Doorbell, wait_readable};
 
-use super::Ports;
+use super::{Ports, Queue};
 
 /// Shorter gaps between packets are polled through, as waking takes about as long.
 const POLL_ON: Duration = Duration::from_micros(100);
 /// Some peers never interrupt, and timers and link changes do not either.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+/// Sleeps until one queue has more, or it is time to look at the stop flag.
+pub fn await_queue(queue: &mut Queue) {
+    match queue.port.sleep() {
+        Sleep::Busy => {}
+        Sleep::Until(descriptor) => _ = wait_readable(&[descriptor], Some(LONGEST_SLEEP)),
+        Sleep::Silent => std::thread::sleep(LONGEST_SLEEP),
+    }
+    queue.port.wake();
+}
 
 /// How other workers wake one that they have handed packets to.
 pub struct Alarm {

@@ -2,6 +2,7 @@
 
 mod idle;
 mod ports;
+mod recordings;
 
 use std::{
     sync::{
@@ -12,9 +13,9 @@ use std::{
 };
 
 pub use idle::Alarm;
-use penstock_ports::Replay;
 use penstock_runtime::{BATCH, Batch, Clock, Context, Time, cycles};
 pub use ports::{Handoff, Ports, Queue};
+use recordings::{Recordings, Turn};
 
 use crate::{Error, Idle, graph::Graph};
 
@@ -37,7 +38,7 @@ impl Worker {
     /// Runs by the machine's clock until `stop`. Recordings go as fast as the outputs take them.
     pub fn run_live(&mut self, idle: Idle, alarm: &Alarm, stop: &AtomicBool) -> Result<(), Error> {
         let clock = Clock::system();
-        let (live, mut recorded) = self.ports.live_and_recorded()?;
+        let (mut recordings, live) = Recordings::among(&mut self.ports)?;
         let mut last_work = clock.now();
         while !stop.load(Relaxed) {
             let mut since = cycles();
@@ -49,12 +50,10 @@ impl Worker {
             for &queue in &live {
                 has_worked |= self.poll(queue, BATCH, &mut since);
             }
-            if !self.ports.has_backlog()
-                && let Some((queue, _)) = self.ports.earliest(&mut recorded)?
-            {
-                self.ports.keeping_backlog(true);
+            if let Some((queue, _)) = recordings.turn(&mut self.ports)?.earliest {
+                self.ports.replaying = Some(queue);
                 has_worked |= self.poll(queue, 1, &mut since);
-                self.ports.keeping_backlog(false);
+                self.ports.replaying = None;
             }
             self.graph.reader.quiet_point();
 
@@ -72,10 +71,17 @@ impl Worker {
     /// Runs by the recordings' clock until they end. One packet at a time keeps each output in the
     /// order of the inputs, with their timestamps.
     pub fn run_files(&mut self, stop: &AtomicBool) -> Result<(), Error> {
-        let (_, mut recorded) = self.ports.live_and_recorded()?;
-        while !stop.load(Relaxed)
-            && let Some((queue, time)) = self.ports.earliest(&mut recorded)?
-        {
+        let (mut recordings, _) = Recordings::among(&mut self.ports)?;
+        while !stop.load(Relaxed) {
+            let (queue, time) = match recordings.turn(&mut self.ports)? {
+                Turn { waiting: Some(queue), .. } => {
+                    self.ports.flush()?;
+                    idle::await_queue(&mut self.ports.queues[queue]);
+                    continue;
+                }
+                Turn { earliest: Some(next), .. } => next,
+                _ => break,
+            };
             self.context.now = time;
             while self.graph.fire_timer(&mut self.context, &mut self.ports) {}
             self.keep_up()?;
@@ -106,32 +112,6 @@ impl Worker {
             self.ports.flush()?;
         }
         Ok(is_due)
-    }
-}
-
-impl Ports {
-    /// The queues that have peers, and those that play recordings.
-    fn live_and_recorded(&mut self) -> Result<(Vec<usize>, Vec<usize>), Error> {
-        let (mut live, mut recorded) = (Vec::new(), Vec::new());
-        for (index, queue) in self.queues.iter_mut().enumerate() {
-            if queue.port.replay()? == Replay::Live { &mut live } else { &mut recorded }.push(index);
-        }
-        Ok((live, recorded))
-    }
-
-    /// The one of `recorded` whose next frame is the earliest. Those that have ended are removed.
-    #[inline]
-    fn earliest(&mut self, recorded: &mut Vec<usize>) -> Result<Option<(usize, Time)>, Error> {
-        let (mut earliest, mut n) = (None, 0);
-        while let Some(&queue) = recorded.get(n) {
-            if let Replay::Next(time) = self.queues[queue].port.replay()? {
-                earliest = earliest.filter(|&(_, other)| other <= time).or(Some((queue, time)));
-                n += 1;
-            } else {
-                recorded.remove(n);
-            }
-        }
-        Ok(earliest)
     }
 }
 

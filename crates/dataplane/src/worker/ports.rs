@@ -22,7 +22,16 @@ pub struct Queue {
     pub port: Box<dyn Port>,
     pub number: PortIndex,
     /// A port's first queue can send whenever any of its queues can.
-    pub is_first: bool,
+    is_first: bool,
+    name: String,
+    has_held_up_a_recording: bool,
+}
+
+impl Queue {
+    /// Queue `index` of the port with this `number` and `name`.
+    pub fn new(port: Box<dyn Port>, index: usize, number: PortIndex, name: &str) -> Self {
+        Self { port, number, is_first: index == 0, name: name.into(), has_held_up_a_recording: false }
+    }
 }
 
 /// The way to the worker that has a port's first queue.
@@ -39,6 +48,13 @@ impl Handoff {
     }
 }
 
+/// Packets from a recording, which wait for room and are not dropped.
+struct Backlog {
+    recording: usize,
+    port: PortIndex,
+    batch: Batch,
+}
+
 pub struct Ports {
     pub(super) queues: Vec<Queue>,
     /// For each port, the queue to send on, if this worker has one.
@@ -48,9 +64,9 @@ pub struct Ports {
     /// The ports whose handoffs this worker empties.
     served: Vec<PortIndex>,
     meters: Arc<[PortMeters]>,
-    /// Packets from a recording, which wait for room and are not dropped.
-    backlog: Vec<(PortIndex, Batch)>,
-    keeps_backlog: bool,
+    backlog: Vec<Backlog>,
+    /// The queue of the recording whose frame is going through the graph, if any.
+    pub(super) replaying: Option<usize>,
     spare: Batch,
 }
 
@@ -67,7 +83,7 @@ impl Ports {
             served,
             meters,
             backlog: Vec::new(),
-            keeps_backlog: false,
+            replaying: None,
             spare: Batch::new(),
         }
     }
@@ -120,12 +136,12 @@ impl Ports {
                 (self.spare, has_sent) = (batch, true);
             }
         }
-        if self.has_backlog() {
-            for (port, mut batch) in std::mem::take(&mut self.backlog) {
-                let waiting = batch.len();
-                self.transmit(port, &mut batch, context);
-                has_sent |= batch.len() < waiting;
-                self.backlog.extend((!batch.is_empty()).then_some((port, batch)));
+        if !self.backlog.is_empty() {
+            for mut waiting in std::mem::take(&mut self.backlog) {
+                let before = waiting.batch.len();
+                self.transmit(waiting.port, &mut waiting.batch, context);
+                has_sent |= waiting.batch.len() < before;
+                self.backlog.extend((!waiting.batch.is_empty()).then_some(waiting));
             }
             *since = cycles();
         }
@@ -136,13 +152,8 @@ impl Ports {
         self.served.iter().any(|&port| !self.handoffs[port].ring.is_empty())
     }
 
-    #[inline(always)]
-    pub(super) fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
-    }
-
-    pub(super) fn keeping_backlog(&mut self, keeps: bool) {
-        self.keeps_backlog = keeps;
+    pub(super) fn has_backlog_from(&self, recording: usize) -> bool {
+        self.backlog.iter().any(|waiting| waiting.recording == recording)
     }
 
     /// Writes out buffered output, and notes which links are up.
@@ -156,7 +167,7 @@ impl Ports {
 
     pub(super) fn close(&mut self, context: &mut Context) -> Result<(), Error> {
         while self.send_waiting(context, &mut cycles()) {}
-        self.backlog.drain(..).for_each(|(_, mut batch)| context.drop_all(&mut batch, SHUTDOWN));
+        self.backlog.drain(..).for_each(|mut waiting| context.drop_all(&mut waiting.batch, SHUTDOWN));
         let outcome = self.flush();
         self.queues.iter_mut().for_each(|queue| queue.port.close(context));
         outcome
@@ -174,8 +185,17 @@ impl Ports {
 
     /// Finds a way for what `transmit` left, or drops it.
     fn place_rest(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context) {
+        if let Some(recording) = self.replaying {
+            // With a recording there is one worker, so every port has a queue here.
+            if let Some(queue) = self.senders[port].map(|queue| &mut self.queues[queue])
+                && !queue.port.is_up()
+                && !std::mem::replace(&mut queue.has_held_up_a_recording, true)
+            {
+                tracing::info!("port {}: a recording waits for its link", queue.name);
+            }
+            return self.backlog.push(Backlog { recording, port, batch: std::mem::take(batch) });
+        }
         let reason = match self.senders[port].map(|queue| &self.queues[queue]) {
-            _ if self.keeps_backlog => return self.backlog.push((port, std::mem::take(batch))),
             Some(queue) if queue.port.is_up() => TX_FULL,
             Some(queue) if queue.is_first => LINK_DOWN,
             _ => {

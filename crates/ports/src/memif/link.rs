@@ -58,15 +58,18 @@ impl Link {
         self.fault_bell.ring();
     }
 
+    /// A peer can fill an eventfd and make it blocking, which hangs the sender until it is cleared.
+    fn clear_jams(&self) -> bool {
+        self.send_bells.iter().filter(|bell| bell.is_jammed()).inspect(|bell| bell.clear()).count() > 0
+    }
+
     /// Waits for the reason to end the connection.
     fn watch(&self, channel: &Channel, stop: &Doorbell) -> String {
         loop {
             let descriptors = [self.fault_bell.as_fd(), stop.as_fd(), channel.as_fd()];
-            let woken_by = wait_readable(&descriptors, Some(Duration::from_millis(500)));
-            // A peer can fill an eventfd and make it blocking, which would hang the sender.
-            for bell in self.send_bells.iter().filter(|bell| bell.is_jammed()) {
+            let woken_by = wait_readable(&descriptors, Some(Duration::from_millis(100)));
+            if self.clear_jams() {
                 self.fail("the peer jammed an interrupt descriptor");
-                bell.clear();
             }
             if let Some(fault) = self.fault.get() {
                 return (*fault).into();
@@ -139,6 +142,12 @@ impl Endpoint {
         channel.hang_up(&reason);
         if !stop.has_rung() {
             tracing::warn!("port {}: link down: {reason}", self.name);
+        }
+        // A queue may still be about to ring a bell, so those are watched until all have let go.
+        while Arc::strong_count(&link) > 1
+            && wait_readable(&[stop.as_fd()], Some(Duration::from_millis(2))).is_none()
+        {
+            link.clear_jams();
         }
     }
 }

@@ -1,6 +1,12 @@
 //! A memif queue pair as a [`Port`], across however many connections it sees.
 
-use std::{os::fd::AsFd, sync::Arc};
+use std::{
+    os::fd::AsFd,
+    sync::{
+        Arc,
+        atomic::{Ordering::SeqCst, fence},
+    },
+};
 
 use penstock_runtime::{Batch, Context, DropReason, cpu::Isa};
 
@@ -96,6 +102,8 @@ impl Queue {
             );
             let (Sender::Copying(copying::Sender { ring, .. })
             | Sender::ZeroCopy(zero_copy::Sender { ring, .. })) = sender;
+            // The peer must see the packets before we look at whether it has gone to sleep.
+            fence(SeqCst);
             if sent.packets > 0 && ring.wants_interrupts() {
                 link.send_bells[self.index].ring();
             }
@@ -185,7 +193,7 @@ impl Port for Queue {
         bell.clear();
         receiver.ring().ask_for_interrupts(true);
         // The peer must see the request before we look for the last time.
-        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        fence(SeqCst);
         if receiver.has_work() || !self.is_current() { Sleep::Busy } else { Sleep::Until(bell.as_fd()) }
     }
 

@@ -68,7 +68,7 @@ impl Station {
     /// The entry for `key` on `port`, at this tick.
     #[inline(always)]
     fn entry(self, key: Key, port: u16) -> u64 {
-        key.0 << 16 | u64::from(self.0 | port % MOST_PORTS as u16)
+        key.0 << 16 | u64::from(self.0 | (port % MOST_PORTS as u16))
     }
 
     fn at(tick: u64) -> Self {

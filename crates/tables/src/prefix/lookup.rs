@@ -13,7 +13,7 @@ use std::{
 
 use penstock_runtime::{
     BATCH,
-    cpu::{Isa, prefetch},
+    cpu::{Isa, overlapped, prefetch},
     publish::{Published, Reader},
 };
 
@@ -47,11 +47,6 @@ impl Pending {
     fn add_if(&mut self, wanted: bool, position: usize) {
         self.positions[self.count % BATCH] = position as u8;
         self.count += usize::from(wanted);
-    }
-
-    #[inline(always)]
-    fn iter(&self) -> impl Iterator<Item = usize> {
-        self.positions[..self.count].iter().map(|&position| position.into())
     }
 }
 
@@ -96,16 +91,19 @@ impl<A: Address> PrefixLookup<A> {
             deeper.add_if(values[n] >= Link::LEAST, n);
         }
         while deeper.count > 0 {
-            for n in std::mem::replace(&mut deeper, Pending::EMPTY).iter() {
-                values[n] = step(isa, words, Link(values[n]), address(&items[n]).as_ref());
-                let is_link = values[n] >= Link::LEAST;
-                prefetch(words.as_ptr().wrapping_add(std::hint::select_unpredictable(
-                    is_link,
-                    Link(values[n]).place(),
-                    0,
-                )));
-                deeper.add_if(is_link, n);
-            }
+            let (pending, links) = (std::mem::replace(&mut deeper, Pending::EMPTY), *values);
+            let position = |n: usize| usize::from(pending.positions[n % BATCH]);
+            overlapped::<24, _>(
+                pending.count,
+                #[inline(always)]
+                |n| prefetch(node_address(words, links[position(n)])),
+                #[inline(always)]
+                |n, ()| {
+                    let n = position(n);
+                    values[n] = step(isa, words, Link(links[n]), address(&items[n]).as_ref());
+                    deeper.add_if(values[n] >= Link::LEAST, n);
+                },
+            );
         }
     }
 }
@@ -135,16 +133,21 @@ fn get_ipv4(words: &[AtomicU32], addresses: &[u32], values: &mut [u32]) {
             places[n] = addresses[n] >> shift & 0xff;
         }
         if any_packed {
-            // A packed node is short, but seldom within one line.
-            for start in values.iter().map(|&entry| words.as_ptr().wrapping_add(Link(entry).place())) {
-                prefetch(start);
-                prefetch(start.wrapping_add(16));
-            }
-            for n in 0..count {
-                if let Some(link) = Link::of(values[n]).filter(|link| !link.is_flat()) {
-                    places[n] = Node::at(words, link).rank(places[n] as u8);
-                }
-            }
+            overlapped::<32, _>(
+                count,
+                #[inline(always)]
+                |n| {
+                    // A packed node is short, but seldom within one line.
+                    prefetch(node_address(words, values[n]));
+                    prefetch(node_address(words, values[n]).wrapping_add(16));
+                },
+                #[inline(always)]
+                |n, ()| {
+                    if let Some(link) = Link::of(values[n]).filter(|link| !link.is_flat()) {
+                        places[n] = Node::at(words, link).rank(places[n] as u8);
+                    }
+                },
+            );
         }
         for n in 0..count {
             places[n] = if values[n] >= Link::LEAST { Link(values[n]).byte_of(places[n]) } else { 0 };
@@ -163,6 +166,12 @@ fn get_ipv4(words: &[AtomicU32], addresses: &[u32], values: &mut [u32]) {
         // Choosing in place would compile to a masked store, which is slow on AMD.
         values.copy_from_slice(std::hint::black_box(&found[..count]));
     }
+}
+
+/// Where the node is if `entry` is a link. Only a prefetch may use this.
+#[inline(always)]
+fn node_address(words: &[AtomicU32], entry: u32) -> *const AtomicU32 {
+    words.as_ptr().wrapping_add(Link(entry).place())
 }
 
 #[inline(always)]

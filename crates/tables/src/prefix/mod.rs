@@ -88,7 +88,7 @@ impl<A: Address> PrefixTable<A> {
     pub fn new(domain: &Domain, prefixes: impl IntoIterator<Item = (A, u8, u32)>) -> io::Result<Self> {
         let entry = |(address, len, value)| (Prefix::of(address, len), checked(value));
         let prefixes: BTreeMap<_, _> = prefixes.into_iter().map(entry).collect();
-        let trie = Trie::new(domain, A::BITS > 32, prefixes.len(), runs(&prefixes))?;
+        let trie = Trie::new(domain, A::BITS > 32, likely_words::<A>(&prefixes), runs(&prefixes))?;
         Ok(Self { prefixes, trie, family: PhantomData })
     }
 
@@ -144,6 +144,19 @@ impl<A: Address> PrefixTable<A> {
 fn checked(value: u32) -> u32 {
     assert!(value <= MOST_VALUE, "a prefix's value is too large");
     value
+}
+
+/// About how much room `prefixes` will take. Growing to it would hold two copies at a time.
+fn likely_words<A: Address>(prefixes: &BTreeMap<Prefix, u32>) -> usize {
+    let bytes_per_node = if A::BITS > 32 { 4 } else { 1 };
+    let mut previous = 0;
+    let words = |prefix: &Prefix| {
+        // It needs new nodes for the bytes after the first in which it differs from the one before.
+        let shared = (std::mem::replace(&mut previous, prefix.first()) ^ prefix.first()).leading_zeros() / 8;
+        let own = u32::from(prefix.len).div_ceil(8).saturating_sub(layout::ROOT_BYTES.max(shared + 1));
+        2 + 20 * own.div_ceil(bytes_per_node) as usize
+    };
+    prefixes.keys().map(words).sum()
 }
 
 /// Each address at which the longest match may change, in order. A later run at the same address

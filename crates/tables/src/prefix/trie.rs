@@ -71,16 +71,15 @@ pub struct Trie {
 }
 
 impl Trie {
-    /// A trie of `runs`, which come in order and stem from that many `prefixes`.
+    /// A trie of `runs`, which come in order and are likely to take that many `words`.
     pub fn new(
         domain: &Domain,
         has_range_nodes: bool,
-        prefixes: usize,
+        words: usize,
         runs: impl Iterator<Item = Run>,
     ) -> io::Result<Self> {
         // A range node must not straddle cache lines.
-        let (granule, words_per_prefix) = if has_range_nodes { (RANGE_WORDS, 16) } else { (UNIT, 2) };
-        let arena = Arena::new(domain, granule, words_per_prefix * prefixes)?;
+        let arena = Arena::new(domain, if has_range_nodes { RANGE_WORDS } else { UNIT }, words)?;
         let mut trie = Self { arena, has_range_nodes };
         // Only the runs under one entry of the root are held at a time.
         let (mut runs, mut held) = (runs.peekable(), vec![Run { start: 0, entry: MISS }]);

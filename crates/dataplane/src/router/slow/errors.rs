@@ -32,6 +32,7 @@ pub enum Complaint {
     BadField(usize),
     UnknownProtocol(usize),
     UnknownOption(usize),
+    IncompleteHeaders,
 }
 
 impl Complaint {
@@ -51,6 +52,7 @@ impl Complaint {
             Self::ReassemblyTimeout => ((v4::TIME_EXCEEDED, 1, 0), (v6::TIME_EXCEEDED, 1, 0)),
             Self::BadField(at) => (pointing(at), (v6::PARAMETER_PROBLEM, 0, at as u32)),
             Self::UnknownProtocol(at) => ((v4::UNREACHABLE, 2, 0), (v6::PARAMETER_PROBLEM, 1, at as u32)),
+            Self::IncompleteHeaders => (pointing(0), (v6::PARAMETER_PROBLEM, 3, 0)),
             Self::UnknownOption(at) => (pointing(at), (v6::PARAMETER_PROBLEM, 2, at as u32)),
         };
         let (kind, code, word) = if is_ipv4 { for_ipv4 } else { for_ipv6 };
@@ -68,7 +70,11 @@ impl Case<'_, '_> {
         let (peer, addressed) = (ip.source(), ip.destination());
         let own = Some(addressed).filter(|&own| self.is_ours(own));
         let Some(own) = own.or_else(|| self.source_for(port, peer)) else { return };
-        if !self.state.errors.take(self.scope.context.now) {
+        let bucket = match complaint {
+            Complaint::TooBig { .. } => &mut self.state.mtu_errors,
+            _ => &mut self.state.errors,
+        };
+        if !bucket.take(self.scope.context.now) {
             return;
         }
         let (longest, tos, header_len) = match ip {

@@ -131,6 +131,11 @@ impl Case<'_, '_> {
             return Err(Refusal(BAD_FRAGMENT, Some(Complaint::BadField(4))));
         } else if link.at - ipv6::HEADER_LEN + offset + data.len() > LONGEST {
             return Err(Refusal(BAD_FRAGMENT, Some(Complaint::BadField(link.at + 2))));
+        } else if offset == 0
+            && !is_last
+            && view.chain().last().is_some_and(|upper| upper.bytes.is_none_or(<[u8]>::is_empty))
+        {
+            return Err(Refusal(BAD_FRAGMENT, Some(Complaint::IncompleteHeaders)));
         }
         let name =
             (view.source().into(), view.destination().into(), u32::from_be_bytes(field(header, 4)).into());

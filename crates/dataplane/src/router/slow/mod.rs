@@ -27,6 +27,8 @@ use crate::{
 /// One worker's state for one family.
 pub struct SlowPath {
     errors: TokenBucket,
+    /// Apart, so that a scan which draws other errors cannot stop path MTU discovery.
+    mtu_errors: TokenBucket,
     reassembly: Reassembly,
     next_id: u32,
     frame: Vec<u8>,
@@ -93,8 +95,8 @@ struct Case<'a, 'b> {
 
 impl SlowPath {
     pub fn new(router: &Router) -> Self {
-        let errors = TokenBucket::new(router.icmp_errors_per_second);
-        Self { errors, reassembly: Reassembly::default(), next_id: 0, frame: Vec::new() }
+        let [errors, mtu_errors] = [router.icmp_errors_per_second; 2].map(TokenBucket::new);
+        Self { errors, mtu_errors, reassembly: Reassembly::default(), next_id: 0, frame: Vec::new() }
     }
 
     /// Handles the packet at `position` in its batch, whose destination looked up as `hop`.

@@ -85,6 +85,9 @@ fn errors_keep_to_a_burst_and_then_the_rate() {
     for family in [0, 1] {
         let (mut rig, expired) = (router(), vec![inbound(&datagram(HOST[family], FAR[family], 1, 60)); 200]);
         assert_eq!((rig.receive_all(0, &expired).len(), rig.drops()), (50, "ttl-expired=200".into()));
+        let too_big = datagram(HOST[family], NARROW[family], 64, 1400);
+        let too_big = if family == 0 { edited(too_big, |packet| packet[6] = 0x40) } else { too_big };
+        assert_eq!(only_icmp(&rig.receive(0, &inbound(&too_big))).header.2, 1280);
         rig.wait(Duration::from_millis(7));
         assert_eq!(rig.receive_all(0, &expired).len(), 7);
         rig.wait(Duration::from_secs(3600));

@@ -89,7 +89,7 @@ fn special_addresses_are_not_forwarded_even_with_a_route() {
         "10.0.1.1",
         "10.0.0.255",
     ];
-    for from in sources.into_iter().chain(["::", "::1", "ff02::1", "::ffff:1.2.3.4", "fd00::1"]) {
+    for from in sources.into_iter().chain(["::", "::1", "ff02::1", "::ffff:1.2.3.4", "fd00::1", "fd00::"]) {
         let to = FAR[usize::from(ip(from).is_ipv6())];
         assert_silent_drop(&mut rig, &inbound(&datagram(from, to, 64, 60)), "martian-source");
     }
