@@ -80,7 +80,7 @@ fn extension_headers_addressed_to_us_are_obeyed() {
     assert_error(&mut rig, &option(OWN[1], 0xde), "ip-bad-extension", (4, 2, 43));
     assert_error(&mut rig, &behind(OWN[1], 43, [58, 0, 0, 1, 0, 0, 0, 0]), "ip-bad-extension", (4, 0, 42));
     assert_error(&mut rig, &piece(1, 1, 0..1001), "ip-bad-fragment", (4, 0, 4));
-    let options_only = packet(HOST[1], OWN[1], 64, 44, &[60, 0, 0, 1, 0, 0, 0, 1, 58, 0, 1, 4, 0, 0, 0, 0]);
+    let options_only = packet(HOST[1], OWN[1], 64, 44, &[60, 0, 0, 1, 0, 0, 0, 1, 17, 0, 1, 4, 0, 0, 0, 0]);
     assert_error(&mut rig, &options_only, "ip-bad-fragment", (4, 3, 0));
 }
 
