@@ -48,13 +48,16 @@ pub fn overlapped<const AHEAD: usize, T: Copy>(
     for (index, slot) in started.iter_mut().enumerate().take(lead) {
         slot.write(start(index));
     }
-    for index in 0..count {
+    // Two loops, so that neither has to ask whether there is more to start.
+    for index in 0..count - lead {
         let slot = &mut started[index % AHEAD];
         // SAFETY: the first loop, or the turn `AHEAD` before this one, wrote it.
         finish(index, unsafe { slot.assume_init() });
-        if index + AHEAD < count {
-            slot.write(start(index + AHEAD));
-        }
+        slot.write(start(index + AHEAD));
+    }
+    for index in count - lead..count {
+        // SAFETY: as above.
+        finish(index, unsafe { started[index % AHEAD].assume_init() });
     }
 }
 

@@ -118,44 +118,37 @@ fn get_ipv4(words: &[AtomicU32], addresses: &[u32], values: &mut [u32]) {
     for n in 0..count {
         values[n] = root[addresses[n] as usize >> 16].load(Acquire);
     }
+    let (mut places, mut found) = ([0; BATCH], [0; BATCH]);
     for shift in [8, 0] {
-        let (mut greatest, mut any_packed) = (0, false);
+        let (mut greatest, mut packed) = (0, 0);
         for &entry in &*values {
             greatest = greatest.max(entry);
-            any_packed |= (entry >= Link::LEAST) & !Link(entry).is_flat();
+            packed += u32::from((entry >= Link::LEAST) & !Link(entry).is_flat());
         }
         if greatest < Link::LEAST {
             return;
         }
         // Which entry of its node each address needs, and then where that is.
-        let mut places = [0; BATCH];
         for n in 0..count {
             places[n] = addresses[n] >> shift & 0xff;
         }
-        if any_packed {
-            overlapped::<32, _>(
-                count,
-                #[inline(always)]
-                |n| {
-                    // A packed node is short, but seldom within one line.
-                    prefetch(node_address(words, values[n]));
-                    prefetch(node_address(words, values[n]).wrapping_add(16));
-                },
-                #[inline(always)]
-                |n, ()| {
-                    if let Some(link) = Link::of(values[n]).filter(|link| !link.is_flat()) {
-                        places[n] = Node::at(words, link).rank(places[n] as u8);
-                    }
-                },
-            );
+        let mut rank = |n: usize| {
+            if let Some(link) = Link::of(values[n]).filter(|link| !link.is_flat()) {
+                places[n] = Node::at(words, link).rank(places[n] as u8);
+            }
+        };
+        if packed as usize > count / 4 {
+            // A packed node is short, but seldom within one line.
+            let fetch = |n: usize| [0, 16].into_iter().for_each(|word| prefetch(node_address(words, values[n]).wrapping_add(word)));
+            overlapped::<32, _>(count, fetch, |n, ()| rank(n));
+        } else if packed > 0 {
+            (0..count).for_each(rank);
         }
         for n in 0..count {
             places[n] = if values[n] >= Link::LEAST { Link(values[n]).byte_of(places[n]) } else { 0 };
         }
-        let mut found = [0; BATCH];
-        for n in 0..count {
-            found[n] = words[places[n] as usize / 4].load(Relaxed);
-        }
+        let fetch = |n: usize| prefetch(words.as_ptr().cast::<u8>().wrapping_add(places[n] as usize));
+        overlapped::<32, _>(count, fetch, |n, ()| found[n] = words[places[n] as usize / 4].load(Relaxed));
         for n in 0..count {
             found[n] = if values[n] >= Link::LEAST {
                 Link(values[n]).entry_in(found[n], places[n])
