@@ -139,7 +139,11 @@ fn get_ipv4(words: &[AtomicU32], addresses: &[u32], values: &mut [u32]) {
         };
         if packed as usize > count / 4 {
             // A packed node is short, but seldom within one line.
-            let fetch = |n: usize| [0, 16].into_iter().for_each(|word| prefetch(node_address(words, values[n]).wrapping_add(word)));
+            let fetch = |n: usize| {
+                [0, 16]
+                    .into_iter()
+                    .for_each(|word| prefetch(node_address(words, values[n]).wrapping_add(word)))
+            };
             overlapped::<32, _>(count, fetch, |n, ()| rank(n));
         } else if packed > 0 {
             (0..count).for_each(rank);
