@@ -9,7 +9,8 @@ use crate::{BridgeSettings, RoutingSettings};
 pub type PortIndex = usize;
 
 /// A whole data plane as a value. Whoever makes one has checked it: indexes are in range, limits
-/// hold, and no port is in two patches or bridges. A port that is in none is routed.
+/// hold, the CPUs are usable, and no port is in two patches or bridges. A port that is in none is
+/// routed.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs)]
 pub struct Settings {

@@ -41,7 +41,7 @@ impl Dataplane {
     pub fn start(settings: Settings) -> Result<Self, Error> {
         let only_files = settings.ports.iter().all(|port| port.device.is_file());
         let (topology, allowed) = (Topology::local(), allowed_cpus().map_err(failed("list the CPUs"))?);
-        let cpus = choose_cpus(&settings, only_files, &topology, &allowed)?;
+        let cpus = choose_cpus(&settings, only_files, &topology, &allowed);
         let features = on_cpu(cpus[0], || Features::new(&settings))?.map_err(failed("build the tables"))?;
         let spare = allowed.without(&cpus.iter().copied().collect());
         if !spare.is_empty() {

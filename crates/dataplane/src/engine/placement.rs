@@ -17,26 +17,18 @@ pub fn choose_cpus(
     only_files: bool,
     topology: &Topology,
     allowed: &CpuList,
-) -> Result<Vec<usize>, Error> {
+) -> Vec<usize> {
     let mut cpus: Vec<usize> = match settings.workers.as_ref().filter(|cpus| !cpus.is_empty()) {
         Some(cpus) => cpus.iter().collect(),
         // Many such runs may go on at once, and should not all pick the same CPU.
         None if only_files => vec![current_cpu()],
         None => topology.best_cores(allowed).into_iter().take(1).collect(),
     };
-    // An isolated CPU can be used though it is not among the allowed, so the test is to try.
-    for &cpu in &cpus {
-        on_cpu(cpu, || ()).map_err(|_| {
-            Error::BadInput(format!(
-                "`workers` names CPU {cpu}, which this process cannot use; it has {allowed}"
-            ))
-        })?;
-    }
     if cpus.len() > 1 && (only_files || settings.ports.iter().any(|port| port.device.is_recording())) {
         tracing::info!("using one worker, which keeps recorded packets in order");
         cpus.truncate(1);
     }
-    Ok(cpus)
+    cpus
 }
 
 /// Runs `work` on `cpu`, so that the memory it first touches comes from that CPU's node.
