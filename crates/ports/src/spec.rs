@@ -56,6 +56,15 @@ impl DeviceSpec {
         }
     }
 
+    /// Has the servers that spell one socket differently all spell it as the first does. Only then do
+    /// they open with one listener.
+    pub fn share_listeners<'a>(devices: impl IntoIterator<Item = &'a mut Self>) {
+        memif::Spec::share_listeners(devices.into_iter().filter_map(|device| match device {
+            Self::Memif(spec) => Some(spec),
+            Self::Pcap(_) => None,
+        }));
+    }
+
     /// How many [`Port`](crate::Port)s it opens as.
     pub fn queues(&self) -> usize {
         match self {
@@ -75,6 +84,11 @@ impl DeviceSpec {
     /// Whether what it receives was recorded earlier.
     pub fn is_recording(&self) -> bool {
         matches!(self, Self::Pcap(spec) if spec.rx.is_some())
+    }
+
+    /// Whether a frame could ever arrive on it.
+    pub fn can_receive(&self) -> bool {
+        !self.is_file() || self.is_recording()
     }
 
     /// Whether it writes to this process's standard output, which nothing else may then use.
@@ -131,6 +145,8 @@ mod tests {
             ("memfi:/a", "unknown kind of device `memfi`; did you mean `memif`?"),
             ("floppy:a", "unknown kind of device `floppy`; use one of memif, pcap"),
             ("memif:/a,zero-copy=true", "unknown device option `zero-copy`; did you mean `zero_copy`?"),
+            ("memif:/a,role=master", "`role` cannot be `master`; write role=server"),
+            ("memif:/a,role=slave", "`role` cannot be `slave`; write role=client"),
             ("memif:/a,id", "`id` has no value; write id=VALUE"),
             ("memif:/a,id=1,id=2", "`id` is given twice; keep one"),
         ] {

@@ -1,5 +1,8 @@
 use std::{
-    fmt,
+    collections::HashMap,
+    ffi::OsString,
+    fmt, fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -39,6 +42,35 @@ pub struct Spec {
 pub enum Socket {
     Path(PathBuf),
     Abstract(String),
+}
+
+/// What all the spellings of one socket have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Place {
+    /// The file may not exist yet, so it goes by its folder's device and inode.
+    InFolder {
+        device: u64,
+        inode: u64,
+        name: OsString,
+    },
+    AsWritten(Socket),
+}
+
+impl Socket {
+    fn place(&self) -> Place {
+        let in_folder = |path: &Path| {
+            // A client may reach it through a link.
+            let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok()?;
+            let folder = fs::metadata(path.parent()?).ok()?;
+            Some(Place::InFolder {
+                device: folder.dev(),
+                inode: folder.ino(),
+                name: path.file_name()?.into(),
+            })
+        };
+        let found = if let Self::Path(path) = self { in_folder(path) } else { None };
+        found.unwrap_or_else(|| Place::AsWritten(self.clone()))
+    }
 }
 
 /// An end of a link.
@@ -115,6 +147,8 @@ impl Spec {
             "id" => self.id = value.parse().map_err(|_| format!("use a number from 0 to {}", u32::MAX))?,
             "role" if value == "client" => self.role = Role::Client,
             "role" if value == "server" => self.role = Role::Server,
+            "role" if value == "master" => return Err("write role=server, its newer name".into()),
+            "role" if value == "slave" => return Err("write role=client, its newer name".into()),
             "role" => return Err("use client or server".into()),
             "queues" => {
                 let queues = number.filter(|queues| (1..=MOST_QUEUES).contains(queues));
@@ -143,6 +177,13 @@ impl Spec {
         self
     }
 
+    pub(crate) fn share_listeners<'a>(specs: impl Iterator<Item = &'a mut Self>) {
+        let mut spellings = HashMap::new();
+        for spec in specs.filter(|spec| spec.role == Role::Server) {
+            spec.socket = spellings.entry(spec.socket.place()).or_insert_with(|| spec.socket.clone()).clone();
+        }
+    }
+
     pub(crate) fn buffers_per_queue(&self) -> usize {
         if self.zero_copy { 2 * self.ring } else { 0 }
     }
@@ -152,7 +193,7 @@ pub(crate) fn check_together(specs: &[(usize, &Spec)]) -> Result<(), (usize, Spe
     let mut ends = std::collections::HashSet::new();
     for &(index, spec) in specs {
         super::socket::check(&spec.socket, spec.role).map_err(|error| (index, error))?;
-        if !ends.insert((&spec.socket, spec.id, spec.role == Role::Server)) {
+        if !ends.insert((spec.socket.place(), spec.id, spec.role == Role::Server)) {
             let message = format!("another port has id {} on {} in the same role", spec.id, spec.socket);
             return Err((index, SpecError::new(message, "give each port on a socket its own id")));
         }
