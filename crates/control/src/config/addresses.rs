@@ -44,6 +44,13 @@ pub fn prefix(text: &str) -> Result<IpNet, Fault> {
     let host = IpNet::from(address);
     let Some(slash) = slash else { return Ok(host) };
     text[slash + 1..].parse().ok().and_then(|length| IpNet::new(address, length).ok()).ok_or_else(|| {
+        let mask = text[slash + 1..].parse().ok().filter(|mask: &IpAddr| mask.is_ipv4() == address.is_ipv4());
+        if let Some(length) = mask.and_then(|mask| ipnet::ip_mask_to_prefix(mask).ok()) {
+            return Fault::new(
+                format!("`{text}` has a mask for a length"),
+                format!("write {address}/{length}"),
+            );
+        }
         let hint = format!("after the slash, write a number of bits from 0 to {}", host.max_prefix_len());
         Fault::new(format!("`{text}` has an impossible length"), hint)
     })

@@ -12,7 +12,7 @@ use std::{
 use humantime::format_duration;
 use toml::de::{DeTable, DeValue};
 
-use super::{Fault, Mistake};
+use super::{Fault, Mistake, misplaced};
 
 const MOST_MIB: usize = 32;
 
@@ -64,7 +64,7 @@ impl Document {
     }
 
     pub fn root<'a>(&'a self, tree: &'a DeValue<'a>) -> Value<'a> {
-        Value { document: self, key: "", offset: 0, value: tree }
+        Value { document: self, key: "", section: None, offset: 0, value: tree }
     }
 }
 
@@ -77,6 +77,8 @@ fn line_at(line_ends: &[usize], offset: usize) -> u32 {
 pub struct Value<'a> {
     document: &'a Document,
     pub key: &'a str,
+    /// The section, if this is a `[section.NAME]` table.
+    section: Option<&'a str>,
     offset: usize,
     value: &'a DeValue<'a>,
 }
@@ -122,6 +124,7 @@ impl<'a> Value<'a> {
         let members = self.value.as_table().into_iter().flatten();
         members.map(move |(key, value)| Self {
             key: key.get_ref(),
+            section: None,
             offset: key.span().start,
             value: value.get_ref(),
             ..self
@@ -135,10 +138,28 @@ impl<'a> Value<'a> {
                 format!("put its keys ({}) under a heading of its own, in single brackets", known.join(", "));
             return Err(self.is_not("a table", hint));
         }
-        match self.members().find(|member| !known.contains(&member.key)) {
-            Some(stranger) => Err(stranger.place(Fault::unknown("key", stranger.key, known.iter().copied()))),
-            None => Ok(()),
+        let Some(stranger) = self.members().find(|member| !known.contains(&member.key)) else {
+            return Ok(());
+        };
+        let fault = self.split_name(stranger, known).or_else(|| misplaced(stranger.key));
+        Err(stranger
+            .place(fault.unwrap_or_else(|| Fault::unknown("key", stranger.key, known.iter().copied()))))
+    }
+
+    /// The fault if `member` is the rest of this table's name: TOML nests `[ports.eth0.100]`.
+    fn split_name(self, mut member: Self, known: &[&str]) -> Option<Fault> {
+        let (section, mut name) = (self.section?, self.key.to_owned());
+        while member.value.is_table() {
+            name = format!("{name}.{}", member.key);
+            match member.members().next() {
+                Some(inner) if !member.members().any(|inner| known.contains(&inner.key)) => member = inner,
+                _ => {
+                    let message = format!("the name `{name}` has a dot, which splits it");
+                    return Some(Fault::new(message, format!("quote the name: [{section}.\"{name}\"]")));
+                }
+            }
         }
+        None
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
@@ -164,10 +185,15 @@ impl<'a> Value<'a> {
         if let Some(section) = section.filter(|section| !section.value.is_table()) {
             return Err(section.is_not("named tables", heading));
         }
-        let entries = move || section.into_iter().flat_map(Self::members);
+        let entries = move || {
+            section.into_iter().flat_map(|section| {
+                section.members().map(move |entry| Self { section: Some(section.key), ..entry })
+            })
+        };
         for entry in entries() {
             if !entry.value.is_table() {
-                return Err(entry.mistake(format!("`{}` is outside any named table", entry.key), heading));
+                let outside = || Fault::new(format!("`{}` is outside any named table", entry.key), heading);
+                return Err(entry.place(misplaced(entry.key).unwrap_or_else(outside)));
             } else if !is_name(entry.key) {
                 let hint = format!("use 1 to {MOST_NAME_BYTES} letters, digits and any of - _ . /");
                 return Err(entry.mistake(format!("`{}` cannot be a name", entry.key), hint));
@@ -212,7 +238,7 @@ impl<'a> Value<'a> {
 
     pub fn duration(self, range: RangeInclusive<Duration>) -> Result<Duration, Mistake> {
         let text = self.text("300s")?;
-        let duration = humantime::parse_duration(text).ok().filter(|duration| range.contains(duration));
+        let duration = parse_duration(text).filter(|duration| range.contains(duration));
         duration.ok_or_else(|| {
             let (least, most) = (format_duration(*range.start()), range.end().as_secs());
             let hint =
@@ -220,4 +246,10 @@ impl<'a> Value<'a> {
             self.mistake(format!("`{}` cannot be `{text}`", self.key), hint)
         })
     }
+}
+
+/// A time with its unit, such as `500ms`, `0.5s` or `.5s`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let zero = if text.starts_with('.') { "0" } else { "" };
+    humantime::parse_duration(&format!("{zero}{text}")).ok()
 }

@@ -17,13 +17,15 @@ mod workers;
 
 use std::path::Path;
 
+pub use document::parse_duration;
 use document::{Document, Value};
 pub use mistake::Mistake;
 use mistake::{Fault, Warnings};
 use penstock_dataplane::Settings;
 use ports::Ports;
 
-const KEYS: &[&str] = &["version", "workers", "idle", "ports", "patches", "bridges", "routing"];
+const PLAIN_KEYS: &[&str] = &["version", "workers", "idle"];
+const SECTIONS: &[&str] = &["ports", "patches", "bridges", "routing"];
 
 /// A file that can be run.
 #[derive(Debug)]
@@ -41,7 +43,7 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
     let root = document.root(&tree);
     // A later version's keys would only be reported as unknown.
     root.get("version").map(check_version).transpose()?;
-    root.allow_keys(KEYS)?;
+    root.allow_keys(&[PLAIN_KEYS, SECTIONS].concat())?;
 
     let mut warnings = Warnings::default();
     let workers = root.get("workers").map(workers::read_cpus).transpose()?;
@@ -59,6 +61,16 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
 
     let settings = Settings { workers, idle, ports: ports.into_settings(), patches, bridges, routing };
     Ok(Config { settings, warnings: warnings.into() })
+}
+
+/// The fault of a key that is known, but not where it stands.
+fn misplaced(key: &str) -> Option<Fault> {
+    let hint = match key {
+        _ if PLAIN_KEYS.contains(&key) => "move it above the first heading",
+        _ if routing::KEYS.contains(&key) => "move it under [routing]",
+        _ => return None,
+    };
+    Some(Fault::new(format!("`{key}` does not belong here"), hint))
 }
 
 fn check_version(version: Value) -> Result<(), Mistake> {

@@ -132,6 +132,12 @@ fn a_file_as_windows_saves_it_reads_the_same() {
 }
 
 #[test]
+fn a_time_needs_no_zero_before_its_point() {
+    assert_eq!(["0.5s", ".5s", "500ms"].map(parse_duration), [Some(Duration::from_millis(500)); 3]);
+    assert_eq!([".", ".s", ".5", "..5s", ""].map(parse_duration), [None; 5]);
+}
+
+#[test]
 fn paths_start_from_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("p.toml");
@@ -180,6 +186,15 @@ fn mistakes_in_sections_have_a_line_and_a_hint() {
             "addresses = ['10.0.0.1/24']\n[ports.c]\ndevice = 'memif:@c'\naddresses = ['10.0.0.2/24']",
             ":8: the subnet 10.0.0.0/24 is on port `b` too",
         ),
+        ("addresses = ['10.0.0.1/255.255.255.0']", ":5: …hint: write 10.0.0.1/24"),
+        ("workers = '0'", ":5: `workers` does not belong here…above the first heading"),
+        ("[routing]\nidle = 'spin'", ":6: `idle` does not belong here…above the first heading"),
+        ("[bridges]\nversion = 1", ":6: `version` does not belong here…above the first heading"),
+        ("routes = []", ":5: `routes` does not belong here…under [routing]"),
+        ("[ports.eth0.100]\ndevice = 'memif:@c'", ":5: …quote the name: [ports.\"eth0.100\"]"),
+        ("[ports.a.1.2]", ":5: …quote the name: [ports.\"a.1.2\"]"),
+        ("[bridges.l.7]\nports = ['a']", ":5: …quote the name: [bridges.\"l.7\"]"),
+        ("[ports.a.options]\nspeed = 1", ":5: unknown key `options`"),
         ("[ports.a]", ":5: duplicate key…once"),
         ("[ports.c]", ":5: `c` has no `device`"),
         ("[ports.'c d']", ":5: `c d` cannot be a name"),

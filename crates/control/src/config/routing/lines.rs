@@ -108,7 +108,9 @@ impl<'t, 'a> Joiner<'t, 'a> {
     fn end_route(&mut self) -> Result<(), Mistake> {
         if let Some(&(first_line, _)) = self.lines.first() {
             let route = self.table.parse(&self.route).map_err(|fault| self.place(fault, first_line))?;
-            self.table.add(route, first_line)?;
+            if let Some(route) = route {
+                self.table.add(route, first_line)?;
+            }
             self.route.clear();
             self.lines.clear();
         }

@@ -3,6 +3,7 @@
 mod entry;
 mod lines;
 mod links;
+mod martians;
 mod neighbors;
 mod plain;
 mod syntax;
@@ -20,6 +21,7 @@ use table::Table;
 
 use super::{Mistake, Ports, Value, Warnings};
 
+pub const KEYS: &[&str] = &["routes", "route_files", "neighbors", "icmp_errors_per_second"];
 const MOST_FILES: usize = 4096;
 
 /// The settings, and the route files that went into them.
@@ -31,7 +33,7 @@ pub fn read(
     let mut links = Links::new(ports)?;
     let mut settings = RoutingSettings::default();
     let Some(routing) = routing else { return Ok((settings, Vec::new())) };
-    routing.allow_keys(&["routes", "route_files", "neighbors", "icmp_errors_per_second"])?;
+    routing.allow_keys(KEYS)?;
     if let Some(rate) = routing.get("icmp_errors_per_second") {
         settings.icmp_errors_per_second = rate.number(0..=u32::MAX)?;
     }

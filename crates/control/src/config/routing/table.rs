@@ -8,7 +8,7 @@ use penstock_dataplane::{Hop, Route, RoutingSettings, Target};
 use super::{
     entry::Entry,
     links::Links,
-    plain, syntax,
+    martians, plain, syntax,
     targets::{Meaning, Targets},
 };
 use crate::config::{Fault, Mistake, Warnings, addresses::is_link_local};
@@ -40,15 +40,18 @@ impl<'a> Table<'a> {
         self.files.push(path);
     }
 
-    /// Reads the whole `text` of a route, less comments and outer space.
-    pub fn parse(&mut self, text: &str) -> Result<(IpNet, Meaning), Fault> {
+    /// Reads the whole `text` of a route, less comments and outer space. `None` is one to ignore.
+    pub fn parse(&mut self, text: &str) -> Result<Option<(IpNet, Meaning)>, Fault> {
         let (kind, prefix, attributes) = syntax::split(text)?;
+        if prefix.is_some_and(|prefix| martians::is_loopback_route(prefix, attributes)) {
+            return Ok(None);
+        }
         let meaning = self.targets.meaning(kind, attributes)?;
         let prefix = prefix.unwrap_or_else(|| match meaning.is_default_ipv6 {
             true => Ipv6Net::default().into(),
             false => Ipv4Net::default().into(),
         });
-        meaning.suits(prefix).then_some((prefix, meaning)).ok_or_else(|| families_differ(prefix))
+        meaning.suits(prefix).then_some(Some((prefix, meaning))).ok_or_else(|| families_differ(prefix))
     }
 
     /// Reads a raw line quickly, if it differs from an earlier route only in its prefix.
@@ -95,6 +98,9 @@ impl<'a> Table<'a> {
             |[a, b]: &&[Entry; 2]| a.has_prefix_of(b) && a.metric == b.metric && a.target != b.target;
         if let Some([first, second]) = entries.array_windows().find(disagree) {
             return Err(conflict(first.prefix(), file(first), first.line).at(file(second), second.line));
+        }
+        for (entry, fault) in martians::warnings(&entries) {
+            warnings.add(|| fault.at(file(entry), entry.line));
         }
         entries.dedup_by(|later, best| later.has_prefix_of(best));
 

@@ -72,6 +72,8 @@ default via 10.0.1.2 dev wan proto static metric 600 linkdown
 172.16.0.0/12 proto bird metric 32
 \tnexthop via 10.0.0.2 dev lan weight 1
 \tnexthop via inet6 fe80::9 dev wan weight 3
+127.0.0.0/8 dev lo scope link
+::1 dev lo proto kernel metric 256 pref medium
 fe80::/64 dev lan proto kernel metric 256 pref medium
 fe80::/64 dev wan proto kernel metric 256 pref medium
 default via fe80::9 dev wan proto ra metric 1024 expires 1797sec hoplimit 64 pref medium\n";
@@ -149,6 +151,10 @@ fn mistakes_in_routes_have_a_line_and_a_hint() {
     for (routes, wanted) in [
         ("\n# note\n1.2.3.4/8 dev lan", ":3: 1.2.3.4/8 has host bits set…write 1.0.0.0/8"),
         ("1.0.0.0/33 dev lan", ":1: …from 0 to 32"),
+        ("10.1.0.0/255.255.0.0 dev lan", ":1: …hint: write 10.1.0.0/16"),
+        ("10.1.0.0/255.0.255.0 dev lan", ":1: …from 0 to 32"),
+        ("fd09::/255.255.0.0 dev lan", ":1: …from 0 to 128"),
+        ("1.0.0.0/8 dev lo", ":1: unknown port `lo`"),
         ("10/8 dev lan", ":1: `10/8` is not an address or prefix"),
         ("010.0.0.0/8 dev lan", ":1: …no leading zeros"),
         ("defualt dev lan", ":1: …did you mean `default`?"),
@@ -224,6 +230,35 @@ fn routes_that_cannot_carry_packets_are_warnings() {
     assert!(load("# none").unwrap().warnings[0].message.ends_with("r.txt` has no routes"));
     let many: String = (2..200).map(|n| format!("{n}.1.0.0/16 via 10.0.0.{n}\n")).collect();
     assert_eq!(load(many).unwrap().warnings.len(), 20);
+}
+
+#[test]
+fn a_route_that_can_never_match_is_a_warning() {
+    let warnings = |prefix| load(format!("{prefix} dev lan")).unwrap().warnings;
+    let never = "0.0.0.0/8 0.1.0.0/16 127.0.0.0/8 127.255.255.255 224.0.0.0/3 239.1.0.0/16 240.0.0.0/4 \
+                 255.255.255.255 ::1 ::/127 ::ffff:0:0/96 ::ffff:1.2.3.4 ff00::/8 ff02::1";
+    for prefix in never.split(' ') {
+        let [warning] = &warnings(prefix)[..] else { panic!("{prefix}") };
+        assert!(warning.message.contains("can never match") && warning.hint == "remove it", "{warning}");
+    }
+    let sometimes = "0.0.0.0/0 0.0.0.0/7 1.0.0.0/8 126.0.0.0/7 128.0.0.0/8 192.0.0.0/2 223.255.255.255 \
+                     ::/0 ::/126 ::2 ::fffe:0:0/95 fe00::/7";
+    for prefix in sometimes.split(' ') {
+        assert_eq!(warnings(prefix), [], "{prefix}");
+    }
+    for address in ["0.0.0.0", "::"] {
+        assert_eq!(warnings(address)[0].hint, format!("for every address, write {address}/0 or `default`"));
+    }
+}
+
+#[test]
+fn routes_that_can_never_match_are_counted_for_each_file() {
+    let config = format!("{ROUTER}routes = ['127.0.0.0/8 dev lan',\n'0.0.0.0 dev lan']");
+    let routes: String = (200..=255).rev().map(|n| format!("{n}.0.0.0/8 dev lan\n")).collect();
+    let warnings = load_files(config, format!("::1 dev lo\n{routes}")).unwrap().warnings;
+    let [listed, filed] = &warnings[..] else { panic!("{warnings:?}") };
+    assert!(listed.to_string().contains("p.toml:10: 2 routes in this file, such as the one to 0.0.0.0/32,"));
+    assert!(filed.to_string().contains("r.txt:2: 32 routes in this file, such as the one to 255.0.0.0/8,"));
 }
 
 #[test]
