@@ -1,6 +1,8 @@
-//! SIGINT and SIGTERM, as a request to finish.
+//! Signals, as requests to finish.
 
 use std::{
+    ffi::c_int,
+    fs,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,7 +13,7 @@ use std::{
 
 use penstock_ports::Transient;
 use signal_hook::{
-    consts::{SIGINT, SIGTERM},
+    consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
     low_level::emulate_default_handler,
 };
@@ -24,9 +26,26 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Calls `stop`, on another thread, at the first SIGINT or SIGTERM. A later one ends the process.
 pub fn on_stop(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
-    let failure = |error| Failure::work(format!("cannot watch for signals: {error}"));
-    let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
-    let watch = move || {
+    stop_on(&[SIGINT, SIGTERM], stop)
+}
+
+/// Calls `action` at each SIGHUP. It has a thread of its own, so it cannot hold up a stop.
+pub fn on_hangup(action: impl Fn() + Send + 'static) -> Result<(), Failure> {
+    watch(&[SIGHUP], move |mut signals| signals.forever().for_each(|_| action()))
+}
+
+/// A flag that SIGINT, SIGTERM or SIGHUP sets. SIGHUP stays ignored if it came so, as under `nohup`.
+pub fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
+    let flag = Arc::new(AtomicBool::new(false));
+    let shared = Arc::clone(&flag);
+    let signals: &[_] =
+        if is_ignored(SIGHUP) == Some(false) { &[SIGINT, SIGTERM, SIGHUP] } else { &[SIGINT, SIGTERM] };
+    stop_on(signals, move || shared.store(true, Ordering::Relaxed))?;
+    Ok(flag)
+}
+
+fn stop_on(signals: &[c_int], stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    watch(signals, move |mut signals| {
         let mut signals = signals.forever();
         signals.next();
         let asked = Instant::now();
@@ -35,14 +54,18 @@ pub fn on_stop(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
             // It returns only for a signal that it does not know.
             Transient::remove_all_and(|| drop(emulate_default_handler(signal)));
         }
-    };
-    thread::Builder::new().name("signals".into()).spawn(watch).map(drop).map_err(failure)
+    })
 }
 
-/// A flag that SIGINT or SIGTERM sets.
-pub fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
-    let flag = Arc::new(AtomicBool::new(false));
-    let shared = Arc::clone(&flag);
-    on_stop(move || shared.store(true, Ordering::Relaxed))?;
-    Ok(flag)
+fn watch(signals: &[c_int], watcher: impl FnOnce(Signals) + Send + 'static) -> Result<(), Failure> {
+    let failure = |error| Failure::work(format!("cannot watch for signals: {error}"));
+    let signals = Signals::new(signals).map_err(failure)?;
+    thread::Builder::new().name("signals".into()).spawn(|| watcher(signals)).map(drop).map_err(failure)
+}
+
+/// Asks /proc, since `sigaction` would take unsafe code.
+fn is_ignored(signal: c_int) -> Option<bool> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u128::from_str_radix(mask.trim(), 16).ok()? >> (signal - 1) & 1 == 1)
 }

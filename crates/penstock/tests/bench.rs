@@ -19,7 +19,9 @@ const PENSTOCK: &str = env!("CARGO_BIN_EXE_penstock");
 const AGES: Duration = Duration::from_secs(120);
 
 fn start(temporary: &Path, arguments: &str) -> Child {
-    let mut command = Command::new(PENSTOCK);
+    // The tests themselves may be run under `nohup`.
+    let mut command = Command::new("env");
+    command.args(["--default-signal=HUP", PENSTOCK]);
     command.env("TMPDIR", temporary).arg("bench").args(arguments.split_whitespace());
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
@@ -128,8 +130,8 @@ fn bad_usage_is_refused() {
 }
 
 #[test]
-fn sigint_and_sigterm_leave_nothing_behind() {
-    for name in ["INT", "TERM"] {
+fn sigint_sigterm_and_sighup_leave_nothing_behind() {
+    for name in ["INT", "TERM", "HUP"] {
         let temporary = tempdir().unwrap();
         let bench = start(temporary.path(), "patch --duration 1h");
         let device = data_plane(&bench, temporary.path());

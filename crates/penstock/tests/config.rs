@@ -90,6 +90,60 @@ fn check_refuses_the_devices_that_run_could_not_open() {
 }
 
 #[test]
+fn a_socket_is_one_socket_however_it_is_spelt() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("sub")).unwrap();
+    symlink(".", folder.path("here")).unwrap();
+    for other in ["./a.sock", "here/a.sock", "sub/../a.sock", folder.path("a.sock").to_str().unwrap()] {
+        let config = |role: &str, id: u32| {
+            patch([
+                ("a", &format!("memif:a.sock,role={role}")),
+                ("b", &format!("memif:{other},role={role},id={id}")),
+            ])
+        };
+        for role in ["server", "client"] {
+            folder.write("p.toml", config(role, 0));
+            let (status, _, log) = outcome(penstock(&folder, &["check", "p.toml"]));
+            assert!(status == Some(2) && log.starts_with("error: p.toml:4: another port has id 0"), "{log}");
+        }
+        let run = Run::start(&folder, &config("server", 1));
+        assert_nothing_is_lost(&folder, "--port memif:a.sock memif:a.sock,id=1");
+        run.stop();
+        assert!(!folder.path("a.sock").exists());
+    }
+    folder.write("p.toml", patch([("a", "memif:a.sock,role=server"), ("b", "memif:sub/a.sock,role=server")]));
+    assert_eq!(outcome(penstock(&folder, &["check", "p.toml"])).0, Some(0));
+}
+
+/// Runs `gen` with fewer frames than a ring holds, so that no stall can lose one.
+#[track_caller]
+fn assert_nothing_is_lost(folder: &Folder, options: &str) {
+    let line = format!("gen {options} --rate 4kpps --duration 50ms --json");
+    let (status, json, log) = outcome(penstock(folder, &line.split(' ').collect::<Vec<_>>()));
+    assert_eq!(status, Some(0), "{log}");
+    let result: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!([&result["sent"], &result["received"]], [200, 200], "{options}");
+}
+
+#[test]
+fn each_example_forwards_the_traffic_that_it_suggests() {
+    let read =
+        |name: &str| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name));
+    let unwrapped = |text: &str| {
+        text.split_whitespace().filter(|word| !["#", "\\"].contains(word)).collect::<Vec<_>>().join(" ")
+    };
+    for name in ["patch", "bridge", "router"] {
+        let (folder, config) = (Folder::new(), read(&format!("examples/{name}.toml")).unwrap());
+        let text = unwrapped(&config);
+        let options = text.split_once("penstock gen ").unwrap().1.split_once(" --rate").unwrap().0;
+        let run = Run::start(&folder, &config);
+        assert_nothing_is_lost(&folder, &options.replace("examples/", ""));
+        run.stop().assert_drops(&[]);
+        assert!(name != "router" || unwrapped(&read("docs/generator.md").unwrap()).contains(options));
+    }
+}
+
+#[test]
 fn a_capture_on_standard_output_has_it_to_itself() {
     let (folder, sent) = (Folder::new(), timed(&frames([60; 3])));
     folder.write("in.pcap", PCAP.file(&sent));

@@ -125,6 +125,21 @@ fn a_signal_prints_the_counters_and_leaves_no_socket() {
 }
 
 #[test]
+fn sighup_is_logged_and_stops_nothing() {
+    let folder = folder();
+    let mut running = start(&folder, "run one.toml");
+    for count in 1..=2 {
+        running.signal(Signal::HUP);
+        eventually("the warning", || {
+            (running.log().matches("cannot be reloaded").count() == count).then_some(())
+        });
+    }
+    assert!(json_of(&finish(command(&folder, "show ports --json"), 0))["ports"]["one"].is_object());
+    running.signal(Signal::TERM);
+    assert!(running.wait().success() && !folder.path("one.sock").exists());
+}
+
+#[test]
 fn a_signal_ends_a_run_that_is_still_reading_its_configuration() {
     let folder = folder();
     mkfifoat(CWD, folder.path("slow.toml"), Mode::RWXU).unwrap();

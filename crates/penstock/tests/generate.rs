@@ -1,13 +1,21 @@
 //! `penstock gen`, as a user runs it.
 
+mod common;
+
 use std::{
     fs,
-    io::{BufRead, BufReader, Read, Write},
+    io::Write,
     path::Path,
     process::{Command, Output, Stdio},
 };
 
+use common::{
+    eventually, mirror,
+    process::{Folder, Process},
+    run::Run,
+};
 use penstock_packet::{checksum::Sum, ipv6, protocol};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -217,19 +225,62 @@ fn a_link_that_never_comes_is_a_failure() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("port 0 has no link after 10ms"));
 }
 
+/// Starts it, with SIGHUP as `env` sets it for `hangup`, and returns once it waits for a link.
+fn waiting(folder: &Folder, hangup: &str) -> Process {
+    let mut command = Command::new("env");
+    command.current_dir(folder.root()).args([hangup, env!("CARGO_BIN_EXE_penstock")]);
+    command.args(
+        "gen --port memif:a.sock,role=server --rate 1pps --duration 1ms --drain 0s --wait 1h".split(' '),
+    );
+    let process = Process::spawn(&mut command);
+    eventually("it to wait", || process.log().contains("waiting for links").then_some(()));
+    assert!(folder.path("a.sock").exists());
+    process
+}
+
 #[test]
 fn a_signal_leaves_no_socket() {
-    let folder = tempdir().unwrap();
-    let mut command =
-        command(folder.path(), "--port memif:a.sock,role=server --rate 1pps --duration 1h --wait 1h");
-    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-    let (mut log, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
-    while !said.contains("waiting for links") {
-        assert_ne!(log.read_line(&mut said).unwrap(), 0, "{said}");
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let folder = Folder::new();
+        let mut process = waiting(&folder, "--default-signal=HUP");
+        process.signal(signal);
+        assert!(process.wait().code() == Some(1) && process.log().contains("interrupted"));
+        assert_eq!(fs::read_dir(folder.root()).unwrap().count(), 0);
     }
-    assert!(folder.path().join("a.sock").exists());
-    Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
-    log.read_to_string(&mut said).unwrap();
-    assert!(child.wait().unwrap().code() == Some(1) && said.contains("interrupted"), "{said}");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn sighup_stays_ignored_as_under_nohup() {
+    let folder = Folder::new();
+    let mut process = waiting(&folder, "--ignore-signal=HUP");
+    process.signal(Signal::HUP);
+    let _peer = Run::start(&folder, &mirror("a", "memif:a.sock"));
+    assert!(process.wait().success());
+}
+
+#[test]
+fn servers_share_a_socket_however_they_spell_it() {
+    let servers = "memif:a.sock,role=server memif:a.sock memif:./a.sock,role=server,id=1 memif:a.sock,id=1";
+    let result = result(tempdir().unwrap().path(), &format!("--port {servers} --rate 4kpps --duration .05s"));
+    assert_eq!(counts(&result, ["sent", "received"]), [200, 200]);
+}
+
+#[test]
+fn the_table_does_not_call_frames_lost_that_had_no_way_back() {
+    let folder = tempdir().unwrap();
+    result(folder.path(), "--port pcap:tx=empty.pcap --rate 1pps --duration 1s --size 100");
+    fs::File::options().write(true).open(folder.path().join("empty.pcap")).unwrap().set_len(24).unwrap();
+    for (ports, one_way, lost) in [
+        ("pcap:tx=a", Some("10"), "0"),
+        ("pcap:tx=a pcap:tx=b", Some("10"), "0"),
+        ("pcap:tx=a pcap:rx=empty.pcap", Some("5"), "5"),
+        ("pcap:tx=a,rx=empty.pcap", None, "10"),
+    ] {
+        let arguments = format!("--port {ports} --rate 10pps --duration 1s");
+        let table = String::from_utf8(generate(folder.path(), &arguments).stdout).unwrap();
+        let row = |name| table.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        assert_eq!((row("one-way"), row("lost")), (one_way, Some(lost)), "{table}");
+        assert_eq!(table.contains("could not come back"), one_way.is_some(), "{table}");
+        assert_eq!(result(folder.path(), &arguments)["lost"], 10);
+    }
 }

@@ -41,6 +41,8 @@ pub struct Generator {
     pub(crate) ports: Vec<Box<dyn Port>>,
     /// The slots that each port's rings are taken to have.
     pub(crate) rings: Vec<usize>,
+    /// Whether a frame could ever arrive on each port.
+    pub(crate) can_receive: Vec<bool>,
     pub(crate) context: Context,
     pub(crate) timeline: Box<dyn Timeline>,
     /// The number of the next paced trial.
@@ -51,8 +53,16 @@ pub struct Generator {
 impl Generator {
     /// A generator on `ports`, whose packets come from `buffers`.
     pub fn new(ports: Vec<Box<dyn Port>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
-        let rings = vec![USUAL_RING; ports.len()];
-        Self { ports, rings, context: Context::new(buffers), timeline, trial: 0, keepers: Vec::new() }
+        let (rings, can_receive) = (vec![USUAL_RING; ports.len()], vec![true; ports.len()]);
+        Self {
+            ports,
+            rings,
+            can_receive,
+            context: Context::new(buffers),
+            timeline,
+            trial: 0,
+            keepers: Vec::new(),
+        }
     }
 
     /// Opens the named `devices` to send `traffic`. If all are files, no real time need pass, and
@@ -70,7 +80,10 @@ impl Generator {
         let in_batches = 2 * BATCH * traffic.sizes.longest().div_ceil(BUFFER_LEN);
         let pool = Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
             .map_err(|error| PortError::Failed(format!("cannot make packet buffers: {error}")))?;
-        let opened = penstock_ports::open_all(devices, &pool)?;
+        let mut shared: Vec<_> = specs.iter().copied().cloned().collect();
+        DeviceSpec::share_listeners(&mut shared);
+        let named: Vec<_> = devices.iter().map(|(name, _)| *name).zip(&shared).collect();
+        let opened = penstock_ports::open_all(&named, &pool)?;
         let (queues, keepers): (Vec<_>, _) =
             opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
         let (timeline, trial): (Box<dyn Timeline>, _) = if devices.iter().all(|(_, spec)| spec.is_file()) {
@@ -82,7 +95,16 @@ impl Generator {
         let slots =
             |spec: &&DeviceSpec| if let DeviceSpec::Memif(spec) = spec { spec.ring } else { USUAL_RING };
         let rings = specs.iter().map(slots).collect();
-        Ok(Self { ports, rings, context: Context::new(pool.buffers(0)), timeline, trial, keepers })
+        let can_receive = specs.iter().map(|spec| spec.can_receive()).collect();
+        Ok(Self {
+            ports,
+            rings,
+            can_receive,
+            context: Context::new(pool.buffers(0)),
+            timeline,
+            trial,
+            keepers,
+        })
     }
 
     /// The first port that has no link now.

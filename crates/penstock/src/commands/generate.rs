@@ -6,6 +6,7 @@ mod traffic;
 use std::{str::FromStr, sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use outcome::{Outcome, Samples};
+use penstock_control::config::parse_duration;
 use penstock_ports::DeviceSpec;
 use penstock_traffic::{BadRequest, Flood, Generator, LineRate, Prebuilt, Rate, Traffic, Trial};
 
@@ -55,7 +56,7 @@ impl FromStr for Load {
 }
 
 fn period(text: &str) -> Result<Duration, &'static str> {
-    let period = humantime::parse_duration(text).ok().filter(|&period| period <= Trial::LONGEST);
+    let period = parse_duration(text).filter(|&period| period <= Trial::LONGEST);
     period.ok_or("write a time such as 500ms or 20s, of at most 365 days")
 }
 

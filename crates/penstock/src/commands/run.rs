@@ -72,6 +72,12 @@ fn bind_control(
 /// Has a signal stop the data plane that is put in the cell. Until there is one, a signal ends the
 /// process at once, since starting can wait for ever on a pipe.
 fn watch_signals() -> Result<Arc<OnceLock<Handle>>, Failure> {
+    // Daemons take SIGHUP to mean "reload", so nobody must come to rely on it to stop this one.
+    signals::on_hangup(|| {
+        tracing::warn!(
+            "SIGHUP: the configuration cannot be reloaded; going on as before\n  hint: stop with SIGTERM, and run it again"
+        );
+    })?;
     let running = Arc::new(OnceLock::<Handle>::new());
     let watched = Arc::clone(&running);
     signals::on_stop(move || match watched.get() {

@@ -66,6 +66,8 @@ pub struct Counts {
     pub received_bytes: u64,
     /// Sent and not received.
     pub lost: u64,
+    /// Those of the lost that could not have come back, as their partner port has no input.
+    pub one_way: u64,
     /// Further copies of frames received.
     pub duplicate: u64,
     /// Those received after one that their port sent later.
@@ -250,12 +252,16 @@ impl Run<'_> {
         let (mut counts, schedule) = (self.analyser.counts, &self.schedule);
         for (port, sender) in self.senders.iter().enumerate() {
             counts.sent += sender.sent;
+            if !self.generator.can_receive[self.traffic.partner(port)] {
+                counts.one_way += sender.sent;
+            }
             counts.sent_bytes += self.traffic.sizes.bytes_in(sender.sent);
             counts.unsent += schedule.due_by(port, schedule.end).saturating_sub(sender.sent);
         }
         counts.lost = counts.sent - counts.received;
         let piled_up = self.piles.iter().map(Piles::in_full_rings).sum();
-        let was_slow_to_read = (1..=piled_up).contains(&counts.lost).then_some(Limit::Generator);
+        let missing = counts.lost.saturating_sub(counts.one_way);
+        let was_slow_to_read = (1..=piled_up).contains(&missing).then_some(Limit::Generator);
         Report {
             duration: schedule.end.since(schedule.start),
             counts,

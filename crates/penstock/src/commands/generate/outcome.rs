@@ -18,6 +18,9 @@ pub struct Outcome {
     unsent: Option<u64>,
     received: u64,
     lost: u64,
+    /// The part of `lost` that had no way back, which the table shows apart.
+    #[serde(skip)]
+    one_way: u64,
     duplicate: Option<u64>,
     reordered: Option<u64>,
     late: Option<u64>,
@@ -48,6 +51,7 @@ impl Outcome {
             unsent: Some(counts.unsent),
             received: counts.received,
             lost: counts.lost,
+            one_way: counts.one_way,
             duplicate: Some(counts.duplicate),
             reordered: Some(counts.reordered),
             late: Some(counts.late),
@@ -73,6 +77,11 @@ impl Outcome {
         }
     }
 
+    /// The frames that could have come back, and did not.
+    fn missing(&self) -> u64 {
+        self.lost.saturating_sub(self.one_way)
+    }
+
     fn counts(&self) -> Table {
         let mut table = Table::new(&["", "frames", "Mpps", "Gbit/s"]);
         for (name, frames) in [("sent", self.sent), ("received", self.received)] {
@@ -86,7 +95,8 @@ impl Outcome {
         }
         for (name, frames) in [
             ("unsent", self.unsent),
-            ("lost", Some(self.lost)),
+            ("one-way", Some(self.one_way).filter(|&frames| frames > 0)),
+            ("lost", Some(self.missing())),
             ("duplicate", self.duplicate),
             ("reordered", self.reordered),
             ("late", self.late),
@@ -115,11 +125,39 @@ impl Display for Outcome {
         if let Some(Samples { taken, foreign }) = self.samples {
             writeln!(out, "Of {taken} frames sampled, {foreign} were foreign.")?;
         }
+        if self.one_way > 0 {
+            writeln!(
+                out,
+                "One-way frames could not come back: the port that would receive them has no rx= file."
+            )?;
+        }
         out.write_str(match self.limited_by {
             Some(Limit::Device) => "Limited by the device, which would take no more frames.",
+            Some(Limit::Generator) if self.missing() > 0 => {
+                "Limited by the generator: it fell behind, so the loss may be its own and not the device's.\n\
+                 Give it a core of its own with taskset, or the links a larger ring=, such as ring=16384."
+            }
             Some(Limit::Generator) => "Limited by the generator: the device may be able to do more.",
             Some(Limit::Link) => "Limited by a link that went down.",
             None => "",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loss_that_may_be_the_generators_own_comes_with_advice() {
+        let advises = |lost, one_way, limited_by| {
+            let text = Outcome { lost, one_way, limited_by, ..Outcome::default() }.to_string();
+            ["the loss may be its own", "taskset", "ring="].map(|part| text.contains(part))
+        };
+        assert_eq!(advises(5, 0, Some(Limit::Generator)), [true; 3]);
+        assert_eq!(advises(0, 0, Some(Limit::Generator)), [false; 3]);
+        assert_eq!(advises(5, 5, Some(Limit::Generator)), [false; 3]);
+        assert_eq!(advises(5, 0, Some(Limit::Device)), [false; 3]);
+        assert_eq!(advises(5, 0, None), [false; 3]);
     }
 }
