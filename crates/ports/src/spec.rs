@@ -56,15 +56,6 @@ impl DeviceSpec {
         }
     }
 
-    /// Has the servers that spell one socket differently all spell it as the first does. Only then do
-    /// they open with one listener.
-    pub fn share_listeners<'a>(devices: impl IntoIterator<Item = &'a mut Self>) {
-        memif::Spec::share_listeners(devices.into_iter().filter_map(|device| match device {
-            Self::Memif(spec) => Some(spec),
-            Self::Pcap(_) => None,
-        }));
-    }
-
     /// How many [`Port`](crate::Port)s it opens as.
     pub fn queues(&self) -> usize {
         match self {

@@ -80,10 +80,7 @@ impl Generator {
         let in_batches = 2 * BATCH * traffic.sizes.longest().div_ceil(BUFFER_LEN);
         let pool = Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
             .map_err(|error| PortError::Failed(format!("cannot make packet buffers: {error}")))?;
-        let mut shared: Vec<_> = specs.iter().copied().cloned().collect();
-        DeviceSpec::share_listeners(&mut shared);
-        let named: Vec<_> = devices.iter().map(|(name, _)| *name).zip(&shared).collect();
-        let opened = penstock_ports::open_all(&named, &pool)?;
+        let opened = penstock_ports::open_all(devices, &pool)?;
         let (queues, keepers): (Vec<_>, _) =
             opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
         let (timeline, trial): (Box<dyn Timeline>, _) = if devices.iter().all(|(_, spec)| spec.is_file()) {

@@ -119,9 +119,7 @@ impl<'a> Ports<'a> {
     }
 
     pub fn into_settings(self) -> Vec<PortSettings> {
-        let mut ports: Vec<_> = self.ports.into_iter().map(|port| port.settings).collect();
-        DeviceSpec::share_listeners(ports.iter_mut().map(|port| &mut port.device));
-        ports
+        self.ports.into_iter().map(|port| port.settings).collect()
     }
 }
 

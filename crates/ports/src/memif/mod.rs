@@ -63,14 +63,14 @@ pub(crate) fn open_all(specs: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<
     let endpoints: Vec<_> = specs.iter().map(|(name, spec)| Arc::new(Endpoint::new(name, spec))).collect();
     let mut threads = Threads { stop: Arc::new(Doorbell::new().map_err(cannot_start)?), running: Vec::new() };
     // A socket listens only once all its ids are known, as some clients never try twice.
-    let mut served: HashMap<&Socket, Vec<Arc<Endpoint>>> = HashMap::new();
+    let mut served: HashMap<_, Vec<Arc<Endpoint>>> = HashMap::new();
     for endpoint in &endpoints {
         if endpoint.spec.role == Role::Server {
-            served.entry(&endpoint.spec.socket).or_default().push(Arc::clone(endpoint));
+            served.entry(endpoint.spec.socket.place()).or_default().push(Arc::clone(endpoint));
         }
     }
-    for (socket, endpoints) in served {
-        let listener = socket::Listener::bind(socket)?;
+    for endpoints in served.into_values() {
+        let listener = socket::Listener::bind(&endpoints[0].spec.socket)?;
         threads.spawn(move |stop| server::serve(&listener, &endpoints, stop))?;
     }
     for endpoint in endpoints.iter().filter(|endpoint| endpoint.spec.role == Role::Client) {

@@ -1,5 +1,4 @@
 use std::{
-    collections::HashMap,
     ffi::OsString,
     fmt, fs,
     os::unix::fs::MetadataExt,
@@ -46,7 +45,7 @@ pub enum Socket {
 
 /// What all the spellings of one socket have in common.
 #[derive(PartialEq, Eq, Hash)]
-enum Place {
+pub(super) enum Place {
     /// The file may not exist yet, so it goes by its folder's device and inode.
     InFolder {
         device: u64,
@@ -57,7 +56,7 @@ enum Place {
 }
 
 impl Socket {
-    fn place(&self) -> Place {
+    pub(super) fn place(&self) -> Place {
         let in_folder = |path: &Path| {
             // A client may reach it through a link.
             let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok()?;
@@ -175,13 +174,6 @@ impl Spec {
             *path = folder.join(&path);
         }
         self
-    }
-
-    pub(crate) fn share_listeners<'a>(specs: impl Iterator<Item = &'a mut Self>) {
-        let mut spellings = HashMap::new();
-        for spec in specs.filter(|spec| spec.role == Role::Server) {
-            spec.socket = spellings.entry(spec.socket.place()).or_insert_with(|| spec.socket.clone()).clone();
-        }
     }
 
     pub(crate) fn buffers_per_queue(&self) -> usize {
