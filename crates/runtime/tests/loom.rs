@@ -7,7 +7,7 @@ use std::sync::Arc;
 use loom::{cell::UnsafeCell, model::Builder, thread};
 use penstock_runtime::{
     Ring,
-    publish::{Domain, Published},
+    publish::{Domain, Published, Reader},
 };
 
 fn explore(model: impl Fn() + Send + Sync + 'static) {
@@ -70,22 +70,26 @@ impl Table {
     }
 }
 
-/// The old table is wiped as soon as publication has let go of it, as freeing would do.
+/// The old table is wiped as soon as publication has let go of it, as freeing would do. `read` gets
+/// a reader that is already registered, since that lock would hide a missing fence.
 #[allow(clippy::arc_with_non_send_sync)]
-fn replace_while(read: fn(&Domain, &Published<Table>)) {
+fn replace_while(read: fn(&mut Reader, &Published<Table>)) {
     explore(move || {
         let (domain, old) = (Domain::default(), Arc::new(Table(UnsafeCell::new(1))));
-        let published = Arc::new(Published::new(&domain, old.clone()));
-        let reader = thread::spawn({
-            let (domain, published) = (domain.clone(), published.clone());
-            move || read(&domain, &published)
+        let (published, mut reader) = (Arc::new(Published::new(&domain, old.clone())), domain.reader());
+        let writer = thread::spawn({
+            let (old, published) = (Arc::downgrade(&old), published.clone());
+            move || {
+                published.replace(Arc::new(Table(UnsafeCell::new(2))));
+                published.reclaim();
+                if old.strong_count() == 1 {
+                    old.upgrade().unwrap().wipe();
+                }
+            }
         });
-        published.replace(Arc::new(Table(UnsafeCell::new(2))));
-        published.reclaim();
-        if Arc::strong_count(&old) == 1 {
-            old.wipe();
-        }
-        reader.join().unwrap();
+        read(&mut reader, &published);
+        writer.join().unwrap();
+        reader.quiet_point();
         published.reclaim();
         assert_eq!(Arc::strong_count(&old), 1);
     });
@@ -93,19 +97,17 @@ fn replace_while(read: fn(&Domain, &Published<Table>)) {
 
 #[test]
 fn a_table_is_never_freed_under_a_busy_reader() {
-    replace_while(|domain, published| {
-        let mut reader = domain.reader();
-        let first = published.get(&reader).read();
+    replace_while(|reader, published| {
+        let first = published.get(reader).read();
         reader.quiet_point();
-        assert!((1..=published.get(&reader).read()).contains(&first));
+        assert!((1..=published.get(reader).read()).contains(&first));
     });
 }
 
 #[test]
 fn a_table_is_never_freed_under_a_reader_that_wakes() {
-    replace_while(|domain, published| {
-        let mut reader = domain.reader();
-        reader.rest(thread::yield_now);
-        assert_ne!(published.get(&reader).read(), 0);
+    replace_while(|reader, published| {
+        reader.rest(|| ());
+        assert_ne!(published.get(reader).read(), 0);
     });
 }
