@@ -1,0 +1,7 @@
+//! Throughput searches over an abstract trial. They know nothing of packets, clocks or files.
+
+#![forbid(unsafe_code)]
+
+mod trial;
+
+pub use trial::{Counts, Error, Loads, Measurer, Trial};
