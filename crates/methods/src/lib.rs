@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod plr;
 mod trial;
 
 pub use trial::{Counts, Error, Loads, Measurer, Trial};
