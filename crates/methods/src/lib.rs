@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod plr;
+pub mod mlr;
 mod trial;
 
 pub use trial::{Counts, Error, Loads, Measurer, Trial};

@@ -1,5 +1,8 @@
 //! One constant load for one duration, and what came of it.
 
+/// Seconds' worth of packets that a generator may leave unsent, since it stops by the clock.
+const UNSENT_ALLOWANCE: f64 = 10e-6;
+
 /// Offers `load` packets a second for `duration` seconds, and counts what happens.
 pub trait Measurer {
     /// Runs one trial. An error is the reason that the search cannot go on.
@@ -40,6 +43,24 @@ pub struct Loads {
     pub max: f64,
 }
 
+impl Loads {
+    /// Refuses limits that no search can work within. They may be equal.
+    pub fn check(&self) -> Result<(), Error> {
+        let Self { min, max } = *self;
+        if !(min > 0.0 && min.is_finite() && max.is_finite()) {
+            return Err(Error::BadSettings(format!(
+                "loads must be finite and above zero, not {min} to {max} packets a second"
+            )));
+        }
+        if min > max {
+            return Err(Error::BadSettings(format!(
+                "the minimum load ({min} packets a second) must not exceed the maximum ({max})"
+            )));
+        }
+        Ok(())
+    }
+}
+
 /// A finished trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
@@ -60,5 +81,22 @@ impl Trial {
             )));
         }
         Ok(Self { load, duration, counts })
+    }
+
+    /// The share of the intended packets that were lost, left unsent or in surplus, from 0 to 1.
+    pub fn loss_ratio(&self) -> f64 {
+        let sent = self.counts.sent as f64;
+        // At low loads the allowance is under one packet, and nobody can send a fraction of one.
+        let whole = (self.load * self.duration).floor();
+        let due = ((self.duration - UNSENT_ALLOWANCE) * self.load).ceil().min(whole);
+        // A trial that sent nothing has shown nothing, so it must not pass.
+        let intended = due.max(sent).clamp(1.0, f64::MAX);
+        let missing = self.counts.lost.unsigned_abs() as f64 + (intended - sent);
+        (missing / intended).min(1.0)
+    }
+
+    /// The load less its lost share, in packets a second.
+    pub fn forwarding_rate(&self) -> f64 {
+        self.load * (1.0 - self.loss_ratio())
     }
 }
