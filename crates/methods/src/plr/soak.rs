@@ -1,0 +1,104 @@
+//! The state of a search: which load to offer next, and which trials to believe.
+//! Loads are packets a trial.
+
+use super::model::Sample;
+use super::posterior::{Estimate, estimate};
+
+/// The estimate is renewed whenever the trials have grown by this factor.
+const GROWTH: f64 = 1.35;
+/// Trials before the first probe. Until then the estimate itself moves far enough.
+const OPENING: usize = 5;
+
+pub struct Soak {
+    target: f64,
+    min: f64,
+    max: f64,
+    samples: Vec<Sample>,
+    /// Past medians, each with the number of trials that it knew.
+    medians: Vec<(usize, f64)>,
+    /// How far above the estimate a probe goes, as a share of it.
+    reach: f64,
+}
+
+impl Soak {
+    pub fn new(target: f64, min: f64, max: f64) -> Self {
+        Self { target, min, max, samples: Vec::new(), medians: Vec::new(), reach: 0.01 }
+    }
+
+    /// Trials at the estimate put it to the test, but may never lose a packet. So every other
+    /// trial is a probe above it, which shows how losses grow.
+    fn probing(&self) -> bool {
+        self.samples.len() >= OPENING && self.samples.len() % 2 == 1
+    }
+
+    pub fn next_load(&mut self) -> f64 {
+        let count = self.samples.len();
+        if count == 0 {
+            return self.min.midpoint(self.max);
+        }
+        if count == 1 || self.samples.iter().all(|s| s.lost <= self.target * s.offered) {
+            return self.max;
+        }
+        let median = match self.medians.last() {
+            Some(&(known, median)) if (count as f64) < GROWTH * known as f64 => median,
+            _ => {
+                let median = self.estimate().median.clamp(self.min, self.max);
+                self.medians.push((count, median));
+                median
+            }
+        };
+        if self.probing() { (median * (1.0 + self.reach)).min(self.max) } else { median }
+    }
+
+    pub fn record(&mut self, offered: f64, lost: f64) {
+        if self.probing() {
+            // These steps settle where about three probes in ten lose clearly too much.
+            if lost > 2.0 * self.target * offered {
+                self.reach = (self.reach / 3.0).max(1.0 / offered.max(1.0));
+            } else if offered < self.max {
+                self.reach *= 1.6;
+            }
+        }
+        self.samples.push(Sample::new(offered, lost));
+    }
+
+    /// No model need hold in deep overload, where a count of millions would outweigh all else.
+    /// So early trials are left out if the search has since stayed below them.
+    pub fn estimate(&self) -> Estimate {
+        let recent = self.samples.iter().skip(self.samples.len() / 3).map(|s| s.offered).fold(0.0, f64::max);
+        let mut lossy: Vec<f64> =
+            self.samples.iter().filter(|s| s.lost > self.target * s.offered).map(|s| s.offered).collect();
+        lossy.sort_by(f64::total_cmp);
+        // A few lossy trials always stay, or nothing would bound the estimate from above.
+        let ceiling = lossy.get(2).map_or(self.max, |load| load.max(recent));
+        let near: Vec<Sample> = self.samples.iter().filter(|s| s.offered <= ceiling).copied().collect();
+        estimate(&near, self.target, self.max)
+    }
+
+    /// Whether the maximum load lost so clearly less than the target that no model is needed.
+    pub fn maximum_passes(&self) -> bool {
+        let (allowed, lost) = self.totals(|s| s.offered >= self.max);
+        let (allowed_anywhere, lost_anywhere) = self.totals(|_| true);
+        poisson_limit(lost) <= allowed && lost_anywhere <= allowed_anywhere
+    }
+
+    /// Whether the trials bear out the estimate: it held still over the second half of the search,
+    /// and loads up to its lower end did not lose far more than the target.
+    pub fn agrees_with(&self, estimate: Estimate, tolerance: f64) -> bool {
+        let median = estimate.median.clamp(self.min, self.max);
+        let mut late = self.medians.iter().filter(|&&(known, _)| 2 * known >= self.samples.len());
+        let (allowed, lost) = self.totals(|s| s.offered <= estimate.lower);
+        late.all(|&(_, past)| (past - median).abs() <= tolerance * median) && lost <= 3.0 * poisson_limit(allowed)
+    }
+
+    /// The loss that the target allows some trials, and the loss that they had.
+    fn totals(&self, chosen: impl Fn(&&Sample) -> bool) -> (f64, f64) {
+        let add = |(allowed, lost), s: &Sample| (allowed + self.target * s.offered, lost + s.lost);
+        self.samples.iter().filter(chosen).fold((0.0, 0.0), add)
+    }
+}
+
+/// Roughly the highest mean of which a Poisson count can be a low draw, at 97.5%.
+fn poisson_limit(count: f64) -> f64 {
+    ((count + 1.0).sqrt() + 1.0).powi(2)
+}
