@@ -2,8 +2,10 @@
 
 #![forbid(unsafe_code)]
 
-pub mod plr;
+pub mod binary;
 pub mod mlr;
+pub mod mrr;
+pub mod plr;
 mod trial;
 
 pub use trial::{Counts, Error, Loads, Measurer, Trial};
