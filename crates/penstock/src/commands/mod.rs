@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod generate;
 mod run;
+mod search;
 mod show;
 
 use crate::Failure;
@@ -20,6 +21,8 @@ pub enum Command {
     Gen(generate::Args),
     /// Measure the data plane on this machine
     Bench(bench::Args),
+    /// Find a throughput with any traffic generator
+    Search(search::Args),
 }
 
 impl Command {
@@ -30,6 +33,7 @@ impl Command {
             Self::Show(args) => show::run(args),
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Search(args) => search::run(args),
         }
     }
 }

@@ -1,0 +1,91 @@
+//! `search`: a throughput method over anyone's generator.
+
+mod methods;
+mod results;
+mod values;
+
+use std::time::Duration;
+
+use methods::Method;
+use penstock_lab::ShellMeasurer;
+use penstock_methods::{Error, Loads, Trial};
+use penstock_traffic::{Family, LineRate, Rate, SizeSpec};
+
+use crate::{Failure, output::Output, signals};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    method: Method,
+}
+
+/// The options of every method.
+#[derive(clap::Args)]
+struct Common {
+    /// The lowest load, summed over all directions: 10kpps, 2.5Gbps, 2.5Gbps-l1 or 1%
+    #[arg(long, value_name = "RATE")]
+    min: Rate,
+    /// The highest load, likewise
+    #[arg(long, value_name = "RATE")]
+    max: Rate,
+    /// A shell command that answers each line {"load": 1000.0, "duration": 1.0} with {"sent": 1000, "lost": 2}
+    #[arg(long, value_name = "CMD", value_parser = values::command)]
+    measurer: String,
+    /// How much longer than its trial an answer may take
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::time)]
+    wait: Duration,
+    /// The measurer's frame size, to turn bits into packets: bytes with the FCS, imix, or a mix
+    #[arg(long, default_value = "64")]
+    size: SizeSpec,
+    /// The link speed that a percentage is of, such as 10Gbps
+    #[arg(long, value_name = "SPEED")]
+    line_rate: Option<LineRate>,
+    /// Exit with status 1 unless every result is regular and stable
+    #[arg(long)]
+    gate: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Common {
+    fn loads(&self) -> Result<Loads, Failure> {
+        let sizes = self.size.resolve(Family::Ipv4).map_err(Failure::input)?;
+        // Only the measurer knows how many links share the load, so none is too much for them.
+        let pps = |rate: Rate| match rate {
+            Rate::Percent(_) if self.line_rate.is_none() => {
+                Err(Failure::input("a percentage needs --line-rate"))
+            }
+            _ => rate.pps(&sizes, self.line_rate, usize::MAX).map_err(Failure::input),
+        };
+        Ok(Loads { min: pps(self.min)?, max: pps(self.max)? })
+    }
+}
+
+pub fn run(Args { method }: Args) -> Result<(), Failure> {
+    let common = method.common();
+    let loads = common.loads()?;
+    let stop = signals::stop_flag()?;
+    // A method checks its settings before its first trial, and only that starts the command.
+    let mut shell = ShellMeasurer::new(&common.measurer, common.wait, &stop);
+    let mut number = 0u64;
+    let mut with_progress = |load, duration| {
+        number += 1;
+        let trial = Trial::run(&mut shell, load, duration).map_err(|error| error.to_string())?;
+        let (sent, lost) = (trial.counts.sent, trial.counts.lost);
+        let loss = results::ratio(trial.loss_ratio());
+        tracing::info!(
+            "trial {number}: {load:.0} pps for {duration:.3} s: sent {sent}, lost {lost}, loss ratio {loss}"
+        );
+        Ok(trial.counts)
+    };
+    let report = method.search(&mut with_progress, loads).map_err(|error| match error {
+        Error::BadSettings(reason) => Failure::input(reason),
+        Error::Measurer(reason) => Failure::work(format!("trial {number}: {reason}")),
+    })?;
+    drop(shell);
+    common.output.print(&report, &report)?;
+    if common.gate && !report.is_sound() {
+        return Err(Failure::work("not every result is regular and stable"));
+    }
+    Ok(())
+}
