@@ -57,7 +57,13 @@ pub struct Curve {
 impl Curve {
     pub fn new(shape: Shape, capacity: f64, spread: f64) -> Self {
         let z = -capacity / spread;
-        Self { shape, capacity, spread, ln_origin: shape.ln_ramp(z), ln_scale: spread.ln() - shape.ln_tail(z) }
+        Self {
+            shape,
+            capacity,
+            spread,
+            ln_origin: shape.ln_ramp(z),
+            ln_scale: spread.ln() - shape.ln_tail(z),
+        }
     }
 
     /// The logarithm of the mean loss.

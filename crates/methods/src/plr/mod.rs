@@ -57,6 +57,7 @@ pub struct Outcome {
 pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> Result<Outcome, Error> {
     let count = settings.duration.clamp(TRIALS.0, TRIALS.1).floor();
     let duration = settings.duration / count;
+    loads.check()?;
     check(loads, settings, duration).map_err(|reason| Error::BadSettings(reason.into()))?;
     let (min, max) = (loads.min * duration, loads.max * duration);
     // The limits are returned as given, whatever the rounding.
@@ -78,25 +79,45 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
     let loss_ratio = settings.loss_ratio;
     if soak.maximum_passes() {
         let (lower, throughput) = (Some(loads.max), Some(loads.max));
-        return Ok(Outcome { trials, loss_ratio, lower, upper: None, throughput, regular: false, stable: true });
+        return Ok(Outcome {
+            trials,
+            loss_ratio,
+            lower,
+            upper: None,
+            throughput,
+            regular: false,
+            stable: true,
+        });
     }
-    let estimate = soak.estimate();
+    let estimate = soak.estimate(posterior::FINE);
     let lower = (estimate.lower >= min).then(|| rate(estimate.lower));
     let upper = (estimate.upper <= max).then(|| rate(estimate.upper));
     let throughput = (estimate.median >= min).then(|| rate(estimate.median));
-    let narrow = lower.is_some_and(|lower| lower >= (1.0 - WIDTH) * rate(estimate.upper));
-    let stable = narrow && soak.agrees_with(estimate, WIDTH);
-    Ok(Outcome { trials, loss_ratio, lower, upper, throughput, regular: narrow && upper.is_some(), stable })
+    let near = |low: f64, high: f64| rate(low) >= (1.0 - WIDTH) * rate(high);
+    let regular = lower.is_some() && upper.is_some() && near(estimate.lower, estimate.upper);
+    let stable = lower.is_some()
+        && near(estimate.lower, estimate.median)
+        && near(estimate.median, estimate.upper)
+        && soak.agrees_with(estimate, WIDTH);
+    Ok(Outcome { trials, loss_ratio, lower, upper, throughput, regular, stable })
 }
 
 /// Each test is one that a NaN fails.
 fn check(loads: Loads, settings: Settings, trial_duration: f64) -> Result<(), &'static str> {
     let rules = [
-        (settings.loss_ratio > 0.0 && settings.loss_ratio < 1.0, "the loss ratio must be above 0 and below 1"),
+        (
+            settings.loss_ratio > 0.0 && settings.loss_ratio < 1.0,
+            "the loss ratio must be above 0 and below 1",
+        ),
         (settings.duration > 0.0 && settings.duration.is_finite(), "the duration must be finite and above 0"),
-        (loads.min > 0.0 && loads.min <= loads.max, "the minimum load must be above 0 and at most the maximum"),
-        (loads.min * trial_duration >= 1.0, "a trial would send nothing: raise the minimum load or the duration"),
-        (loads.max * trial_duration <= MOST_PACKETS, "a trial would send over 1e14 packets: lower the maximum load"),
+        (
+            loads.min * trial_duration >= 1.0,
+            "a trial would send nothing: raise the minimum load or the duration",
+        ),
+        (
+            loads.max * trial_duration <= MOST_PACKETS,
+            "a trial would send over 1e14 packets: lower the maximum load",
+        ),
     ];
     rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |&(_, reason)| Err(reason))
 }
@@ -104,5 +125,7 @@ fn check(loads: Loads, settings: Settings, trial_duration: f64) -> Result<(), &'
 /// Unsent packets are losses, but for the last 10 µs. A surplus is no loss, and offsets none.
 fn lost(trial: &Trial) -> f64 {
     let due = (trial.load * (trial.duration - 10e-6)).floor();
-    trial.counts.lost.max(0) as f64 + (due - trial.counts.sent as f64).max(0.0)
+    let unsent = (due - trial.counts.sent as f64).max(0.0);
+    // The models know only the load asked for, which a generator may overshoot.
+    (trial.counts.lost.max(0) as f64 + unsent).min((trial.load * trial.duration).floor())
 }

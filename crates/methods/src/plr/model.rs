@@ -31,21 +31,29 @@ pub enum Model {
     Erratic(Shape),
     /// Each trial draws its capacity from the shape's bell, and loses what exceeds it.
     Wandering(Shape),
+    /// A share of the trials wander, on the stretch bell. The others have a higher capacity.
+    SlowMode,
     /// Above the capacity, some trials stall. A stall loses on average the excess load times the
     /// spread, which here is a fraction.
     Stalls,
 }
 
+/// The share of trials in the slow mode, as far as the likelihood goes.
+const SLOW_SHARE: f64 = 0.3;
+/// How often a trial in the fast mode loses too, given a load above the slow mode's capacity.
+const FAST_LOSSY: f64 = 0.2;
+
 /// All are equally likely before the first trial.
-pub const MODELS: [Model; 9] = [
+pub const MODELS: [Model; 10] = [
     Model::Single(Shape::Stretch),
     Model::Single(Shape::Erf),
-    Model::Clumps(4.0),
+    Model::Clumps(6.0),
     Model::Clumps(32.0),
     Model::Erratic(Shape::Stretch),
     Model::Erratic(Shape::Erf),
     Model::Wandering(Shape::Stretch),
     Model::Wandering(Shape::Erf),
+    Model::SlowMode,
     Model::Stalls,
 ];
 
@@ -53,14 +61,16 @@ impl Model {
     fn shape(self) -> Shape {
         match self {
             Self::Single(shape) | Self::Erratic(shape) | Self::Wandering(shape) => shape,
-            Self::Clumps(_) | Self::Stalls => Shape::Stretch,
+            Self::Clumps(_) | Self::SlowMode | Self::Stalls => Shape::Stretch,
         }
     }
 
     pub fn ln_likelihood(self, samples: &[Sample], capacity: f64, spread: f64) -> f64 {
         let curve = Curve::new(self.shape(), capacity, spread);
         match self {
-            Self::Single(_) => sum(samples, &curve, |s, ln_mean, mean| s.lost * ln_mean - mean - s.ln_factorial),
+            Self::Single(_) => {
+                sum(samples, &curve, |s, ln_mean, mean| s.lost * ln_mean - mean - s.ln_factorial)
+            }
             Self::Clumps(size) => {
                 let (ln_size, ln_rest) = (size.ln(), (size - 1.0).ln());
                 sum(samples, &curve, |s, ln_mean, mean| {
@@ -76,11 +86,18 @@ impl Model {
             Self::Erratic(_) => {
                 sum(samples, &curve, |s, ln_mean, mean| s.lost * ln_mean - (s.lost + 1.0) * mean.ln_1p())
             }
-            Self::Wandering(shape) => {
-                let ln_spread = spread.ln();
-                let each = |s: &Sample| match s.lost {
-                    0.0 => shape.ln_tail((s.offered - 0.5 - capacity) / spread),
-                    lost => shape.ln_bell((s.offered - lost - capacity) / spread) - ln_spread,
+            Self::Wandering(shape) => samples.iter().map(wandering(shape, capacity, spread)).sum(),
+            Self::SlowMode => {
+                let slow = wandering(Shape::Stretch, capacity, spread);
+                let each = |s: &Sample| {
+                    let excess = (s.offered - capacity).floor();
+                    let fast = match s.lost {
+                        0.0 if excess < 1.0 => 1.0,
+                        0.0 => 1.0 - FAST_LOSSY,
+                        lost if lost <= excess => FAST_LOSSY / excess,
+                        _ => return SLOW_SHARE.ln() + slow(s),
+                    };
+                    (SLOW_SHARE * slow(s).exp() + (1.0 - SLOW_SHARE) * fast).ln()
                 };
                 samples.iter().map(each).sum()
             }
@@ -100,13 +117,20 @@ impl Model {
         }
     }
 
-    /// The load whose mean loss ratio is `target`.
-    pub fn critical(self, samples: &[Sample], capacity: f64, spread: f64, target: f64) -> f64 {
-        let Self::Stalls = self else {
-            return Curve::new(self.shape(), capacity, spread).critical(target);
-        };
+    /// The load whose mean loss ratio is `target`. Where it depends on the share of lossy trials,
+    /// `draw`, between 0 and 1, picks a quantile of that share.
+    pub fn critical(self, samples: &[Sample], (capacity, spread): (f64, f64), target: f64, draw: f64) -> f64 {
+        let curve = Curve::new(self.shape(), capacity, spread);
+        if !matches!(self, Self::SlowMode | Self::Stalls) {
+            return curve.critical(target);
+        }
+        // The logarithm of the odds is nearly logistic.
         let (stalled, clean) = stalls(samples, capacity);
-        let chance = (stalled + 1.0) / (stalled + clean + 2.0);
+        let scale = ((1.0 / (stalled + 1.0) + 1.0 / (clean + 1.0)) / 3.0).sqrt();
+        let chance = 1.0 / (1.0 + (clean + 1.0) / (stalled + 1.0) * (1.0 / draw - 1.0).powf(scale));
+        if let Self::SlowMode = self {
+            return curve.critical(target / chance.max(target.sqrt()));
+        }
         let missing = target * capacity - chance;
         if missing <= 0.0 { capacity } else { capacity + missing / (chance * spread - target).max(0.0) }
     }
@@ -121,6 +145,15 @@ fn sum(samples: &[Sample], curve: &Curve, ln_chance: impl Fn(&Sample, f64, f64) 
         total += group.iter().map(|s| ln_chance(s, ln_mean, mean)).sum::<f64>();
     }
     total
+}
+
+/// The logarithm of a trial's chance, if its capacity is drawn from the shape's bell.
+fn wandering(shape: Shape, capacity: f64, spread: f64) -> impl Fn(&Sample) -> f64 {
+    let ln_spread = spread.ln();
+    move |s| match s.lost {
+        0.0 => shape.ln_tail((s.offered - 0.5 - capacity) / spread),
+        lost => shape.ln_bell((s.offered - lost - capacity) / spread) - ln_spread,
+    }
 }
 
 /// How many trials above the capacity lost something, and how many did not.

@@ -1,8 +1,5 @@
 //! Adaptive integration of a density that is known by its logarithm.
 
-/// No cell may hold more than this share of the square root of the density. The root keeps
-/// enough points in the tails, where an interval's ends lie.
-const CELL_SHARE: f64 = 1.0 / 12.0;
 /// Enough halvings to exhaust an `f64`.
 const ROUNDS: usize = 60;
 
@@ -14,10 +11,12 @@ pub struct Node<T> {
 }
 
 /// Spreads the mass between `low` and `high` over a grid that is fine only where the mass is.
-/// `hints` are points likely to lie around the peak.
+/// `hints` are points likely to lie around the peak. No cell may hold more than `share` of the
+/// density's square root; the root keeps enough points in the tails, where an interval ends.
 pub fn integrate<T>(
     (low, high): (f64, f64),
     hints: impl IntoIterator<Item = f64>,
+    share: f64,
     mut ln_density: impl FnMut(f64) -> (f64, T),
 ) -> Vec<Node<T>> {
     let mut fresh: Vec<f64> = hints.into_iter().filter(|&at| low < at && at < high).collect();
@@ -30,7 +29,7 @@ pub fn integrate<T>(
             Node { at, ln_mass: ln.max(f64::NEG_INFINITY), value }
         }));
         nodes.sort_by(|a, b| a.at.total_cmp(&b.at));
-        fresh = coarse_cells(&nodes);
+        fresh = coarse_cells(&nodes, share);
         if fresh.is_empty() {
             break;
         }
@@ -44,18 +43,23 @@ pub fn integrate<T>(
 }
 
 /// The middles of the cells that may hold too much.
-fn coarse_cells<T>(nodes: &[Node<T>]) -> Vec<f64> {
+fn coarse_cells<T>(nodes: &[Node<T>], share: f64) -> Vec<f64> {
     let peak = nodes.iter().map(|node| node.ln_mass).fold(f64::NEG_INFINITY, f64::max);
     let bounds: Vec<f64> = nodes
         .windows(2)
         .map(|cell| (cell[1].at - cell[0].at) * ((cell[0].ln_mass.max(cell[1].ln_mass) - peak) / 2.0).exp())
         .collect();
-    let limit = CELL_SHARE * bounds.iter().sum::<f64>();
+    let limit = share * bounds.iter().sum::<f64>();
     let middle = |cell: &[Node<T>]| {
         let at = cell[0].at.midpoint(cell[1].at);
         (cell[0].at < at && at < cell[1].at).then_some(at)
     };
-    nodes.windows(2).zip(bounds).filter(|&(_, bound)| bound > limit).filter_map(|(cell, _)| middle(cell)).collect()
+    nodes
+        .windows(2)
+        .zip(bounds)
+        .filter(|&(_, bound)| bound > limit)
+        .filter_map(|(cell, _)| middle(cell))
+        .collect()
 }
 
 /// The logarithm of the nodes' total mass.
@@ -71,7 +75,8 @@ mod tests {
     #[test]
     fn finds_a_narrow_peak_in_a_wide_range() {
         for (centre, deviation) in [(3.3, 1.0), (-17.123, 1e-3), (0.7, 1e-9)] {
-            let nodes = integrate((-20.0, 20.0), [], |x| (-((x - centre) / deviation).powi(2) / 2.0, ()));
+            let nodes =
+                integrate((-20.0, 20.0), [], 0.08, |x| (-((x - centre) / deviation).powi(2) / 2.0, ()));
             let mass = ln_total(&nodes).exp() / (deviation * std::f64::consts::TAU.sqrt());
             assert!((mass - 1.0).abs() < 0.05, "{mass} at {centre}");
             assert!(nodes.len() < 120, "{} points", nodes.len());
@@ -81,7 +86,7 @@ mod tests {
     #[test]
     fn an_impossible_density_has_no_mass() {
         for ln in [f64::NAN, f64::NEG_INFINITY] {
-            assert_eq!(ln_total(&integrate((0.0, 1.0), [0.5], |_| (ln, ()))), f64::NEG_INFINITY);
+            assert_eq!(ln_total(&integrate((0.0, 1.0), [0.5], 0.08, |_| (ln, ()))), f64::NEG_INFINITY);
         }
     }
 }

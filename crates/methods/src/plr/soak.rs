@@ -2,7 +2,7 @@
 //! Loads are packets a trial.
 
 use super::model::Sample;
-use super::posterior::{Estimate, estimate};
+use super::posterior::{COARSE, Estimate, estimate};
 
 /// The estimate is renewed whenever the trials have grown by this factor.
 const GROWTH: f64 = 1.35;
@@ -42,7 +42,7 @@ impl Soak {
         let median = match self.medians.last() {
             Some(&(known, median)) if (count as f64) < GROWTH * known as f64 => median,
             _ => {
-                let median = self.estimate().median.clamp(self.min, self.max);
+                let median = self.estimate(COARSE).median.clamp(self.min, self.max);
                 self.medians.push((count, median));
                 median
             }
@@ -64,37 +64,38 @@ impl Soak {
 
     /// No model need hold in deep overload, where a count of millions would outweigh all else.
     /// So early trials are left out if the search has since stayed below them.
-    pub fn estimate(&self) -> Estimate {
+    pub fn estimate(&self, share: f64) -> Estimate {
         let recent = self.samples.iter().skip(self.samples.len() / 3).map(|s| s.offered).fold(0.0, f64::max);
         let mut lossy: Vec<f64> =
             self.samples.iter().filter(|s| s.lost > self.target * s.offered).map(|s| s.offered).collect();
         lossy.sort_by(f64::total_cmp);
-        // A few lossy trials always stay, or nothing would bound the estimate from above.
-        let ceiling = lossy.get(2).map_or(self.max, |load| load.max(recent));
+        // The lowest lossy trial always stays, or nothing would bound the estimate from above.
+        let ceiling = lossy.first().map_or(self.max, |load| load.max(recent));
         let near: Vec<Sample> = self.samples.iter().filter(|s| s.offered <= ceiling).copied().collect();
-        estimate(&near, self.target, self.max)
+        estimate(&near, self.target, self.max, share)
     }
 
     /// Whether the maximum load lost so clearly less than the target that no model is needed.
     pub fn maximum_passes(&self) -> bool {
-        let (allowed, lost) = self.totals(|s| s.offered >= self.max);
-        let (allowed_anywhere, lost_anywhere) = self.totals(|_| true);
+        let (allowed, lost) = self.totals(self.samples.iter().filter(|s| s.offered >= self.max));
+        let (allowed_anywhere, lost_anywhere) = self.totals(self.samples.iter());
         poisson_limit(lost) <= allowed && lost_anywhere <= allowed_anywhere
     }
 
-    /// Whether the trials bear out the estimate: it held still over the second half of the search,
-    /// and loads up to its lower end did not lose far more than the target.
+    /// Whether the trials bear out the estimate: over the second half of the search it held still,
+    /// and the trials at it did not lose far more than the target.
     pub fn agrees_with(&self, estimate: Estimate, tolerance: f64) -> bool {
         let median = estimate.median.clamp(self.min, self.max);
         let mut late = self.medians.iter().filter(|&&(known, _)| 2 * known >= self.samples.len());
-        let (allowed, lost) = self.totals(|s| s.offered <= estimate.lower);
-        late.all(|&(_, past)| (past - median).abs() <= tolerance * median) && lost <= 3.0 * poisson_limit(allowed)
+        let (allowed, lost) = self.totals(self.samples.iter().step_by(2).skip(self.samples.len() / 4));
+        late.all(|&(_, past)| (past - median).abs() <= tolerance * median)
+            && lost <= 5.0 * poisson_limit(allowed)
     }
 
     /// The loss that the target allows some trials, and the loss that they had.
-    fn totals(&self, chosen: impl Fn(&&Sample) -> bool) -> (f64, f64) {
+    fn totals<'a>(&self, samples: impl Iterator<Item = &'a Sample>) -> (f64, f64) {
         let add = |(allowed, lost), s: &Sample| (allowed + self.target * s.offered, lost + s.lost);
-        self.samples.iter().filter(chosen).fold((0.0, 0.0), add)
+        samples.fold((0.0, 0.0), add)
     }
 }
 
