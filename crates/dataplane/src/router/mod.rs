@@ -131,12 +131,14 @@ fn table<A: Address>(
     let prefixes =
         prefixes.filter_map(|(prefix, hop)| Some((bytes(prefix.addr())?, prefix.prefix_len(), hop)));
     let mut table = PrefixTable::new(domain, prefixes)?;
+    let (lookup, mut reader) = (table.lookup(), domain.reader());
     for (port, address, hop) in next_hops.neighbors() {
         if let Some(address) = bytes(address)
-            && *next_hops.action(table.lookup().get(&domain.reader(), address)) == Action::OnLink(port)
+            && *next_hops.action(lookup.get(&reader, address)) == Action::OnLink(port)
         {
-            table.insert(address, A::BITS, hop)?;
+            // At rest, so that the nodes which this replaces can be reused at once.
+            reader.rest(|| table.insert(address, A::BITS, hop))?;
         }
     }
-    Ok(table.lookup())
+    Ok(lookup)
 }
