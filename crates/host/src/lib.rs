@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod affinity;
+pub mod counters;
 mod cpu_list;
 mod topology;
 

@@ -1,0 +1,51 @@
+//! What a device is to do, in terms that any data plane can be configured from.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use penstock_packet::Mac;
+use penstock_traffic::Family;
+
+/// Ports work in pairs: what enters port 0 leaves by 1 and the reverse, then 2 and 3, and so on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// All that enters a port leaves by its partner.
+    Patch,
+    /// One learning bridge over all ports.
+    Bridge {
+        /// How many addresses it must hold.
+        stations: u32,
+    },
+    /// A router with static routes and neighbours.
+    Router(Routing),
+}
+
+/// A router's tables.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Routing {
+    pub family: Family,
+    /// One for each port.
+    pub links: Vec<Link>,
+    pub routes: Vec<Route>,
+}
+
+/// A routed port and its next hops.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Link {
+    pub mac: Mac,
+    /// The port's own address, with its subnet's length.
+    pub address: IpNet,
+    pub neighbors: Vec<(IpAddr, Mac)>,
+}
+
+/// A prefix, and the next hop that it goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Route {
+    pub prefix: IpNet,
+    pub port: u8,
+    /// An index into that port's neighbours.
+    pub neighbor: u8,
+}

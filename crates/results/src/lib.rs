@@ -1,0 +1,16 @@
+//! Benchmark results as values, and the store that keeps them.
+//!
+//! These types are the stored format and the JSON that scripts read. A field may be added with a
+//! default, but never renamed or removed.
+
+#![forbid(unsafe_code)]
+
+mod details;
+mod row;
+mod run;
+mod trial;
+
+pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, WhiteBox, WorkerCost};
+pub use row::{Cell, Limit, Ratio, Row};
+pub use run::{Heading, Measurement, Run};
+pub use trial::Trial;

@@ -1,0 +1,114 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Burst, Latency, LossPoint, Score, WhiteBox};
+
+/// One point in a suite's cross product.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Cell {
+    pub workload: String,
+    pub device: String,
+    /// As `gen --size` takes it: `64`, `imix` or `64:7,1518:1`. The compute reference has none.
+    pub size: Option<String>,
+    /// The entries in the workload's table, if it has one.
+    pub scale: Option<u32>,
+    pub ports: u32,
+    pub workers: u32,
+    /// Whether workers are paired on the hardware threads of a core.
+    pub smt: bool,
+    /// What the workers' cores were held at, if anything.
+    pub frequency_mhz: Option<u32>,
+}
+
+/// What kept a rate from being higher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    /// The figure is the device's own limit.
+    Device,
+    /// The generator could offer no more, so the figure is a lower bound.
+    Generator,
+    /// The link could carry no more, so the figure is a lower bound.
+    Link,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(match self {
+            Self::Device => "device",
+            Self::Generator => "generator",
+            Self::Link => "link",
+        })
+    }
+}
+
+/// One result. It has figures, or `error`, or `skipped`. Rates are over all directions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Row {
+    #[serde(flatten)]
+    pub cell: Cell,
+    /// The measurement's method, but for `mlr` the goal's name, such as `ndr` or `pdr`.
+    pub method: String,
+    /// The mean size of a frame, FCS included.
+    pub frame_size: Option<f64>,
+    /// The throughput. `latency`, `frame-loss`, `back-to-back` and `compute` have none.
+    pub mpps: Option<f64>,
+    /// Over the trials of `mrr`.
+    pub mpps_stdev: Option<f64>,
+    /// A search's bounds, or the 95% interval of `mrr` and `plr`.
+    pub mpps_lower: Option<f64>,
+    pub mpps_upper: Option<f64>,
+    /// `mpps` in bits of frames, without preamble and gap.
+    pub gbps: Option<f64>,
+    /// The loss that a search allowed.
+    pub loss_ratio: Option<f64>,
+    pub regular: Option<bool>,
+    pub stable: Option<bool>,
+    /// Time-stamp counter cycles.
+    pub cycles_per_packet: Option<f64>,
+    pub limited_by: Option<Limit>,
+    /// How many forwarded frames were compared with what had to come out.
+    pub checked: Option<u64>,
+    /// How the device was set up, where that bears on its speed: its pages, whether it copies.
+    pub setup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ratio: Option<Ratio>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub white_box: Option<WhiteBox>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Latency>,
+    /// From the highest load down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame_loss: Option<Vec<LossPoint>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub back_to_back: Option<Burst>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compute: Option<Score>,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The end of what a failed device printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// Why this machine or device cannot run it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+}
+
+/// Another device's rate over this row's, from trials that took turns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ratio {
+    /// The other device: the first of those measured side by side.
+    pub of: String,
+    /// For `mrr`, the middle of the ratios within each round. For a search, that of the results.
+    pub value: f64,
+    /// The 95% interval's lower end, if there were enough pairs.
+    pub lower: Option<f64>,
+    /// Its upper end.
+    pub upper: Option<f64>,
+    /// How many ratios it rests on.
+    pub pairs: u32,
+}
