@@ -1,12 +1,11 @@
 //! RFC 2544 throughput: the highest load that passes, found by bisection.
 
-use crate::{Error, Loads, Measurer, Trial, mrr};
+use crate::{Error, Loads, Measurer, Throughput, Trial, limits};
 
 /// How far a repeat may land from a stable result.
 const TOLERANCE: f64 = 0.01;
 /// A stable result rests on at least this many trials near or above it.
 const LEAST_WITNESSES: usize = 3;
-const LEAST_WIDTH: f64 = 1e-9;
 
 /// What passes, and when to stop.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,57 +29,55 @@ impl Default for Settings {
 impl Settings {
     /// Refuses settings that no search could meet.
     pub fn check(&self) -> Result<(), Error> {
-        let Self { loss_ratio, duration, trials, width } = *self;
-        let reason = if !(0.0..1.0).contains(&loss_ratio) {
-            format!("the loss ratio must be at least 0 and below 1, not {loss_ratio}")
-        } else if !(LEAST_WIDTH..1.0).contains(&width) {
-            format!("the width must be at least {LEAST_WIDTH} and below 1, not {width}")
-        } else {
-            return mrr::Settings { duration, trials }.check();
-        };
-        Err(Error::BadSettings(reason))
+        limits::ratio("loss ratio", self.loss_ratio)?;
+        limits::width(self.width)?;
+        limits::seconds("trial duration", self.duration)?;
+        limits::count("trials", self.trials)
+    }
+
+    /// The trials for a device that forwards half the maximum load. Half of the loads fail at once.
+    pub fn expected_trials(&self) -> u32 {
+        let loads = (2.0 / self.width).log2().ceil();
+        (1.0 + loads * f64::from(self.trials).midpoint(1.0)) as u32
+    }
+
+    /// The trial time for such a device.
+    pub fn expected_seconds(&self) -> f64 {
+        f64::from(self.expected_trials()) * self.duration
     }
 }
 
 /// The throughput, in packets a second, and the trials behind it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     /// Every trial, in order.
     pub trials: Vec<Trial>,
-    /// The loss ratio allowed.
-    pub loss_ratio: f64,
-    /// The highest load that passed; none if the minimum load failed.
-    pub lower: Option<f64>,
-    /// The lowest load that failed; none if the maximum load passed.
-    pub upper: Option<f64>,
-    /// The least that a trial at `lower` forwarded.
-    pub throughput: Option<f64>,
-    /// Whether both bounds exist within the width.
-    pub regular: bool,
-    /// Whether the trials agree well enough for a repeat to land within 1%.
-    pub stable: bool,
+    /// The bounds are the highest load that passed and the lowest that failed. The throughput is the
+    /// least that a trial at the lower one forwarded.
+    pub result: Throughput,
 }
 
 /// Tries the maximum load, then bisects. The minimum is tried only if nothing above it passes.
 pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> Result<Outcome, Error> {
     loads.check()?;
     settings.check()?;
-    let mut found = Outcome { loss_ratio: settings.loss_ratio, ..Outcome::default() };
+    let result = Throughput { loss_ratio: settings.loss_ratio, ..Throughput::default() };
+    let mut found = Outcome { trials: Vec::new(), result };
     found.judge(measurer, loads.max, settings)?;
-    while let Some(upper) = found.upper {
-        let floor = found.lower.unwrap_or(loads.min);
+    while let Some(upper) = found.result.upper {
+        let floor = found.result.lower.unwrap_or(loads.min);
         let middle = floor.midpoint(upper);
         let is_narrow = upper - floor <= settings.width * upper;
         if !is_narrow && floor < middle && middle < upper {
             found.judge(measurer, middle, settings)?;
-        } else if found.lower.is_none() && floor < upper {
+        } else if found.result.lower.is_none() && floor < upper {
             found.judge(measurer, floor, settings)?;
         } else {
-            found.regular = is_narrow && found.lower.is_some();
+            found.result.regular = is_narrow && found.result.lower.is_some();
             break;
         }
     }
-    found.stable = found.lower.is_some_and(|lower| found.trials_agree_on(lower));
+    found.result.stable = found.result.lower.is_some_and(|lower| found.trials_agree_on(lower));
     Ok(found)
 }
 
@@ -91,23 +88,23 @@ impl Outcome {
         for _ in 0..settings.trials {
             let trial = Trial::run(measurer, load, settings.duration)?;
             self.trials.push(trial);
-            if trial.loss_ratio() > self.loss_ratio {
-                self.upper = Some(load);
+            if trial.loss_ratio() > self.result.loss_ratio {
+                self.result.upper = Some(load);
                 return Ok(());
             }
             forwarded = forwarded.min(trial.forwarding_rate());
         }
-        (self.lower, self.throughput) = (Some(load), Some(forwarded));
+        (self.result.lower, self.result.throughput) = (Some(load), Some(forwarded));
         Ok(())
     }
 
     /// Bisection never returns to a load, so its verdicts cannot contradict each other. But what a
     /// lossy trial forwarded tells where the limit lay at that moment, and those can be compared.
     fn trials_agree_on(&self, lower: f64) -> bool {
-        let lossy = self.trials.iter().filter(|trial| trial.loss_ratio() > self.loss_ratio);
-        let limits = lossy.map(|trial| trial.forwarding_rate() / (1.0 - self.loss_ratio));
+        let lossy = self.trials.iter().filter(|trial| trial.loss_ratio() > self.result.loss_ratio);
+        let limits = lossy.map(|trial| trial.forwarding_rate() / (1.0 - self.result.loss_ratio));
         let (least, most) = limits
-            .chain(self.upper)
+            .chain(self.result.upper)
             .fold((lower, lower), |(least, most), pps| (least.min(pps), most.max(pps)));
         let witnesses = self.trials.iter().filter(|trial| trial.load >= lower * (1.0 - TOLERANCE));
         most - least <= TOLERANCE * most && witnesses.count() >= LEAST_WITNESSES
@@ -125,7 +122,7 @@ mod tests {
     fn over(loads: Loads, settings: Settings, mut capacity: impl FnMut() -> f64) -> Outcome {
         let mut device = |load: f64, duration: f64| {
             let sent = (load * duration) as u64;
-            Ok(Counts { sent, lost: sent.saturating_sub((capacity() * duration) as u64) as i64 })
+            Ok(Counts::new(sent, sent.saturating_sub((capacity() * duration) as u64) as i64))
         };
         let found = search(&mut device, loads, settings).unwrap();
         assert!(found.trials.iter().all(|trial| (loads.min..=loads.max).contains(&trial.load)));
@@ -137,10 +134,13 @@ mod tests {
         for capacity in (1..=187).map(|step| f64::from(step) * 1e5) {
             for loss_ratio in [0.0, 0.002] {
                 let found = over(LOADS, Settings { loss_ratio, ..Settings::default() }, || capacity);
-                let (lower, upper) = (found.lower.unwrap(), found.upper.unwrap());
+                let (lower, upper) = (found.result.lower.unwrap(), found.result.upper.unwrap());
                 assert!((lower..upper).contains(&(capacity / (1.0 - loss_ratio))), "{found:?}");
-                assert!(upper - lower <= 0.005 * upper && found.regular && found.stable, "{found:?}");
-                assert!((found.throughput.unwrap() - lower.min(capacity)).abs() < 1.0, "{found:?}");
+                assert!(
+                    upper - lower <= 0.005 * upper && found.result.regular && found.result.stable,
+                    "{found:?}"
+                );
+                assert!((found.result.throughput.unwrap() - lower.min(capacity)).abs() < 1.0, "{found:?}");
             }
         }
     }
@@ -149,13 +149,19 @@ mod tests {
     fn a_limit_out_of_range_leaves_a_bound_missing() {
         for loads in [LOADS, Loads { min: 1e6, max: 1e6 }, Loads { min: 5e-324, max: f64::MAX }] {
             let dead = over(loads, Settings::default(), || 0.0);
-            assert_eq!((dead.lower, dead.upper, dead.throughput), (None, Some(loads.min), None));
-            assert!(!dead.regular && !dead.stable);
+            assert_eq!(
+                (dead.result.lower, dead.result.upper, dead.result.throughput),
+                (None, Some(loads.min), None)
+            );
+            assert!(!dead.result.regular && !dead.result.stable);
         }
         for (trials, stable) in [(1, false), (3, true)] {
             let fast = over(LOADS, Settings { trials, ..Settings::default() }, || 3e7);
-            assert_eq!((fast.lower, fast.upper, fast.trials.len()), (Some(LOADS.max), None, trials as usize));
-            assert_eq!((fast.regular, fast.stable), (false, stable));
+            assert_eq!(
+                (fast.result.lower, fast.result.upper, fast.trials.len()),
+                (Some(LOADS.max), None, trials as usize)
+            );
+            assert_eq!((fast.result.regular, fast.result.stable), (false, stable));
         }
     }
 
@@ -164,7 +170,10 @@ mod tests {
         let mut capacities = [3e7, 1e7].into_iter();
         let found =
             over(LOADS, Settings { trials: 3, ..Settings::default() }, || capacities.next().unwrap_or(3e7));
-        assert_eq!((found.upper, found.regular, found.stable), (Some(LOADS.max), true, false));
+        assert_eq!(
+            (found.result.upper, found.result.regular, found.result.stable),
+            (Some(LOADS.max), true, false)
+        );
         assert!(found.trials[2].load < LOADS.max);
     }
 
@@ -173,7 +182,9 @@ mod tests {
         let is_stable = |&seed: &u64| {
             let mut random = fastrand::Rng::with_seed(seed);
             let fast = 9e6 + 2e6 * random.f64();
-            over(LOADS, Settings::default(), || if random.f64() < 0.4 { 0.9 * fast } else { fast }).stable
+            over(LOADS, Settings::default(), || if random.f64() < 0.4 { 0.9 * fast } else { fast })
+                .result
+                .stable
         };
         let stable = (0..1000).filter(is_stable).count();
         assert!(stable < 70, "{stable} of 1000");

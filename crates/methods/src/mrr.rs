@@ -1,12 +1,12 @@
 //! Maximum Receive Rate: what is forwarded at the maximum load, whatever the loss.
 
-use crate::{Error, Loads, Measurer, Trial};
+use crate::statistics::Spread;
+use crate::{Error, Loads, Measurer, Throughput, Trial, limits};
 
 /// How close the bounds must be to each other, and a repeat to the mean.
 const TOLERANCE: f64 = 0.01;
 /// Fewer trials than this agree by luck too often.
 const LEAST_WITNESSES: u32 = 5;
-const MOST_TRIALS: u32 = 10_000;
 
 /// How many trials, and how long.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,15 +26,18 @@ impl Default for Settings {
 impl Settings {
     /// Refuses trials that cannot be run.
     pub fn check(&self) -> Result<(), Error> {
-        let Self { duration, trials } = *self;
-        let reason = if !(duration > 0.0 && duration.is_finite()) {
-            format!("the trial duration must be finite and above zero, not {duration} s")
-        } else if !(1..=MOST_TRIALS).contains(&trials) {
-            format!("the number of trials must be from 1 to {MOST_TRIALS}, not {trials}")
-        } else {
-            return Ok(());
-        };
-        Err(Error::BadSettings(reason))
+        limits::seconds("trial duration", self.duration)?;
+        limits::count("trials", self.trials)
+    }
+
+    /// The number of trials.
+    pub fn expected_trials(&self) -> u32 {
+        self.trials
+    }
+
+    /// The trial time.
+    pub fn expected_seconds(&self) -> f64 {
+        f64::from(self.trials) * self.duration
     }
 }
 
@@ -43,20 +46,11 @@ impl Settings {
 pub struct Outcome {
     /// Every trial, in order.
     pub trials: Vec<Trial>,
-    /// The trials' mean loss ratio.
-    pub loss_ratio: f64,
-    /// The mean forwarding rate.
-    pub throughput: f64,
-    /// Its sample standard deviation, which one trial does not have.
+    /// The trials' means, between the ends of a 95% confidence interval. There is no upper end if
+    /// nothing was lost, since the device may then forward more.
+    pub result: Throughput,
+    /// The sample standard deviation of the rate, which one trial does not have.
     pub stdev: Option<f64>,
-    /// The lower end of the mean's 95% confidence interval.
-    pub lower: Option<f64>,
-    /// The upper end. None if nothing was lost, since the device may then forward more.
-    pub upper: Option<f64>,
-    /// Whether both ends exist, within 1% of each other.
-    pub regular: bool,
-    /// Whether the trials agree well enough for a repeat to land within 1%.
-    pub stable: bool,
 }
 
 /// Runs every trial at `loads.max`.
@@ -67,13 +61,10 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
     let trials = (0..settings.trials).map(run).collect::<Result<Vec<_>, _>>()?;
 
     // Shares of the load cannot overflow when squared.
-    let count = f64::from(settings.trials);
-    let loss_ratio = trials.iter().map(Trial::loss_ratio).sum::<f64>() / count;
-    let squares: f64 = trials.iter().map(|trial| (trial.loss_ratio() - loss_ratio).powi(2)).sum();
+    let losses = Spread::of(&trials.iter().map(Trial::loss_ratio).collect::<Vec<_>>());
+    let Spread { mean: loss_ratio, stdev, margin } = losses.expect("there are trials, and ratios are finite");
     let throughput = loads.max * (1.0 - loss_ratio);
-    let stdev = (settings.trials > 1).then(|| loads.max * (squares / (count - 1.0)).sqrt());
-
-    let margin = stdev.map(|stdev| student_95(settings.trials - 1) * stdev / count.sqrt());
+    let [stdev, margin] = [stdev, margin].map(|share| share.map(|share| share * loads.max));
     let lower = margin.map(|margin| (throughput - margin).max(0.0));
     let upper = margin.filter(|_| loss_ratio > 0.0).map(|margin| (throughput + margin).min(loads.max));
     // Both tests are strict, so that a device which forwards nothing meets neither.
@@ -81,18 +72,8 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
     // A repeat's mean is as uncertain as this one, which doubles the variance between them.
     let stable = settings.trials >= LEAST_WITNESSES
         && margin.is_some_and(|margin| margin * 2f64.sqrt() < TOLERANCE * throughput);
-    Ok(Outcome { trials, loss_ratio, throughput, stdev, lower, upper, regular, stable })
-}
-
-/// The two-sided 95% point of Student's t. The series in 1 / `freedom` is too coarse below 3.
-fn student_95(freedom: u32) -> f64 {
-    match freedom {
-        1 => 12.706,
-        2 => 4.303,
-        _ => {
-            [1.590, 2.556, 2.822, 2.372, 1.960].iter().fold(0.0, |sum, term| sum / f64::from(freedom) + term)
-        }
-    }
+    let result = Throughput { loss_ratio, lower, upper, throughput: Some(throughput), regular, stable };
+    Ok(Outcome { trials, result, stdev })
 }
 
 #[cfg(test)]
@@ -103,7 +84,7 @@ mod tests {
     /// One trial for each of `losses`, out of a million packets.
     fn losing(losses: &[i64]) -> Outcome {
         let mut left = losses.iter();
-        let mut device = |_, _| Ok(Counts { sent: 1_000_000, lost: *left.next().unwrap() });
+        let mut device = |_, _| Ok(Counts::new(1_000_000, *left.next().unwrap()));
         let settings = Settings { duration: 1.0, trials: losses.len() as u32 };
         search(&mut device, Loads { min: 1.0, max: 1e6 }, settings).unwrap()
     }
@@ -111,17 +92,15 @@ mod tests {
     #[test]
     fn the_bounds_are_the_confidence_interval_of_the_mean() {
         let found = losing(&[400_000, 500_000, 600_000]);
-        let figures = [Some(found.throughput), found.stdev, found.lower, found.upper];
+        let figures = [found.result.throughput, found.stdev, found.result.lower, found.result.upper];
         assert_eq!(figures.map(|pps| (pps.unwrap() / 1e3).round()), [500.0, 100.0, 252.0, 748.0]);
-        assert!(!found.regular && !found.stable);
-        for (freedom, published) in [(3, 3.182), (9, 2.262), (59, 2.001)] {
-            assert!((student_95(freedom) - published).abs() < 0.005, "{freedom}");
-        }
+        assert!(!found.result.regular && !found.result.stable);
     }
 
     #[test]
     fn verdicts_need_enough_trials_that_agree() {
-        let verdicts = |losses: &[i64]| Some(losing(losses)).map(|found| (found.regular, found.stable));
+        let verdicts =
+            |losses: &[i64]| Some(losing(losses).result).map(|found| (found.regular, found.stable));
         assert_eq!(verdicts(&[500_000, 501_000, 499_000, 500_000, 500_000]), Some((true, true)));
         assert_eq!(verdicts(&[500_000, 500_000, 550_000, 500_000, 500_000]), Some((false, false)));
         assert_eq!(verdicts(&[500_000; 2]), Some((true, false)));
@@ -131,14 +110,14 @@ mod tests {
 
     #[test]
     fn without_loss_there_is_no_upper_bound() {
-        let found = losing(&[0; 10]);
-        assert_eq!((found.throughput, found.lower, found.upper), (1e6, Some(1e6), None));
+        let found = losing(&[0; 10]).result;
+        assert_eq!((found.throughput, found.lower, found.upper), (Some(1e6), Some(1e6), None));
         assert!(!found.regular && found.stable);
     }
 
     #[test]
     fn a_surplus_never_raises_the_rate() {
-        assert_eq!(losing(&[-250_000]).throughput, 750_000.0);
-        assert_eq!(losing(&[i64::MIN]).throughput, 0.0);
+        assert_eq!(losing(&[-250_000]).result.throughput, Some(750_000.0));
+        assert_eq!(losing(&[i64::MIN]).result.throughput, Some(0.0));
     }
 }

@@ -22,6 +22,19 @@ pub struct Counts {
     pub sent: u64,
     /// Packets sent less packets received, which duplicates can make negative.
     pub lost: i64,
+    /// The mean one-way latency of those received, if the generator times them.
+    pub latency_ns: Option<u64>,
+}
+
+impl Counts {
+    /// Counts without a latency.
+    pub fn new(sent: u64, lost: i64) -> Self {
+        Self { sent, lost, latency_ns: None }
+    }
+
+    pub(crate) fn received(&self) -> i128 {
+        i128::from(self.sent) - i128::from(self.lost)
+    }
 }
 
 /// Why a search has no result.
@@ -74,7 +87,7 @@ impl Trial {
     /// Runs a trial, and refuses counts that cannot be true.
     pub fn run(measurer: &mut dyn Measurer, load: f64, duration: f64) -> Result<Self, Error> {
         let counts = measurer.measure(load, duration).map_err(Error::Measurer)?;
-        if i128::from(counts.lost) > i128::from(counts.sent) {
+        if counts.received() < 0 {
             return Err(Error::Measurer(format!(
                 "a trial lost {} of the {} packets sent",
                 counts.lost, counts.sent

@@ -19,10 +19,23 @@ pub fn counts(line: &[u8]) -> Result<Counts, String> {
     let count = |key| answer.get(key).and_then(Value::as_number).and_then(whole);
     let sent = count("sent").and_then(|sent| sent.try_into().ok());
     let lost = count("lost").and_then(|lost| lost.try_into().ok());
+    let latency = answer.get("latency_ns").filter(|value| !value.is_null());
+    let latency_ns = latency.map(|value| {
+        nanoseconds(value)
+            .ok_or_else(|| refuse("where `latency_ns` must be a mean in nanoseconds, 0 or more"))
+    });
+    let latency_ns = latency_ns.transpose()?;
     Ok(Counts {
         sent: sent.ok_or_else(|| refuse("where `sent` must be a whole number of packets, 0 or more"))?,
         lost: lost.ok_or_else(|| refuse("where `lost` must be a whole number of packets"))?,
+        latency_ns,
     })
+}
+
+/// A mean, or a summary that holds one, as `gen --json` prints.
+fn nanoseconds(value: &Value) -> Option<u64> {
+    let mean = value.get("mean").unwrap_or(value).as_f64();
+    mean.filter(|mean| (0.0..u64::MAX as f64).contains(mean)).map(|mean| mean.round() as u64)
 }
 
 /// Many languages print a whole number as `12.0` or `1e+06`.
@@ -52,7 +65,15 @@ mod tests {
     #[test]
     fn whole_numbers_are_read_however_they_are_written() {
         let line = b"{\"lost\": -12.0, \"note\": [], \"sent\": 1e+06}\r";
-        assert_eq!(counts(line), Ok(Counts { sent: 1_000_000, lost: -12 }));
+        assert_eq!(counts(line), Ok(Counts::new(1_000_000, -12)));
+    }
+
+    #[test]
+    fn a_latency_is_a_mean_a_summary_or_absent() {
+        for (value, mean) in [("1500.6", Some(1501)), (r#"{"min": 1, "mean": 7}"#, Some(7)), ("null", None)] {
+            let line = format!(r#"{{"sent": 5, "lost": 0, "latency_ns": {value}}}"#);
+            assert_eq!(counts(line.as_bytes()).unwrap().latency_ns, mean);
+        }
     }
 
     #[test]
@@ -65,6 +86,8 @@ mod tests {
             (r#"{"sent": "5", "lost": 0}"#, "`sent`"),
             (r#"{"sent": 5, "lost": 0.5}"#, "`lost`"),
             (r#"{"sent": 5}"#, "`lost`"),
+            (r#"{"sent": 5, "lost": 0, "latency_ns": -1}"#, "`latency_ns`"),
+            (r#"{"sent": 5, "lost": 0, "latency_ns": "9us"}"#, "`latency_ns`"),
         ] {
             let refusal = counts(line.as_bytes()).unwrap_err();
             assert!(refusal.contains(reason) && refusal.contains(line), "{refusal}");

@@ -1,11 +1,7 @@
 //! What a search is asked to find.
 
 use crate::Error;
-
-/// The narrowest width that a goal may ask for.
-const MIN_WIDTH: f64 = 1e-9;
-/// The most trials that a goal may need to classify one load.
-const MAX_TRIALS_A_LOAD: f64 = 10_000.0;
+use crate::limits::{self, MOST_TRIALS};
 
 /// One throughput to find, and the evidence that it needs. Durations are in seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,37 +36,27 @@ impl Goal {
 
     /// Refuses a goal that no search could meet.
     pub fn check(&self) -> Result<(), Error> {
-        let refuse = |reason| Err(Error::BadSettings(reason));
-        for (name, ratio) in [("loss ratio", self.loss_ratio), ("exceed ratio", self.exceed_ratio)] {
-            if !(0.0..1.0).contains(&ratio) {
-                return refuse(format!("the {name} must be at least 0 and below 1, not {ratio}"));
-            }
-        }
-        if !(MIN_WIDTH..1.0).contains(&self.width) {
-            return refuse(format!("the width must be at least {MIN_WIDTH} and below 1, not {}", self.width));
-        }
-        let (initial, full) = (self.initial_trial_duration, self.final_trial_duration);
-        for (name, seconds) in [
-            ("final trial duration", full),
-            ("initial trial duration", initial),
-            ("duration sum", self.duration_sum),
-        ] {
-            if !(seconds > 0.0 && seconds.is_finite()) {
-                return refuse(format!("the {name} must be finite and above zero, not {seconds} s"));
-            }
-        }
-        if initial > full {
-            return refuse(format!(
-                "the initial trial duration ({initial} s) must not exceed the final one ({full} s)"
-            ));
-        }
-        if self.duration_sum / full > MAX_TRIALS_A_LOAD {
-            return refuse(format!(
-                "a duration sum of {} s takes over {MAX_TRIALS_A_LOAD} trials of {full} s at each load; \
-                 lower it or lengthen the trials",
-                self.duration_sum
-            ));
-        }
-        Ok(())
+        limits::ratio("loss ratio", self.loss_ratio)?;
+        limits::ratio("exceed ratio", self.exceed_ratio)?;
+        limits::width(self.width)?;
+        let (initial, full, sum) =
+            (self.initial_trial_duration, self.final_trial_duration, self.duration_sum);
+        limits::seconds("final trial duration", full)?;
+        limits::seconds("initial trial duration", initial)?;
+        limits::seconds("duration sum", sum)?;
+        limits::require(initial <= full, || {
+            format!("the initial trial duration ({initial} s) must not exceed the final one ({full} s)")
+        })?;
+        limits::require(sum / full <= f64::from(MOST_TRIALS), || {
+            format!(
+                "a duration sum of {sum} s takes over {MOST_TRIALS} trials of {full} s at each load; \
+                 lower it or lengthen the trials"
+            )
+        })
+    }
+
+    /// Two bounds take the duration sum between them if all trials agree. Noise adds some.
+    pub(super) fn expected_full_trials(&self) -> f64 {
+        (self.duration_sum / self.final_trial_duration).ceil() + 1.0
     }
 }

@@ -7,39 +7,39 @@ mod pool;
 mod select;
 mod stability;
 
-use crate::{Error, Loads, Measurer, Trial};
+use crate::{Error, Loads, Measurer, Throughput, Trial};
 pub use classify::Class;
 pub use goal::Goal;
 use grid::Grid;
 use pool::Pool;
 use select::Selector;
 
+/// The trials that it typically takes to find where a goal's bounds lie.
+const PROBES: f64 = 5.0;
+
 /// What a search measured and found.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     /// Every trial, in the order run.
     pub trials: Vec<Trial>,
-    /// One result for each goal, in the order given.
-    pub results: Vec<GoalResult>,
+    /// One result for each goal, in the order given: its relevant bounds and conditional throughput.
+    pub results: Vec<Throughput>,
     /// Whether the time limit ended the search.
     pub timed_out: bool,
 }
 
-/// The answer to one goal. Loads are in packets a second.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct GoalResult {
-    /// The goal's loss ratio.
-    pub loss_ratio: f64,
-    /// The highest load that passed below `upper`; none if the minimum load failed.
-    pub lower: Option<f64>,
-    /// The lowest load that failed; none if the maximum load passed.
-    pub upper: Option<f64>,
-    /// The conditional throughput at `lower`.
-    pub throughput: Option<f64>,
-    /// Whether both bounds exist within the goal's width.
-    pub regular: bool,
-    /// Whether the trials agree well enough for a repeat to land within 1%.
-    pub stable: bool,
+/// The trials for a somewhat noisy device: a few to find each goal's bounds, and then those that
+/// classify them.
+pub fn expected_trials(goals: &[Goal]) -> u32 {
+    goals.iter().map(|goal| PROBES + goal.expected_full_trials()).sum::<f64>() as u32
+}
+
+/// The trial time for such a device.
+pub fn expected_seconds(goals: &[Goal]) -> f64 {
+    let seconds = |goal: &Goal| {
+        PROBES * goal.initial_trial_duration + goal.expected_full_trials() * goal.final_trial_duration
+    };
+    goals.iter().map(seconds).sum()
 }
 
 /// Finds every goal's bounds, in at most `time_limit` seconds of trials if that is given.
@@ -77,12 +77,12 @@ pub fn search(
     Ok(Outcome { trials, results, timed_out })
 }
 
-fn result(goal: &Goal, grid: &Grid, pool: &Pool) -> GoalResult {
+fn result(goal: &Goal, grid: &Grid, pool: &Pool) -> Throughput {
     let (low, high) = pool.bounds(goal);
     let (lower, upper) = (low.map(|point| grid.load(point)), high.map(|point| grid.load(point)));
     let regular = lower.zip(upper).is_some_and(|(lower, upper)| (upper - lower) / upper <= goal.width);
     let finished = regular || low == Some(grid.top);
-    GoalResult {
+    Throughput {
         loss_ratio: goal.loss_ratio,
         lower,
         upper,

@@ -6,7 +6,7 @@ mod posterior;
 mod quadrature;
 mod soak;
 
-use crate::{Error, Loads, Measurer, Trial};
+use crate::{Error, Loads, Measurer, Throughput, Trial, limits};
 use soak::Soak;
 
 /// The chance that the interval holds the critical load, if the device is like one of the models.
@@ -33,33 +33,47 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    /// Refuses settings that no search could meet.
+    pub fn check(&self) -> Result<(), Error> {
+        limits::require(self.loss_ratio > 0.0 && self.loss_ratio < 1.0, || {
+            format!("the loss ratio must be above 0 and below 1, not {}", self.loss_ratio)
+        })?;
+        limits::seconds("duration", self.duration)
+    }
+
+    /// The number of trials.
+    pub fn expected_trials(&self) -> u32 {
+        self.duration.clamp(TRIALS.0, TRIALS.1) as u32
+    }
+
+    /// The trial time.
+    pub fn expected_seconds(&self) -> f64 {
+        self.duration
+    }
+}
+
 /// The critical load, in packets a second, and the trials behind it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     /// Every trial, in order.
     pub trials: Vec<Trial>,
-    /// The target loss ratio.
-    pub loss_ratio: f64,
-    /// The lower end of the [`CONFIDENCE`] interval, at most the maximum load.
-    /// None if the critical load may be below the minimum load.
-    pub lower: Option<f64>,
-    /// The upper end, at least the minimum load. None if the critical load may be above the maximum load.
-    pub upper: Option<f64>,
-    /// The estimate, at most the maximum load. None if even the minimum load loses too much.
-    pub throughput: Option<f64>,
-    /// Whether both ends exist, within 1% of each other.
-    pub regular: bool,
-    /// Whether the trials agree well enough for a repeat to land within 1%.
-    pub stable: bool,
+    /// The estimate, between the ends of its [`CONFIDENCE`] interval. All are within the loads.
+    pub result: Throughput,
 }
 
 /// Runs equally long trials for `settings.duration` seconds, at and just above the estimate so far.
 pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> Result<Outcome, Error> {
-    let count = settings.duration.clamp(TRIALS.0, TRIALS.1).floor();
-    let duration = settings.duration / count;
     loads.check()?;
-    check(loads, settings, duration).map_err(|reason| Error::BadSettings(reason.into()))?;
+    settings.check()?;
+    let duration = settings.duration / f64::from(settings.expected_trials());
     let (min, max) = (loads.min * duration, loads.max * duration);
+    limits::require(min >= 1.0, || {
+        "a trial would send nothing: raise the minimum load or the duration".into()
+    })?;
+    limits::require(max <= MOST_PACKETS, || {
+        "a trial would send over 1e14 packets: lower the maximum load".into()
+    })?;
     // The limits are returned as given, whatever the rounding.
     let rate = |packets: f64| match packets {
         _ if packets >= max => loads.max,
@@ -69,7 +83,7 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
 
     let mut soak = Soak::new(settings.loss_ratio, min, max);
     let mut trials = Vec::new();
-    for _ in 0..count as usize {
+    for _ in 0..settings.expected_trials() {
         let offered = soak.next_load();
         let trial = Trial::run(measurer, rate(offered), duration)?;
         soak.record(offered, lost(&trial));
@@ -79,15 +93,8 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
     let loss_ratio = settings.loss_ratio;
     if soak.maximum_passes() {
         let (lower, throughput) = (Some(loads.max), Some(loads.max));
-        return Ok(Outcome {
-            trials,
-            loss_ratio,
-            lower,
-            upper: None,
-            throughput,
-            regular: false,
-            stable: true,
-        });
+        let result = Throughput { loss_ratio, lower, upper: None, throughput, regular: false, stable: true };
+        return Ok(Outcome { trials, result });
     }
     let estimate = soak.estimate(posterior::FINE);
     let lower = (estimate.lower >= min).then(|| rate(estimate.lower));
@@ -99,27 +106,7 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
         && near(estimate.lower, estimate.median)
         && near(estimate.median, estimate.upper)
         && soak.agrees_with(estimate, WIDTH);
-    Ok(Outcome { trials, loss_ratio, lower, upper, throughput, regular, stable })
-}
-
-/// Each test is one that a NaN fails.
-fn check(loads: Loads, settings: Settings, trial_duration: f64) -> Result<(), &'static str> {
-    let rules = [
-        (
-            settings.loss_ratio > 0.0 && settings.loss_ratio < 1.0,
-            "the loss ratio must be above 0 and below 1",
-        ),
-        (settings.duration > 0.0 && settings.duration.is_finite(), "the duration must be finite and above 0"),
-        (
-            loads.min * trial_duration >= 1.0,
-            "a trial would send nothing: raise the minimum load or the duration",
-        ),
-        (
-            loads.max * trial_duration <= MOST_PACKETS,
-            "a trial would send over 1e14 packets: lower the maximum load",
-        ),
-    ];
-    rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |&(_, reason)| Err(reason))
+    Ok(Outcome { trials, result: Throughput { loss_ratio, lower, upper, throughput, regular, stable } })
 }
 
 /// Unsent packets are losses, but for the last 10 µs. A surplus is no loss, and offsets none.

@@ -6,7 +6,7 @@ use penstock_methods::{Counts, Trial};
 /// Trials at 1,000 pps, from (how many, seconds each, packets lost a second).
 fn trials(groups: &[(usize, f64, f64)]) -> Vec<Trial> {
     let group = |&(count, duration, lost): &(usize, f64, f64)| {
-        let counts = Counts { sent: (1000.0 * duration) as u64, lost: (lost * duration) as i64 };
+        let counts = Counts::new((1000.0 * duration) as u64, (lost * duration) as i64);
         vec![Trial { load: 1000.0, duration, counts }; count]
     };
     groups.iter().flat_map(group).collect()
@@ -25,7 +25,7 @@ fn loss_counts_unsent_and_surplus_packets_but_not_rounding() {
         (0.5, 1.0, 0, 0, 1.0),
         (f64::MAX, f64::MAX, 1, 0, 1.0),
     ] {
-        let trial = Trial { load, duration, counts: Counts { sent, lost } };
+        let trial = Trial { load, duration, counts: Counts::new(sent, lost) };
         assert_eq!(trial.loss_ratio(), expected, "{trial:?}");
         assert_eq!(trial.forwarding_rate(), load * (1.0 - expected));
     }

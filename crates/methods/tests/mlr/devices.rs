@@ -73,7 +73,7 @@ impl Measurer for Device {
             Kind::Jitter => over(1.0 + 0.01 * luck.normal() / duration.sqrt()),
         };
         self.seconds += duration;
-        Ok(Counts { sent: sent as u64, lost: lost.min(sent) as i64 })
+        Ok(Counts::new(sent as u64, lost.min(sent) as i64))
     }
 }
 

@@ -11,7 +11,7 @@ const CSIT: [Goal; 2] = [Goal::NDR, Goal::PDR];
 fn forwarding(rate: impl Fn(f64, f64) -> f64) -> impl Measurer {
     move |load: f64, duration: f64| {
         let sent = (load * duration) as u64;
-        Ok(Counts { sent, lost: sent.saturating_sub((rate(load, duration) * duration) as u64) as i64 })
+        Ok(Counts::new(sent, sent.saturating_sub((rate(load, duration) * duration) as u64) as i64))
     }
 }
 
@@ -87,7 +87,7 @@ fn any_goals_on_random_answers_end_within_the_loads() {
             assert!((loads.min..=loads.max).contains(&load), "seed {seed}");
             let sent = (load * duration) as i64;
             let lost = if random.f64() < clean { 0 } else { random.i64(-sent..=sent) };
-            Ok(Counts { sent: sent as u64, lost })
+            Ok(Counts::new(sent as u64, lost))
         };
         let outcome = search(&mut measurer, loads, &goals, None).unwrap();
         for result in outcome.results {

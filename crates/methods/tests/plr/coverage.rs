@@ -24,11 +24,11 @@ fn tally(kind: Kind, seeds: Range<u64>, settings: Settings) -> Tally {
         let mut device = Device::new(kind, seed);
         let outcome = search(&mut device, LOADS, settings).unwrap();
         let truth = device.critical(settings.loss_ratio, outcome.trials[0].duration);
-        let (lower, upper) = (outcome.lower.unwrap_or(0.0), outcome.upper.unwrap_or(LOADS.max));
-        let error = (outcome.throughput.unwrap_or(0.0) / truth - 1.0).abs();
+        let (lower, upper) = (outcome.result.lower.unwrap_or(0.0), outcome.result.upper.unwrap_or(LOADS.max));
+        let error = (outcome.result.throughput.unwrap_or(0.0) / truth - 1.0).abs();
         tally.held += usize::from((lower..=upper).contains(&truth));
-        tally.stable += usize::from(outcome.stable);
-        tally.misled += usize::from(outcome.stable && error > 0.01);
+        tally.stable += usize::from(outcome.result.stable);
+        tally.misled += usize::from(outcome.result.stable && error > 0.01);
         widths.push((upper - lower) / truth);
         errors.push(error);
     }

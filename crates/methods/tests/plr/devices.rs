@@ -112,6 +112,6 @@ impl Measurer for Device {
             Kind::Drift => over(c * (0.95 + 0.05 * (-(self.elapsed + duration / 2.0) / 300.0).exp())),
         };
         self.elapsed += duration;
-        Ok(Counts { sent: sent as u64, lost: lost.min(sent) as i64 })
+        Ok(Counts::new(sent as u64, lost.min(sent) as i64))
     }
 }

@@ -4,19 +4,19 @@ mod coverage;
 mod devices;
 
 use devices::{Device, Kind};
-use penstock_methods::plr::{Outcome, Settings, search};
-use penstock_methods::{Counts, Error, Loads};
+use penstock_methods::plr::{Settings, search};
+use penstock_methods::{Counts, Error, Loads, Throughput};
 
 const LOADS: Loads = Loads { min: 9001.0, max: 18_750_000.0 };
 const SHORT: Settings = Settings { loss_ratio: 1e-6, duration: 30.0 };
 
 /// Searches a device whose loss follows from the packets sent in a trial of one second.
-fn run(settings: Settings, lost: impl Fn(f64) -> f64) -> Outcome {
+fn run(settings: Settings, lost: impl Fn(f64) -> f64) -> Throughput {
     let mut device = |load: f64, duration: f64| {
         let sent = (load * duration).floor();
-        Ok(Counts { sent: sent as u64, lost: lost(sent) as i64 })
+        Ok(Counts::new(sent as u64, lost(sent) as i64))
     };
-    search(&mut device, LOADS, settings).unwrap()
+    search(&mut device, LOADS, settings).unwrap().result
 }
 
 #[test]
@@ -26,6 +26,7 @@ fn a_search_keeps_its_limits_and_repeats_exactly() {
     assert_eq!(outcome, soak());
     assert_eq!(outcome.trials.iter().map(|trial| trial.duration).sum::<f64>(), 1800.0);
     assert!(outcome.trials.iter().all(|trial| (LOADS.min..=LOADS.max).contains(&trial.load)));
+    let outcome = outcome.result;
     assert!(outcome.lower < outcome.throughput && outcome.throughput < outcome.upper);
     assert!(outcome.regular && outcome.stable);
 }
@@ -51,7 +52,7 @@ fn a_collapse_in_overload_does_not_move_the_estimate() {
 #[test]
 fn no_loss_or_a_surplus_passes_the_maximum() {
     for lost in [0.0, -1000.0, f64::MIN] {
-        let Outcome { lower, upper, throughput, regular, stable, .. } = run(SHORT, |_| lost);
+        let Throughput { lower, upper, throughput, regular, stable, .. } = run(SHORT, |_| lost);
         assert_eq!((lower, upper, throughput), (Some(LOADS.max), None, Some(LOADS.max)));
         assert!(!regular && stable);
     }
@@ -76,8 +77,8 @@ fn loss_at_every_load_gives_no_throughput() {
 
 #[test]
 fn unsent_packets_are_losses() {
-    let mut generator = |load: f64, time: f64| Ok(Counts { sent: (load.min(4e6) * time) as u64, lost: -5 });
-    let throughput = search(&mut generator, LOADS, SHORT).unwrap().throughput.unwrap();
+    let mut generator = |load: f64, time: f64| Ok(Counts::new((load.min(4e6) * time) as u64, -5));
+    let throughput = search(&mut generator, LOADS, SHORT).unwrap().result.throughput.unwrap();
     assert!((throughput / 4e6 - 1.0).abs() < 1e-4, "{throughput}");
 }
 
@@ -107,10 +108,11 @@ fn wild_counts_give_ordered_results_within_the_limits() {
             let mut device = |load: f64, _| {
                 assert!((min..=max).contains(&load), "{load}");
                 let sent = [0, load as u64, u64::MAX][random.usize(..3)];
-                Ok(Counts { sent, lost: ((sent >> 1) >> random.u32(..64)) as i64 })
+                Ok(Counts::new(sent, ((sent >> 1) >> random.u32(..64)) as i64))
             };
-            let outcome =
-                search(&mut device, Loads { min, max }, Settings { loss_ratio, duration: 12.0 }).unwrap();
+            let outcome = search(&mut device, Loads { min, max }, Settings { loss_ratio, duration: 12.0 })
+                .unwrap()
+                .result;
             let loads = [Some(min), outcome.lower, outcome.throughput, outcome.upper, Some(max)];
             assert!(loads.iter().flatten().is_sorted(), "{loads:?}");
         }

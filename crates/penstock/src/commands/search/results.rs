@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use penstock_methods::{Trial, binary, mlr, mrr, plr};
+use penstock_methods::{Throughput, Trial, binary, mlr, mrr, plr};
 use serde::Serialize;
 
 use crate::output::Table;
@@ -56,37 +56,33 @@ impl Report {
     }
 }
 
+impl From<Throughput> for Finding {
+    fn from(Throughput { loss_ratio, lower, upper, throughput, regular, stable }: Throughput) -> Self {
+        Self { loss_ratio, lower, upper, throughput, stdev: None, regular, stable }
+    }
+}
+
 impl From<mlr::Outcome> for Report {
-    fn from(mlr::Outcome { trials, results, timed_out, .. }: mlr::Outcome) -> Self {
-        let finding = |mlr::GoalResult { loss_ratio, lower, upper, throughput, regular, stable, .. }| {
-            Finding { loss_ratio, lower, upper, throughput, stdev: None, regular, stable }
-        };
-        Self { timed_out, ..Self::new("mlr", &trials, results.into_iter().map(finding).collect()) }
+    fn from(mlr::Outcome { trials, results, timed_out }: mlr::Outcome) -> Self {
+        Self { timed_out, ..Self::new("mlr", &trials, results.into_iter().map(Finding::from).collect()) }
     }
 }
 
 impl From<plr::Outcome> for Report {
-    fn from(outcome: plr::Outcome) -> Self {
-        let plr::Outcome { trials, loss_ratio, lower, upper, throughput, regular, stable, .. } = outcome;
-        let finding = Finding { loss_ratio, lower, upper, throughput, stdev: None, regular, stable };
-        Self::new("plr", &trials, vec![finding])
+    fn from(plr::Outcome { trials, result }: plr::Outcome) -> Self {
+        Self::new("plr", &trials, vec![result.into()])
     }
 }
 
 impl From<binary::Outcome> for Report {
-    fn from(outcome: binary::Outcome) -> Self {
-        let binary::Outcome { trials, loss_ratio, lower, upper, throughput, regular, stable } = outcome;
-        let finding = Finding { loss_ratio, lower, upper, throughput, stdev: None, regular, stable };
-        Self::new("binary", &trials, vec![finding])
+    fn from(binary::Outcome { trials, result }: binary::Outcome) -> Self {
+        Self::new("binary", &trials, vec![result.into()])
     }
 }
 
 impl From<mrr::Outcome> for Report {
-    fn from(outcome: mrr::Outcome) -> Self {
-        let mrr::Outcome { trials, loss_ratio, lower, upper, throughput, stdev, regular, stable } = outcome;
-        let finding =
-            Finding { loss_ratio, lower, upper, throughput: Some(throughput), stdev, regular, stable };
-        Self::new("mrr", &trials, vec![finding])
+    fn from(mrr::Outcome { trials, result, stdev }: mrr::Outcome) -> Self {
+        Self::new("mrr", &trials, vec![Finding { stdev, ..result.into() }])
     }
 }
 
