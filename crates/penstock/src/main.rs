@@ -4,6 +4,7 @@
 
 mod commands;
 mod control_option;
+mod db_option;
 mod failure;
 mod logging;
 mod output;

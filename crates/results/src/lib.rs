@@ -8,9 +8,13 @@
 mod details;
 mod row;
 mod run;
+mod store;
+mod text;
 mod trial;
 
 pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, WhiteBox, WorkerCost};
 pub use row::{Cell, Limit, Ratio, Row};
 pub use run::{Heading, Measurement, Run};
+pub use store::{RunSummary, Store, StoreError};
+pub use text::printable;
 pub use trial::Trial;

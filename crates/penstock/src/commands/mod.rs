@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod generate;
 mod run;
+mod runs;
 mod search;
 mod show;
 
@@ -21,6 +22,8 @@ pub enum Command {
     Gen(generate::Args),
     /// Measure the data plane on this machine
     Bench(bench::Args),
+    /// List the runs in the result store
+    Runs(runs::Args),
     /// Find a throughput with any traffic generator
     Search(search::Args),
 }
@@ -33,6 +36,7 @@ impl Command {
             Self::Show(args) => show::run(args),
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Runs(args) => runs::run(args),
             Self::Search(args) => search::run(args),
         }
     }
