@@ -9,6 +9,7 @@ pub mod job;
 mod ledger;
 mod mrr;
 mod placement;
+pub mod reference;
 mod shell;
 mod site;
 mod spread;
