@@ -13,6 +13,7 @@ pub mod reference;
 mod shell;
 mod site;
 mod spread;
+pub mod suite;
 mod workloads;
 
 pub use device::Launcher;

@@ -1,4 +1,4 @@
-use std::{ops::RangeInclusive, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use crate::{BadRequest, Sizes};
 
@@ -83,6 +83,13 @@ impl FromStr for LineRate {
         let number = ["bps-l1", "bps"].iter().find_map(|unit| text.trim().strip_suffix(unit));
         let bits = quantity(number.unwrap_or(text));
         bits.map(Self).ok_or_else(|| BadRequest("write a link's speed such as 10Gbps".into()))
+    }
+}
+
+impl fmt::Display for LineRate {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let gigabits = self.0 / 1e9;
+        if gigabits * 1e9 == self.0 { write!(out, "{gigabits}Gbps") } else { write!(out, "{}bps", self.0) }
     }
 }
 

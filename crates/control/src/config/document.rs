@@ -1,54 +1,69 @@
 //! A TOML file whose values know their lines.
 
 use std::{
-    fmt::Display,
     fs::File,
     io::Read,
-    ops::RangeInclusive,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use humantime::format_duration;
 use toml::de::{DeTable, DeValue};
 
-use super::{Fault, Mistake, misplaced};
+use super::{Fault, Mistake, Value};
 
 const MOST_MIB: usize = 32;
 
+/// What hints need to know of a kind of file.
+pub struct Format {
+    /// What to do about a file that cannot be read.
+    pub if_unreadable: &'static str,
+    /// What to do about one that is too large.
+    pub if_too_large: &'static str,
+    /// Where to move a known key that stands in the wrong place.
+    pub if_misplaced: fn(&str) -> Option<&'static str>,
+}
+
+/// A file's text.
 pub struct Document {
-    path: PathBuf,
+    pub(super) path: PathBuf,
+    format: &'static Format,
     text: String,
     line_ends: Vec<usize>,
 }
 
 impl Document {
-    pub fn read(path: &Path) -> Result<Self, Mistake> {
+    /// Reads a file of plain text.
+    pub fn read(path: &Path, format: &'static Format) -> Result<Self, Mistake> {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(((MOST_MIB as u64) << 20) + 1).read_to_end(&mut bytes))
             .map_err(|error| {
-                Fault::new(format!("cannot read it: {error}"), "name a TOML configuration file")
-                    .at(path, None)
+                Fault::new(format!("cannot read it: {error}"), format.if_unreadable).at(path, None)
             })?;
         if bytes.len() > MOST_MIB << 20 {
-            let hint = "name a TOML configuration file, and put a large table of routes in `route_files`";
-            return Err(Fault::new(format!("it is larger than {MOST_MIB} MiB"), hint).at(path, None));
+            return Err(
+                Fault::new(format!("it is larger than {MOST_MIB} MiB"), format.if_too_large).at(path, None)
+            );
         }
+        Self::new(path, bytes, format)
+    }
+
+    /// Takes `bytes` to be the file at `path`.
+    pub fn new(path: &Path, bytes: Vec<u8>, format: &'static Format) -> Result<Self, Mistake> {
         let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', &bytes).collect();
         let not_text = |offset| Fault::not_text().at(path, line_at(&line_ends, offset));
         let text = String::from_utf8(bytes).map_err(|error| not_text(error.utf8_error().valid_up_to()))?;
         if let Some(offset) = text.find('\0') {
             return Err(not_text(offset));
         }
-        Ok(Self { path: path.into(), text, line_ends })
+        Ok(Self { path: path.into(), format, text, line_ends })
     }
 
+    /// The tree that [`Self::root`] needs.
     pub fn parse(&self) -> Result<DeValue<'_>, Mistake> {
         // The parser's own report quotes the line, which may hold a secret.
         DeTable::parse(&self.text).map(|table| DeValue::Table(table.into_inner())).map_err(|error| {
             let line = error.span().map(|span| line_at(&self.line_ends, span.start));
-            let text = line.and_then(|line| self.text.lines().nth(line as usize - 1)).unwrap_or_default();
+            let text = self.text_of(line);
             // Web pages and word processors put these in place of spaces and quotes.
             let hint = match text.chars().find(|&found| "\u{a0}\u{200b}‘’“”".contains(found)) {
                 Some(found) => format!("the line has `{found}`; retype it with plain spaces and quotes"),
@@ -63,193 +78,26 @@ impl Document {
         })
     }
 
+    /// The table of the whole file.
     pub fn root<'a>(&'a self, tree: &'a DeValue<'a>) -> Value<'a> {
-        Value { document: self, key: "", section: None, offset: 0, value: tree }
+        Value::root(self, tree)
+    }
+
+    /// A line as it is written; empty if there is none.
+    pub fn text_of(&self, line: Option<u32>) -> &str {
+        line.and_then(|line| self.text.lines().nth(line.checked_sub(1)? as usize)).unwrap_or_default()
+    }
+
+    pub(super) fn line_at(&self, offset: usize) -> u32 {
+        line_at(&self.line_ends, offset)
+    }
+
+    /// The fault of a key that is known, but not where it stands.
+    pub(super) fn misplaced(&self, key: &str) -> Option<Fault> {
+        (self.format.if_misplaced)(key).map(|hint| Fault::new(format!("`{key}` does not belong here"), hint))
     }
 }
 
 fn line_at(line_ends: &[usize], offset: usize) -> u32 {
     line_ends.partition_point(|&end| end < offset) as u32 + 1
-}
-
-/// A value with its key and place. An item of a list has the list's key.
-#[derive(Clone, Copy)]
-pub struct Value<'a> {
-    document: &'a Document,
-    pub key: &'a str,
-    /// The section, if this is a `[section.NAME]` table.
-    section: Option<&'a str>,
-    offset: usize,
-    value: &'a DeValue<'a>,
-}
-
-impl<'a> Value<'a> {
-    pub fn file(self) -> &'a Path {
-        &self.document.path
-    }
-
-    /// What relative paths start from.
-    pub fn folder(self) -> &'a Path {
-        self.file().parent().unwrap_or(Path::new(""))
-    }
-
-    pub fn line(self) -> u32 {
-        line_at(&self.document.line_ends, self.offset)
-    }
-
-    pub fn place(self, fault: Fault) -> Mistake {
-        fault.at(self.file(), self.line())
-    }
-
-    pub fn mistake(self, message: impl Display, hint: impl Display) -> Mistake {
-        self.place(Fault::new(message, hint))
-    }
-
-    /// The mistake of being some other type than `wanted`.
-    pub fn is_not(self, wanted: &str, hint: impl Display) -> Mistake {
-        let found = match self.value {
-            DeValue::String(_) => "text",
-            DeValue::Integer(_) => "a number",
-            DeValue::Float(_) => "a fraction",
-            DeValue::Boolean(_) => "true or false",
-            DeValue::Datetime(_) => "a date or time",
-            DeValue::Array(_) => "a list",
-            DeValue::Table(_) => "a table",
-        };
-        self.mistake(format!("`{}` takes {wanted}, not {found}", self.key), hint)
-    }
-
-    /// The members of a table, in the file's order.
-    fn members(self) -> impl Iterator<Item = Self> {
-        let members = self.value.as_table().into_iter().flatten();
-        members.map(move |(key, value)| Self {
-            key: key.get_ref(),
-            section: None,
-            offset: key.span().start,
-            value: value.get_ref(),
-            ..self
-        })
-    }
-
-    /// Checks that this is a table with no keys but `known`.
-    pub fn allow_keys(self, known: &[&str]) -> Result<(), Mistake> {
-        if !self.value.is_table() {
-            let hint =
-                format!("put its keys ({}) under a heading of its own, in single brackets", known.join(", "));
-            return Err(self.is_not("a table", hint));
-        }
-        let Some(stranger) = self.members().find(|member| !known.contains(&member.key)) else {
-            return Ok(());
-        };
-        let fault = self.split_name(stranger, known).or_else(|| misplaced(stranger.key));
-        Err(stranger
-            .place(fault.unwrap_or_else(|| Fault::unknown("key", stranger.key, known.iter().copied()))))
-    }
-
-    /// The fault if `member` is the rest of this table's name: TOML nests `[ports.eth0.100]`.
-    fn split_name(self, mut member: Self, known: &[&str]) -> Option<Fault> {
-        let (section, mut name) = (self.section?, self.key.to_owned());
-        while member.value.is_table() {
-            name = format!("{name}.{}", member.key);
-            match member.members().next() {
-                Some(inner) if !member.members().any(|inner| known.contains(&inner.key)) => member = inner,
-                _ => {
-                    let message = format!("the name `{name}` has a dot, which splits it");
-                    return Some(Fault::new(message, format!("quote the name: [{section}.\"{name}\"]")));
-                }
-            }
-        }
-        None
-    }
-
-    pub fn get(self, key: &str) -> Option<Self> {
-        self.members().find(|member| member.key == key)
-    }
-
-    pub fn require(self, key: &str, example: &str) -> Result<Self, Mistake> {
-        let missing =
-            || self.mistake(format!("`{}` has no `{key}`", self.key), format!("add {key} = {example}"));
-        self.get(key).ok_or_else(missing)
-    }
-
-    /// The `[section.NAME]` tables, if there are any.
-    pub fn entries_of(self, section: &str) -> Result<impl Iterator<Item = Self> + use<'a>, Mistake> {
-        const MOST_NAME_BYTES: usize = 64;
-        let is_name = |name: &str| {
-            let is_plain =
-                name.chars().all(|character| character.is_alphanumeric() || "-_./".contains(character));
-            is_plain && (1..=MOST_NAME_BYTES).contains(&name.len())
-        };
-        let heading = format!("begin each with a heading such as [{section}.NAME]");
-        let section = self.get(section);
-        if let Some(section) = section.filter(|section| !section.value.is_table()) {
-            return Err(section.is_not("named tables", heading));
-        }
-        let entries = move || {
-            section.into_iter().flat_map(|section| {
-                section.members().map(move |entry| Self { section: Some(section.key), ..entry })
-            })
-        };
-        for entry in entries() {
-            if !entry.value.is_table() {
-                let outside = || Fault::new(format!("`{}` is outside any named table", entry.key), heading);
-                return Err(entry.place(misplaced(entry.key).unwrap_or_else(outside)));
-            } else if !is_name(entry.key) {
-                let hint = format!("use 1 to {MOST_NAME_BYTES} letters, digits and any of - _ . /");
-                return Err(entry.mistake(format!("`{}` cannot be a name", entry.key), hint));
-            }
-        }
-        Ok(entries())
-    }
-
-    pub fn list(self) -> Result<Vec<Self>, Mistake> {
-        let hint = || format!("put it in brackets: {} = [\"...\"]", self.key);
-        let items = self.value.as_array().ok_or_else(|| self.is_not("a list", hint()))?;
-        Ok(items
-            .iter()
-            .map(|item| Self { offset: item.span().start, value: item.get_ref(), ..self })
-            .collect())
-    }
-
-    /// The items of the list under `key`; none if it is left out.
-    pub fn list_of(self, key: &str) -> Result<Vec<Self>, Mistake> {
-        self.get(key).map_or(Ok(Vec::new()), Self::list)
-    }
-
-    /// Text, less any space around it. `example` is for the hint.
-    pub fn text(self, example: &str) -> Result<&'a str, Mistake> {
-        let hint = || format!("write it in quotes, as in \"{example}\"");
-        self.value.as_str().map(str::trim).ok_or_else(|| self.is_not("text", hint()))
-    }
-
-    pub fn number<T: TryFrom<i128> + PartialOrd + Display>(
-        self,
-        range: RangeInclusive<T>,
-    ) -> Result<T, Mistake> {
-        let hint = format!("use a whole number from {} to {}", range.start(), range.end());
-        let Some(written) = self.value.as_integer() else {
-            return Err(self.is_not("a number", hint + ", without quotes"));
-        };
-        let number = i128::from_str_radix(written.as_str(), written.radix()).ok();
-        let number =
-            number.and_then(|number| T::try_from(number).ok()).filter(|number| range.contains(number));
-        number.ok_or_else(|| self.mistake(format!("`{}` cannot be {written}", self.key), hint))
-    }
-
-    pub fn duration(self, range: RangeInclusive<Duration>) -> Result<Duration, Mistake> {
-        let text = self.text("300s")?;
-        let duration = parse_duration(text).filter(|duration| range.contains(duration));
-        duration.ok_or_else(|| {
-            let (least, most) = (format_duration(*range.start()), range.end().as_secs());
-            let hint =
-                format!("use a time with its unit, from {least} to {most}s, such as \"300s\" or \"5m\"");
-            self.mistake(format!("`{}` cannot be `{text}`", self.key), hint)
-        })
-    }
-}
-
-/// A time with its unit, such as `500ms`, `0.5s` or `.5s`.
-pub fn parse_duration(text: &str) -> Option<Duration> {
-    let zero = if text.starts_with('.') { "0" } else { "" };
-    humantime::parse_duration(&format!("{zero}{text}")).ok()
 }

@@ -13,19 +13,29 @@ mod ports;
 mod routing;
 #[cfg(test)]
 mod tests;
+mod value;
 mod workers;
 
 use std::path::Path;
 
-pub use document::parse_duration;
-use document::{Document, Value};
+pub use document::{Document, Format};
 pub use mistake::Mistake;
 use mistake::{Fault, Warnings};
 use penstock_dataplane::Settings;
 use ports::Ports;
+pub use value::{Value, parse_duration};
 
 const PLAIN_KEYS: &[&str] = &["version", "workers", "idle"];
 const SECTIONS: &[&str] = &["ports", "patches", "bridges", "routing"];
+const FORMAT: Format = Format {
+    if_unreadable: "name a TOML configuration file",
+    if_too_large: "name a TOML configuration file, and put a large table of routes in `route_files`",
+    if_misplaced: |key| match key {
+        _ if PLAIN_KEYS.contains(&key) => Some("move it above the first heading"),
+        _ if routing::KEYS.contains(&key) => Some("move it under [routing]"),
+        _ => None,
+    },
+};
 
 /// A file that can be run.
 #[derive(Debug)]
@@ -38,7 +48,7 @@ pub struct Config {
 
 /// Reads the file at `path`, and the route files that it names, up to the first mistake.
 pub fn load(path: &Path) -> Result<Config, Mistake> {
-    let document = Document::read(path)?;
+    let document = Document::read(path, &FORMAT)?;
     let tree = document.parse()?;
     let root = document.root(&tree);
     // A later version's keys would only be reported as unknown.
@@ -63,17 +73,8 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
     Ok(Config { settings, warnings: warnings.into() })
 }
 
-/// The fault of a key that is known, but not where it stands.
-fn misplaced(key: &str) -> Option<Fault> {
-    let hint = match key {
-        _ if PLAIN_KEYS.contains(&key) => "move it above the first heading",
-        _ if routing::KEYS.contains(&key) => "move it under [routing]",
-        _ => return None,
-    };
-    Some(Fault::new(format!("`{key}` does not belong here"), hint))
-}
-
-fn check_version(version: Value) -> Result<(), Mistake> {
+/// Refuses a `version` other than 1.
+pub fn check_version(version: Value) -> Result<(), Mistake> {
     match version.number(1..=u32::MAX)? {
         1 => Ok(()),
         _ => Err(version.mistake("this penstock reads only version 1", "upgrade penstock")),

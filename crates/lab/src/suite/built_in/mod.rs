@@ -1,0 +1,23 @@
+use super::{Known, Suite};
+
+impl Suite {
+    /// The name and summary of each suite that is compiled in.
+    pub const BUILT_IN: &[(&str, &str)] = &[
+        ("quick", "Throughput and latency of each workload, in short trials"),
+        ("baseline", "penstock beside testpmd, l3fwd, Open vSwitch and VPP"),
+        ("rfc2544", "RFC 2544's four tests at full length, which takes about ten hours"),
+        ("scale", "How throughput follows table size, frame size, workers and ports"),
+    ];
+
+    /// None if there is no such suite, or it uses a name that is not `known`.
+    pub fn built_in(name: &str, known: &Known) -> Option<Self> {
+        let text = match name {
+            "quick" => include_str!("quick.toml"),
+            "baseline" => include_str!("baseline.toml"),
+            "rfc2544" => include_str!("rfc2544.toml"),
+            "scale" => include_str!("scale.toml"),
+            _ => return None,
+        };
+        Self::parse(text, known).ok()
+    }
+}

@@ -1,0 +1,126 @@
+use std::{path::Path, time::Duration};
+
+use penstock_control::config::{Document, Format, Mistake, Value, check_version};
+
+use super::{Described, Flaw, Known, Method, Suite, Test, described, test, values};
+
+const TOP_KEYS: &[&str] = &["version", "name", "drain", "pause", "tests"];
+const FORMAT: Format = Format {
+    if_unreadable: "name a suite's TOML file",
+    if_too_large: "name a suite's TOML file",
+    if_misplaced: |key| match key {
+        _ if TOP_KEYS.contains(&key) => Some("move it above the first heading"),
+        _ if test::KEYS.contains(&key) => Some("move it under [[tests]], or above the first heading"),
+        _ if described::KEYS.contains(&key) => Some("move it under [devices.NAME]"),
+        _ => None,
+    },
+};
+
+impl Suite {
+    /// Reads a file, up to its first mistake.
+    pub fn read(path: &Path, known: &Known) -> Result<Self, Mistake> {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        Self::from_document(&Document::read(path, &FORMAT)?, stem.trim(), known)
+    }
+
+    /// Reads text as if it were a file named `suite` in the current folder.
+    pub fn parse(text: &str, known: &Known) -> Result<Self, Mistake> {
+        Self::from_document(&Document::new(Path::new("suite"), text.into(), &FORMAT)?, "suite", known)
+    }
+
+    fn from_document(document: &Document, name: &str, known: &Known) -> Result<Self, Mistake> {
+        let tree = document.parse().map_err(|mistake| explain_clash(document, mistake))?;
+        let root = document.root(&tree);
+        root.get("version").map(check_version).transpose()?;
+        root.allow_keys(&[TOP_KEYS, test::KEYS].concat())?;
+
+        let mut suite = Self::new(root.get("name").map_or(Ok(name), |name| name.text("mine"))?, Vec::new());
+        let mut defaults = Test::default();
+        for value in root.members() {
+            match value.key {
+                "drain" => suite.drain = values::time(value, Duration::ZERO)?,
+                "pause" => suite.pause = values::time(value, Duration::ZERO)?,
+                "methods" if value.is_table() => suite.read_methods(value)?,
+                "devices" if value.is_table() => suite.read_devices(root, known)?,
+                _ => defaults.set(value)?,
+            }
+        }
+        let mut cells = 0;
+        let mut add = |test: Test, table: Value| {
+            let checked =
+                suite.check_names_in(&test, known).and_then(|()| suite.check_test(&test, &mut cells));
+            checked.map(|()| suite.tests.push(test)).map_err(|flaw| flaw.within(&[table, root]))
+        };
+        match root.get("tests") {
+            None => add(only_test(root, defaults), root)?,
+            Some(tests) => {
+                for table in tests.one_or_more() {
+                    table.allow_keys(test::KEYS)?;
+                    let mut test = defaults.clone();
+                    table.members().try_for_each(|value| test.set(value))?;
+                    add(test, table)?;
+                }
+            }
+        }
+        suite.check_top().map_err(|flaw| flaw.within(&[root]))?;
+        Ok(suite)
+    }
+
+    fn read_methods(&mut self, section: Value) -> Result<(), Mistake> {
+        for table in section.members() {
+            let unknown =
+                |_| table.mistake(format!("unknown method `{}`", table.key), Method::hint(table.key));
+            self.methods.read(table.key.parse().map_err(unknown)?, table)?;
+        }
+        Ok(())
+    }
+
+    fn read_devices(&mut self, root: Value, known: &Known) -> Result<(), Mistake> {
+        for table in root.entries_of("devices")? {
+            let name = table.key;
+            if known.devices.contains(&name) {
+                let hint = format!("give yours another name, such as my-{name}");
+                return Err(table.mistake(format!("device `{name}` is built in"), hint));
+            }
+            let device = Described::read(table)?;
+            device.check(name).map_err(|flaw| flaw.within(&[table]))?;
+            self.devices.insert(name.into(), device);
+        }
+        Ok(())
+    }
+}
+
+/// TOML has no room at the top for a list beside tables of the same name, so the tables are the list.
+fn only_test(root: Value, mut test: Test) -> Test {
+    let headings =
+        |key| Vec::from_iter(root.get(key).into_iter().flat_map(Value::members).map(|table| table.key));
+    if let methods @ [_, ..] = &headings("methods")[..] {
+        test.methods = methods.iter().filter_map(|name| name.parse().ok()).collect();
+    }
+    if let devices @ [_, ..] = &headings("devices")[..] {
+        test.devices = devices.iter().map(ToString::to_string).collect();
+    }
+    test
+}
+
+/// Mends the hint if the TOML parser stopped at such a table.
+fn explain_clash(document: &Document, mistake: Mistake) -> Mistake {
+    let line = document.text_of(mistake.line).trim_start();
+    let clash = ["methods", "devices"].into_iter().find(|key| line.starts_with(&format!("[{key}.")));
+    match clash.filter(|_| mistake.message.contains("cannot extend")) {
+        Some(key) => Mistake {
+            message: format!("TOML does not allow [{key}.NAME] after `{key} = ...` at the top"),
+            hint: format!("move `{key} = ...` under a [[tests]] heading"),
+            ..mistake
+        },
+        None => mistake,
+    }
+}
+
+impl Flaw {
+    /// Places it at its key in the first of `tables` to have that, or else at the first table.
+    fn within(self, tables: &[Value]) -> Mistake {
+        let value = tables.iter().find_map(|table| table.get(self.key)).unwrap_or(tables[0]);
+        value.mistake(self.message, self.hint)
+    }
+}

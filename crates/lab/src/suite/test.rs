@@ -1,0 +1,152 @@
+use std::ops::RangeInclusive;
+
+use penstock_control::config::{Mistake, Value};
+use penstock_traffic::{Family, LineRate, SizeSpec};
+
+use super::{
+    Flaw, Method,
+    values::{self, quoted, size_name},
+};
+
+pub(super) const KEYS: &[&str] = &[
+    "workloads",
+    "devices",
+    "sizes",
+    "scales",
+    "ports",
+    "workers",
+    "smt",
+    "frequencies",
+    "methods",
+    "line_rate",
+];
+pub(super) const PORTS: RangeInclusive<u32> = 2..=16;
+pub(super) const FREQUENCIES_MHZ: RangeInclusive<u32> = 100..=10_000;
+const WORKERS: RangeInclusive<u32> = 1..=64;
+const SCALES: RangeInclusive<u32> = 1..=u32::MAX;
+
+/// A cross product. Each of its cells is measured by each method in turn.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Test {
+    pub workloads: Vec<String>,
+    /// Measured side by side.
+    pub devices: Vec<String>,
+    /// Empty for the workload's least. Each suits IPv4, but may be too small for IPv6.
+    pub sizes: Vec<SizeSpec>,
+    /// Table entries. Empty for the workload's default.
+    pub scales: Vec<u32>,
+    pub ports: Vec<u32>,
+    pub workers: Vec<u32>,
+    pub smt: Vec<bool>,
+    /// Empty to leave the cores as they are.
+    pub frequencies_mhz: Vec<u32>,
+    pub methods: Vec<Method>,
+    /// Of each port.
+    pub line_rate: Option<LineRate>,
+}
+
+/// Every default. It still needs a workload.
+impl Default for Test {
+    fn default() -> Self {
+        Self {
+            workloads: Vec::new(),
+            devices: vec!["penstock".into()],
+            sizes: Vec::new(),
+            scales: Vec::new(),
+            ports: vec![2],
+            workers: vec![1],
+            smt: vec![false],
+            frequencies_mhz: Vec::new(),
+            methods: vec![Method::Mrr],
+            line_rate: None,
+        }
+    }
+}
+
+impl Test {
+    /// Takes in `value`, if its key is one of [`KEYS`].
+    pub(super) fn set(&mut self, value: Value) -> Result<(), Mistake> {
+        fn each<'a, T>(
+            value: Value<'a>,
+            read: impl Fn(Value<'a>) -> Result<T, Mistake>,
+        ) -> Result<Vec<T>, Mistake> {
+            value.one_or_more().into_iter().map(read).collect()
+        }
+        match value.key {
+            "workloads" => self.workloads = each(value, |item| item.text("ip4").map(Into::into))?,
+            "devices" => self.devices = each(value, |item| item.text("penstock").map(Into::into))?,
+            "sizes" => self.sizes = each(value, values::size)?,
+            "scales" => self.scales = each(value, |item| item.number(SCALES))?,
+            "ports" => self.ports = each(value, |item| item.number(PORTS))?,
+            "workers" => self.workers = each(value, |item| item.number(WORKERS))?,
+            "smt" => self.smt = each(value, Value::boolean)?,
+            "frequencies" => self.frequencies_mhz = each(value, values::frequency)?,
+            "methods" => self.methods = each(value, values::method)?,
+            "line_rate" => self.line_rate = Some(values::line_rate(value)?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Each list under its key, with its items as TOML.
+    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 9] {
+        fn plain(items: &[impl ToString]) -> Vec<String> {
+            items.iter().map(ToString::to_string).collect()
+        }
+        let size = |name: String| if name.parse::<u32>().is_ok() { name } else { quoted(name) };
+        [
+            ("workloads", self.workloads.iter().map(quoted).collect()),
+            ("devices", self.devices.iter().map(quoted).collect()),
+            ("sizes", self.sizes.iter().filter_map(size_name).map(size).collect()),
+            ("scales", plain(&self.scales)),
+            ("ports", plain(&self.ports)),
+            ("workers", plain(&self.workers)),
+            ("smt", plain(&self.smt)),
+            ("frequencies", self.frequencies_mhz.iter().map(|mhz| quoted(format!("{mhz}MHz"))).collect()),
+            ("methods", self.methods.iter().map(quoted).collect()),
+        ]
+    }
+
+    pub(super) fn cells(&self) -> usize {
+        let lists = self.lists().into_iter().filter(|(key, _)| *key != "methods");
+        lists.fold(1, |cells, (_, items)| cells.saturating_mul(items.len().max(1)))
+    }
+
+    /// Checks what does not depend on the rest of the suite.
+    pub(super) fn check(&self) -> Result<(), Flaw> {
+        for (key, items) in self.lists() {
+            if items.is_empty() && !matches!(key, "sizes" | "scales" | "frequencies") {
+                let hint = if key == "workloads" { "add workloads = [\"ip4\"]" } else { "list at least one" };
+                return Err(Flaw::new(key, format!("a test has no `{key}`"), hint));
+            } else if let Some(item) = values::repeated(&items) {
+                return Err(Flaw::new(
+                    key,
+                    format!("`{key}` has `{}` twice", item.trim_matches('"')),
+                    "keep one",
+                ));
+            }
+        }
+        for (key, numbers, range) in [
+            ("scales", &self.scales, SCALES),
+            ("ports", &self.ports, PORTS),
+            ("workers", &self.workers, WORKERS),
+            ("frequencies", &self.frequencies_mhz, FREQUENCIES_MHZ),
+        ] {
+            if let Some(number) = numbers.iter().find(|number| !range.contains(number)) {
+                let hint = format!("use a whole number from {} to {}", range.start(), range.end());
+                return Err(Flaw::new(key, format!("`{key}` cannot be {number}"), hint));
+            }
+        }
+        if let Some(odd) = self.ports.iter().find(|&ports| ports % 2 == 1) {
+            let hint = "ports send to each other in pairs, so use an even number";
+            return Err(Flaw::new("ports", format!("`ports` cannot be {odd}"), hint));
+        }
+        self.sizes.iter().try_for_each(|size| {
+            let unnamed = || Flaw::new("sizes", "a size is not given", "leave `sizes` out for the least");
+            let name = size_name(size).ok_or_else(unnamed)?;
+            let refuse = |hint: String| Flaw::new("sizes", format!("`sizes` cannot be `{name}`"), hint);
+            size.resolve(Family::Ipv4).map(drop).map_err(|error| refuse(error.to_string()))
+        })
+    }
+}
