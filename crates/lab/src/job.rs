@@ -1,6 +1,6 @@
 //! What a device is to do, in terms that any data plane can be configured from.
 
-use std::net::IpAddr;
+use std::{fmt, net::IpAddr};
 
 use ipnet::IpNet;
 use penstock_packet::Mac;
@@ -18,6 +18,36 @@ pub enum Job {
     },
     /// A router with static routes and neighbours.
     Router(Routing),
+}
+
+/// A job without its tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum JobKind {
+    Patch,
+    Bridge,
+    Router,
+}
+
+impl Job {
+    /// Which of the three it is.
+    pub fn kind(&self) -> JobKind {
+        match self {
+            Self::Patch => JobKind::Patch,
+            Self::Bridge { .. } => JobKind::Bridge,
+            Self::Router(_) => JobKind::Router,
+        }
+    }
+}
+
+impl fmt::Display for JobKind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Patch => "patch",
+            Self::Bridge => "bridge",
+            Self::Router => "router",
+        })
+    }
 }
 
 /// A router's tables.

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod device;
+pub mod devices;
 pub mod job;
 mod ledger;
 mod mrr;

@@ -1,21 +1,26 @@
 use std::{
+    fmt::Display,
     fs::{File, Permissions},
-    io,
+    io::{self, BufWriter, Write},
     os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use penstock_runtime::Watchdog;
 use tempfile::TempDir;
 
 /// Leaves room for a file name within the 107 bytes of a socket's address.
 const LONGEST_PLAIN_PATH: usize = 80;
 
-/// A private folder for one device's configuration, sockets and log. Dropping it removes it.
+/// A private folder for one device's configuration, sockets and log. It is removed when this is
+/// dropped or this process is killed.
 pub(crate) struct Site {
     /// A name for the folder that is short, and needs no quoting in a device string or in TOML.
     name: PathBuf,
     _open: File,
     _folder: TempDir,
+    /// Last, so that it outlasts the folder.
+    pub watchdog: Watchdog,
 }
 
 impl Site {
@@ -23,6 +28,7 @@ impl Site {
         let private = Permissions::from_mode(0o700);
         let folder =
             tempfile::Builder::new().prefix("penstock-bench-").permissions(private).tempdir_in(parent)?;
+        let watchdog = Watchdog::over(folder.path())?;
         let open = File::open(folder.path())?;
         let bytes = folder.path().as_os_str().as_encoded_bytes();
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
@@ -34,11 +40,25 @@ impl Site {
                 .join(std::fs::read_link("/proc/self")?)
                 .join(format!("fd/{}", open.as_raw_fd()))
         };
-        Ok(Self { name, _open: open, _folder: folder })
+        Ok(Self { name, _open: open, _folder: folder, watchdog })
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
         self.name.join(file)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.name
+    }
+
+    /// Makes `file` from `lines`.
+    pub fn write(&self, file: &str, lines: impl IntoIterator<Item: Display>) -> Result<(), String> {
+        let write = || {
+            let mut out = BufWriter::new(File::create(self.path(file))?);
+            lines.into_iter().try_for_each(|line| writeln!(out, "{line}"))?;
+            out.flush()
+        };
+        write().map_err(|error| format!("cannot write {}: {error}", self.path(file).display()))
     }
 }
 

@@ -24,7 +24,7 @@ pub use counters::{Counter, DropCounts, DropReason, Drops};
 pub use packet::{BUFFER_LEN, MAX_FRAME, Packet, WINDOW};
 pub use pool::{Pool, PoolPart};
 pub use ring::Ring;
-pub use tether::tether;
+pub use tether::{Watchdog, tether};
 pub use timers::Timers;
 pub use worker::{Doorbell, spawn_pinned, wait_readable};
 

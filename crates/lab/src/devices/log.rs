@@ -1,0 +1,62 @@
+//! Reads what a device prints, never more than a little at a time.
+
+use std::{fs::File, os::unix::fs::FileExt};
+
+const CHUNK: usize = 1 << 16;
+const MOST_LINES: usize = 40;
+const MOST_BYTES: u64 = 8192;
+
+pub(super) struct Log {
+    file: File,
+    /// Where the search goes on.
+    searched: u64,
+}
+
+impl Log {
+    pub fn new(file: File) -> Self {
+        Self { file, searched: 0 }
+    }
+
+    fn read(&self, offset: u64, most: usize) -> Vec<u8> {
+        let mut bytes = vec![0; most];
+        let count = self.file.read_at(&mut bytes, offset).unwrap_or(0);
+        bytes.truncate(count);
+        bytes
+    }
+
+    /// Searches a little further for `text`.
+    pub fn shows(&mut self, text: &str) -> bool {
+        let bytes = self.read(self.searched, CHUNK + text.len());
+        self.searched += bytes.len().saturating_sub(text.len()) as u64;
+        text.is_empty() || bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    }
+
+    /// Its last lines.
+    pub fn tail(&self) -> String {
+        let len = self.file.metadata().map_or(0, |metadata| metadata.len());
+        let bytes = self.read(len.saturating_sub(MOST_BYTES), MOST_BYTES as usize);
+        let text = String::from_utf8_lossy(&bytes);
+        let lines: Vec<_> = text.lines().collect();
+        lines[lines.len().saturating_sub(MOST_LINES)..].join("\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn text_is_found_across_writes_and_only_the_end_is_kept() {
+        let mut file = tempfile::tempfile().unwrap();
+        let mut log = Log::new(file.try_clone().unwrap());
+        write!(file, "{}rea", "x".repeat(3 * CHUNK)).unwrap();
+        assert!(!(0..9).any(|_| log.shows("ready")));
+        write!(file, "dy").unwrap();
+        assert!(log.shows("ready"));
+        assert_eq!(log.tail().len() as u64, MOST_BYTES);
+        write!(file, "{}", "\nline".repeat(99)).unwrap();
+        assert_eq!(log.tail(), ["line"; MOST_LINES].join("\n"));
+    }
+}

@@ -1,0 +1,53 @@
+//! The devices under test: how each is configured for a job, started, suspended and ended.
+
+mod described;
+mod family;
+mod liberties;
+mod log;
+mod order;
+mod penstock;
+mod prepared;
+mod running;
+
+pub use described::described;
+pub use liberties::Liberties;
+pub use order::Order;
+pub use penstock::Launcher;
+pub use prepared::{Failure, Prepared};
+pub use running::Running;
+
+use crate::job::JobKind;
+
+/// The devices that the lab knows how to run.
+pub const NAMES: &[&str] = &["penstock"];
+
+/// A data plane that can be measured.
+pub trait Device: Send + Sync {
+    /// Its name in suites and results.
+    fn name(&self) -> &str;
+
+    /// An error says that it is not installed, and how to get it.
+    fn version(&self) -> Result<String, String>;
+
+    /// Whether it can do such a job at all.
+    fn does(&self, job: JobKind) -> bool;
+
+    /// Why it cannot carry out `order` here. That is a reason to skip it, and no failure.
+    fn refusal(&self, order: &Order) -> Option<String>;
+
+    /// How its frames may differ from a correct device's.
+    fn liberties(&self) -> Liberties {
+        Liberties::default()
+    }
+
+    /// Writes its configuration in a fresh folder.
+    fn prepare(&self, order: &Order) -> Result<Prepared, String>;
+}
+
+/// The device called `name`, if that is among [`NAMES`].
+pub fn built_in(name: &str, penstock: &Launcher) -> Option<Box<dyn Device>> {
+    Some(match name {
+        "penstock" => Box::new(penstock.clone()),
+        _ => return None,
+    })
+}

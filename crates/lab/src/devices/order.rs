@@ -1,0 +1,122 @@
+use penstock_host::CpuList;
+use penstock_ports::DeviceSpec;
+
+use crate::{
+    job::{Job, Route, Routing},
+    site::Site,
+};
+
+/// The slots in each of the links' rings.
+pub(super) const RING_SLOTS: usize = 1024;
+/// The socket in a site that the generator listens on.
+pub(super) const SOCKET: &str = "memif.sock";
+const MOST_PORTS: usize = 16;
+const MOST_QUEUES: usize = 64;
+const LONGEST_FRAME: usize = 16_384;
+
+/// A job, and the means that a device is given for it.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Order<'a> {
+    pub job: &'a Job,
+    pub ports: usize,
+    /// The CPUs that forward. They include `spare_cpu` if there are too few.
+    pub workers: &'a [usize],
+    /// The generator's CPU, which control threads share.
+    pub spare_cpu: usize,
+    /// In bytes, with the FCS.
+    pub longest_frame: usize,
+}
+
+impl Order<'_> {
+    /// The least queues a port that give every worker equally many.
+    pub fn queues(&self) -> usize {
+        let workers = self.workers.len();
+        (1..workers).find(|queues| (queues * self.ports).is_multiple_of(workers)).unwrap_or(workers)
+    }
+
+    /// Why no device could carry it out.
+    pub(super) fn flaw(&self) -> Option<String> {
+        if !(2..=MOST_PORTS).contains(&self.ports) || !self.ports.is_multiple_of(2) {
+            Some(format!("it needs an even number of ports from 2 to {MOST_PORTS}, not {}", self.ports))
+        } else if self.workers.is_empty() || self.worker_list().len() != self.workers.len() {
+            Some("it needs at least one worker, and a different CPU for each".into())
+        } else if self.queues() > MOST_QUEUES {
+            Some(format!("{} workers would need over {MOST_QUEUES} queues a port", self.workers.len()))
+        } else if self.longest_frame > LONGEST_FRAME {
+            Some(format!("frames may have at most {LONGEST_FRAME} bytes"))
+        } else {
+            let Routing { links, routes, .. } = self.routing()?;
+            let has_hop = |route: &Route| {
+                links
+                    .get(usize::from(route.port))
+                    .is_some_and(|link| link.neighbors.len() > route.neighbor.into())
+            };
+            (links.len() != self.ports || !routes.iter().all(has_hop))
+                .then(|| "a router needs a link for each port and a neighbour for each route".into())
+        }
+    }
+
+    pub(super) fn routing(&self) -> Option<&Routing> {
+        if let Job::Router(routing) = self.job { Some(routing) } else { None }
+    }
+
+    /// How many routes or stations the device must hold.
+    pub(super) fn entries(&self) -> usize {
+        match self.job {
+            Job::Patch => 0,
+            Job::Bridge { stations } => *stations as usize,
+            Job::Router(routing) => routing.routes.len(),
+        }
+    }
+
+    pub(super) fn mtu(&self) -> usize {
+        self.longest_frame.saturating_sub(18).max(1500)
+    }
+
+    pub(super) fn worker_list(&self) -> CpuList {
+        self.workers.iter().copied().collect()
+    }
+
+    pub(super) fn all_cpus(&self) -> CpuList {
+        self.workers.iter().copied().chain([self.spare_cpu]).collect()
+    }
+
+    /// The memif link of `port`, for a role to be added to.
+    pub(super) fn link(&self, site: &Site, port: usize) -> String {
+        format!("memif:{},id={port},queues={}", site.path(SOCKET).display(), self.queues())
+    }
+
+    /// The generator's ends of the links. It is the server, since only a client can be zero-copy.
+    pub(super) fn generator_ports(&self, site: &Site) -> Result<Vec<DeviceSpec>, String> {
+        let specs = (0..self.ports).map(|port| format!("{},role=server", self.link(site, port)).parse());
+        specs.collect::<Result<_, _>>().map_err(|error| format!("cannot name the links: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(ports: usize, workers: &[usize]) -> Order<'_> {
+        Order { job: &Job::Patch, ports, workers, spare_cpu: 0, longest_frame: 64 }
+    }
+
+    #[test]
+    fn every_worker_gets_equally_many_queues() {
+        for (ports, workers, queues) in [(2, 1, 1), (2, 2, 1), (2, 3, 3), (2, 4, 2), (4, 6, 3), (16, 8, 1)] {
+            assert_eq!(order(ports, &Vec::from_iter(0..workers)).queues(), queues, "{ports} {workers}");
+        }
+    }
+
+    #[test]
+    fn impossible_orders_are_refused() {
+        assert_eq!(order(16, &[1]).flaw(), None);
+        let many = Vec::from_iter(0..65);
+        let long = Order { longest_frame: 16_385, ..order(2, &[1]) };
+        for bad in [order(0, &[1]), order(3, &[1]), order(18, &[1]), order(2, &[]), order(2, &[1, 1])] {
+            assert!(bad.flaw().is_some(), "{bad:?}");
+        }
+        assert!(order(2, &many).flaw().is_some() && long.flaw().is_some());
+    }
+}

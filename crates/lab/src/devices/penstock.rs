@@ -1,0 +1,112 @@
+//! penstock itself, as a zero-copy memif client.
+
+use std::{
+    ffi::OsString,
+    path::{self, PathBuf},
+    process::Command,
+};
+
+use super::{
+    Device, Order, Prepared,
+    order::RING_SLOTS,
+    prepared::{Launch, site_for},
+};
+use crate::{
+    job::{Job, JobKind, Routing},
+    site::Site,
+};
+
+pub(super) const CONTROL_SOCKET: &str = "control.sock";
+const CONFIGURATION: &str = "penstock.toml";
+const DEFAULT_MACS: usize = 1 << 20;
+/// The most routes, and the most addresses in a bridge.
+const MOST_ENTRIES: usize = 1 << 24;
+
+/// The command that starts penstock. `run` and its arguments are added to it.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Launcher {
+    pub program: PathBuf,
+    pub arguments: Vec<OsString>,
+}
+
+impl Launcher {
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments);
+        command
+    }
+}
+
+impl Device for Launcher {
+    fn name(&self) -> &str {
+        "penstock"
+    }
+
+    fn version(&self) -> Result<String, String> {
+        Ok(env!("CARGO_PKG_VERSION").into())
+    }
+
+    fn does(&self, _: JobKind) -> bool {
+        true
+    }
+
+    fn refusal(&self, order: &Order) -> Option<String> {
+        let is_too_big = order.entries() > MOST_ENTRIES;
+        order.flaw().or(is_too_big.then(|| format!("its tables hold at most {MOST_ENTRIES} entries")))
+    }
+
+    fn prepare(&self, order: &Order) -> Result<Prepared, String> {
+        let site = site_for(self, order)?;
+        let configuration = configure(&site, order)?;
+        let mut command = self.command();
+        command.arg("run").arg(site.path(CONFIGURATION)).arg("--control").arg(site.path(CONTROL_SOCKET));
+        // The launcher's paths may be relative.
+        command.current_dir(path::absolute(".").unwrap_or_else(|_| site.root().into()));
+        let mut launch = Launch::new(order, site, command, " ready\n", "zero-copy memif".into());
+        launch.has_stats = true;
+        launch.prepared(order, &configuration)
+    }
+}
+
+/// Writes the order as a configuration and a route file, and gives the former.
+pub(super) fn configure(site: &Site, order: &Order) -> Result<String, String> {
+    let mut text = format!("workers = \"{}\"\nidle = \"spin\"\n", order.worker_list());
+    for port in 0..order.ports {
+        let device = format!("{},role=client,ring={RING_SLOTS},zero_copy=true", order.link(site, port));
+        text += &format!("\n[ports.p{port}]\ndevice = \"{device}\"\nmtu = {}\n", order.mtu());
+        if let Some(link) = order.routing().map(|routing| &routing.links[port]) {
+            text += &format!("mac = \"{}\"\naddresses = [\"{}\"]\n", link.mac, link.address);
+        }
+    }
+    let names: Vec<_> = (0..order.ports).map(|port| format!("p{port}")).collect();
+    match order.job {
+        Job::Patch => {
+            for pair in names.chunks(2) {
+                text += &format!("\n[patches.{}]\nports = {pair:?}\n", pair.join("-"));
+            }
+        }
+        Job::Bridge { .. } => {
+            // It must not forget stations while other devices have their turns.
+            let macs = order.entries().max(DEFAULT_MACS);
+            text +=
+                &format!("\n[bridges.lan]\nports = {names:?}\nmax_macs = {macs}\nageing = \"1000000s\"\n");
+        }
+        Job::Router(routing) => text += &routing_table(site, routing)?,
+    }
+    site.write(CONFIGURATION, [&text])?;
+    Ok(text)
+}
+
+fn routing_table(site: &Site, routing: &Routing) -> Result<String, String> {
+    let Routing { links, routes, .. } = routing;
+    let lines = routes.iter().map(|route| {
+        let (gateway, _) = links[usize::from(route.port)].neighbors[usize::from(route.neighbor)];
+        format!("{} via {gateway}", route.prefix)
+    });
+    site.write("routes.txt", lines)?;
+    let neighbors = links.iter().enumerate().flat_map(|(port, link)| {
+        link.neighbors.iter().map(move |(ip, mac)| format!("{ip} lladdr {mac} dev p{port}"))
+    });
+    Ok(format!("\n[routing]\nneighbors = {:#?}\nroute_files = [\"routes.txt\"]\n", Vec::from_iter(neighbors)))
+}

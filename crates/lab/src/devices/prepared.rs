@@ -1,0 +1,113 @@
+use std::{
+    env,
+    fs::File,
+    process::{Command, Stdio},
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use penstock_host::CpuList;
+use penstock_ports::DeviceSpec;
+
+use super::{Device, Order, Running, family::Family, log::Log};
+use crate::site::Site;
+
+/// A device is given its patience over again for each so many routes.
+const ROUTES_A_PATIENCE: usize = 100_000;
+
+/// Why a device gave no figures.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Failure {
+    /// What went wrong.
+    pub reason: String,
+    /// The end of what the device printed.
+    pub log: String,
+}
+
+/// A device that is configured and not yet started.
+pub struct Prepared {
+    /// The generator's ports, which must be open before the device starts.
+    pub ports: Vec<DeviceSpec>,
+    /// Its command line and settings, without tables or temporary paths.
+    pub configuration: String,
+    /// None for a device that is only cabled.
+    pub(super) launch: Option<Launch>,
+}
+
+/// How to start a device.
+pub(super) struct Launch {
+    pub site: Site,
+    pub command: Command,
+    pub cpus: CpuList,
+    /// What it prints once its configuration is in force.
+    pub ready: String,
+    /// Its kind of links and memory.
+    pub setup: String,
+    /// Whether it answers on penstock's control socket.
+    pub has_stats: bool,
+    routes: usize,
+}
+
+impl Launch {
+    /// A launch of `command` in the site, on all of the order's CPUs.
+    pub fn new(order: &Order, site: Site, mut command: Command, ready: &str, setup: String) -> Self {
+        if command.get_current_dir().is_none() {
+            command.current_dir(site.root());
+        }
+        let routes = order.routing().map_or(0, |routing| routing.routes.len());
+        Self { site, command, cpus: order.all_cpus(), ready: ready.into(), setup, has_stats: false, routes }
+    }
+
+    /// Joins it to the generator by memif.
+    pub fn prepared(self, order: &Order, configuration: &str) -> Result<Prepared, String> {
+        Ok(Prepared {
+            ports: order.generator_ports(&self.site)?,
+            configuration: configuration.replace(&*self.site.root().to_string_lossy(), "."),
+            launch: Some(self),
+        })
+    }
+}
+
+/// A fresh site for `device`, unless it cannot carry out `order`.
+pub(super) fn site_for(device: &dyn Device, order: &Order) -> Result<Site, String> {
+    if !device.does(order.job.kind()) {
+        return Err(format!("{} cannot be a {}", device.name(), order.job.kind()));
+    } else if let Some(refusal) = device.refusal(order) {
+        return Err(refusal);
+    }
+    let parent = env::temp_dir();
+    std::path::absolute(&parent)
+        .and_then(|parent| Site::under(&parent))
+        .map_err(|error| format!("cannot make a temporary folder in {}: {error}", parent.display()))
+}
+
+impl Prepared {
+    /// Starts it, and returns once its configuration is in force. No wait on it outlasts `stop` or
+    /// `patience`, of which loading a big table is given more.
+    pub fn start(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
+        let mut running = Running { process: None, setup: "cabled".into(), has_stats: false, patience, stop };
+        let Some(Launch { site, mut command, cpus, ready, setup, has_stats, routes }) = self.launch else {
+            return Ok(running);
+        };
+        let program = command.get_program().display().to_string();
+        let start = || {
+            let log = File::options().read(true).append(true).create(true).open(site.path("log"))?;
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+            Ok((Family::start(command, &cpus, site)?, Log::new(log)))
+        };
+        running.process = Some(start().map_err(|error: std::io::Error| Failure {
+            reason: format!("cannot start {program} on CPUs {cpus}: {error}"),
+            log: String::new(),
+        })?);
+        (running.setup, running.has_stats) = (setup, has_stats);
+        let loading = patience.saturating_mul(1 + (routes / ROUTES_A_PATIENCE) as u32);
+        match running.get_ready(&ready, loading) {
+            Ok(()) => Ok(running),
+            Err(symptom) => {
+                let (death, log) = running.inquest();
+                Err(Failure { reason: death.unwrap_or(symptom), log })
+            }
+        }
+    }
+}

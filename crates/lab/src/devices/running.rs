@@ -1,0 +1,123 @@
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use penstock_control::client;
+use penstock_dataplane::Stats;
+
+use super::{family::Family, log::Log, penstock::CONTROL_SOCKET};
+
+const POLL_GAP: Duration = Duration::from_millis(2);
+
+/// A device at work. Dropping it kills all its processes and removes its files, and so does the
+/// death of this process.
+pub struct Running {
+    /// None for a device that is only cabled.
+    pub(super) process: Option<(Family, Log)>,
+    pub(super) setup: String,
+    pub(super) has_stats: bool,
+    pub(super) patience: Duration,
+    pub(super) stop: Arc<AtomicBool>,
+}
+
+impl Running {
+    fn family(&self) -> Option<&Family> {
+        self.process.as_ref().map(|(family, _)| family)
+    }
+
+    /// Fails if it has exited, or if the bench is to stop.
+    pub fn check(&mut self) -> Result<(), String> {
+        match self.family().map_or(Ok(None), Family::end) {
+            _ if self.stop.load(Relaxed) => Err("interrupted".into()),
+            Ok(None) => Ok(()),
+            Ok(Some(status)) => Err(format!("the data plane ended ({status})")),
+            Err(error) => Err(format!("cannot watch the data plane: {error}")),
+        }
+    }
+
+    /// Repeats `attempt` until it gives a value. `goal` completes "the data plane did not".
+    pub fn wait_to<T>(
+        &mut self,
+        goal: &str,
+        mut attempt: impl FnMut() -> Result<Option<T>, String>,
+    ) -> Result<T, String> {
+        self.wait(self.patience, goal, |_| attempt())
+    }
+
+    fn wait<T>(
+        &mut self,
+        patience: Duration,
+        goal: &str,
+        mut attempt: impl FnMut(&mut Self) -> Result<Option<T>, String>,
+    ) -> Result<T, String> {
+        let start = Instant::now();
+        loop {
+            self.check()?;
+            // An attempt that began in time is the last word, even if this process was suspended.
+            let is_last = start.elapsed() > patience;
+            match attempt(self)? {
+                Some(value) => return Ok(value),
+                None if is_last => return Err(format!("the data plane did not {goal} within {patience:?}")),
+                None => thread::sleep(POLL_GAP),
+            }
+        }
+    }
+
+    /// Waits for it to print `ready`.
+    pub(super) fn get_ready(&mut self, ready: &str, patience: Duration) -> Result<(), String> {
+        self.wait(patience, &format!("print `{}`", ready.trim()), |this| {
+            Ok(this.process.as_mut().is_none_or(|(_, log)| log.shows(ready)).then_some(()))
+        })?;
+        if let Some(stats) = self.stats()? {
+            self.setup += &format!(", {}", stats.pages);
+        }
+        Ok(())
+    }
+
+    /// Its counters, if it is penstock. They are asked for on another thread, so that a hang
+    /// cannot hold up this one. It must not be suspended.
+    pub fn stats(&mut self) -> Result<Option<Stats>, String> {
+        let Some(family) = self.family().filter(|_| self.has_stats) else { return Ok(None) };
+        let (socket, (answer, answered)) = (family.site.path(CONTROL_SOCKET), mpsc::channel());
+        let ask = move || drop(answer.send(client::stats(&socket)));
+        thread::Builder::new().spawn(ask).map_err(|error| format!("cannot start a thread: {error}"))?;
+        let outcome = self.wait_to("answer on its control socket", || Ok(answered.try_recv().ok()))?;
+        outcome.map(Some).map_err(|error| error.to_string())
+    }
+
+    /// Takes it off its CPUs, and returns once every thread has stopped.
+    pub fn suspend(&mut self) -> Result<(), String> {
+        self.wait(self.patience, "pause", |this| Ok(this.family().is_none_or(Family::stop).then_some(())))
+    }
+
+    /// Lets it go on. Fails as [`check`](Self::check) does.
+    pub fn resume(&mut self) -> Result<(), String> {
+        self.family().inspect(|family| family.resume());
+        self.check()
+    }
+
+    /// The ids of its processes, beginning with the one that was started.
+    pub fn processes(&self) -> Vec<u32> {
+        self.family().map(Family::members).unwrap_or_default()
+    }
+
+    /// Its kind of links and memory, such as "zero-copy memif, reserved 2 MiB pages".
+    pub fn setup(&self) -> String {
+        self.setup.clone()
+    }
+
+    /// Ends it after a failure. Says how it died, if it did so by itself, and gives the end of its log.
+    pub fn inquest(mut self) -> (Option<String>, String) {
+        // A dying process closes its sockets a moment before it can be waited for.
+        let _ = self.wait(self.patience.min(Duration::from_millis(200)), "end", |_| Ok(None::<()>));
+        let death = self.check().err();
+        let log = self.process.take().map(|(_, log)| log);
+        (death, log.map(|log| log.tail()).unwrap_or_default())
+    }
+}
