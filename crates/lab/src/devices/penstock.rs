@@ -63,7 +63,7 @@ impl Device for Launcher {
         command.arg("run").arg(site.path(CONFIGURATION)).arg("--control").arg(site.path(CONTROL_SOCKET));
         // The launcher's paths may be relative.
         command.current_dir(path::absolute(".").unwrap_or_else(|_| site.root().into()));
-        let mut launch = Launch::new(order, site, command, " ready\n", "zero-copy memif".into());
+        let mut launch = Launch::new(order, site, command, "\nready\n", "zero-copy memif".into());
         launch.has_stats = true;
         launch.prepared(order, &configuration)
     }
