@@ -149,7 +149,6 @@ fn bad_input_is_refused_before_a_file_is_touched() {
         ("--rate 1kpps --duration 1s --ipv6 --ip 10.0.0.1,10.0.0.2", "--ipv6"),
         ("--rate 1kpps --duration 1s --port pcap:tx=b.pcap pcap:tx=c.pcap", "pairs"),
         ("--rate 1kpps --duration 1s --port pcap:rx=out.pcap", "out.pcap"),
-        ("--rate 1kpps --duration 1s --port memif:a.sock,queues=2", "port 1: the generator drives one queue"),
         (&crowd, "overlap beyond 1048576 flows"),
     ] {
         let output = generate(folder.path(), &format!("--port pcap:tx=out.pcap {arguments}"));
@@ -170,6 +169,30 @@ fn every_frame_sent_over_memif_comes_back() {
         assert!(counts(&result["latency_ns"], ["min", "p50", "p90", "p99", "max"]).is_sorted());
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn flows_are_spread_over_the_queues_that_the_client_has() {
+    // Each of the data plane's queues is drained in turn, which reorders frames between queues.
+    for (ours, theirs) in [(3, 3), (4, 2)] {
+        let folder = Folder::new();
+        let _peer = Run::start(&folder, &mirror("a", &format!("memif:a.sock,queues={theirs}")));
+        let port = format!("--port memif:a.sock,role=server,queues={ours} --flows 7");
+        let paced = result(folder.root(), &format!("{port} --rate 10Mpps --duration 24us --drain 1s"));
+        assert_eq!(counts(&paced, ["sent", "received", "reordered", "late"]), [240, 240, 0, 0]);
+        let flood = result(folder.root(), &format!("{port} --rate max --duration 100ms"));
+        assert!(counts(&flood, ["received"]) > [0] && flood["samples"]["foreign"] == 0, "{flood}");
+    }
+}
+
+#[test]
+fn latency_is_given_by_direction_with_the_generators_floor() {
+    let result = result(tempdir().unwrap().path(), &format!("{CABLE} --rate 1kpps --duration 5ms"));
+    let ways = result["directions"].as_array().unwrap();
+    let described = Vec::from_iter(ways.iter().map(|way| counts(way, ["from_port", "to_port", "received"])));
+    assert_eq!(described, [[0, 1, 3], [1, 0, 2]]);
+    assert!(ways[0]["histogram"].as_str().unwrap().starts_with("HISTF"));
+    assert!(counts(&result["latency_floor_ns"], ["min", "p50", "max"]).is_sorted());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The port contract and each kind of device.
 
 mod device;
+mod head;
 pub mod memif;
 mod paths;
 pub mod pcap;
@@ -11,7 +12,8 @@ mod spelling;
 mod transient;
 
 pub use device::{Device, open_all};
-pub use port::{Port, PortError, Replay, Sent, Sleep};
+pub use head::{Head, Incoming, Outgoing};
+pub use port::{Port, PortError, Replay, Rings, Sent, Sleep};
 pub use spec::{DeviceSpec, SpecError, check_together};
 pub use spelling::suggest;
 pub use transient::Transient;

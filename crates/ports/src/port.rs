@@ -2,6 +2,11 @@ use std::os::fd::BorrowedFd;
 
 use penstock_runtime::{Batch, Context, Time};
 
+use crate::{
+    Incoming, Outgoing,
+    head::{receive_through_pool, send_through_pool},
+};
+
 /// One receive queue and one transmit queue of a device, used by one thread.
 ///
 /// No method blocks on a peer. A frame that a port takes in but cannot deliver is counted in the
@@ -39,28 +44,33 @@ pub trait Port: Send {
     /// Gives back the buffers that the queue holds. It is not used again.
     fn close(&mut self, _context: &mut Context) {}
 
-    /// Sends copies of the first of `frames` that there is room for, and says how many. A device
-    /// that copies anyway does so straight from `frames`. Stopping at a frame that can never fit
-    /// counts a `frame-too-long` drop.
-    fn send_copies(&mut self, context: &mut Context, frames: &[&[u8]]) -> usize {
+    /// The rings that it has now, as fresh as [`is_up`](Self::is_up), if it is a device with rings.
+    fn rings(&self) -> Option<Rings> {
+        None
+    }
+
+    /// The free slots in the ring that it sends on. A frame takes at least one.
+    fn room(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Sends the first of `frames` that there is room for, and says how many. A device that copies
+    /// anyway does so straight from `frames`. Stopping at a frame that can never fit counts a
+    /// `frame-too-long` drop.
+    fn send_heads(&mut self, context: &mut Context, frames: &[Outgoing]) -> usize {
         send_through_pool(self, context, frames)
+    }
+
+    /// Receives the start of a frame into each of the first of `heads`, and says how many. The rest
+    /// of a frame is not read if the device allows.
+    fn receive_heads(&mut self, context: &mut Context, heads: &mut [Incoming]) -> usize {
+        receive_through_pool(self, context, heads)
     }
 
     /// Throws away at most `limit` received frames, unread if the device allows, and says how many.
     fn discard(&mut self, context: &mut Context, limit: usize) -> usize {
         receive_and_free(self, context, limit)
     }
-}
-
-pub(crate) fn send_through_pool(
-    port: &mut (impl Port + ?Sized),
-    context: &mut Context,
-    frames: &[&[u8]],
-) -> usize {
-    let mut batch: Batch = frames.iter().map_while(|frame| context.buffers.packet_from(&[frame])).collect();
-    let sent = port.send(context, &mut batch);
-    context.buffers.free_all(batch);
-    sent.packets
 }
 
 pub(crate) fn receive_and_free(
@@ -73,6 +83,14 @@ pub(crate) fn receive_and_free(
     let count = batch.len();
     context.buffers.free_all(batch);
     count
+}
+
+/// The slots in a queue's rings, as agreed with the peer: 0 for a ring that it does not have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Rings {
+    pub receive: usize,
+    pub send: usize,
 }
 
 /// What a call to [`Port::send`] sent.

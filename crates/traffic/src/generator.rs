@@ -1,18 +1,17 @@
 use std::{
     any::Any,
     fmt,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
-use penstock_packet::ethernet::FCS_LEN;
-use penstock_ports::{DeviceSpec, Port, PortError};
+use penstock_ports::{DeviceSpec, Incoming, Port, PortError};
 use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, PoolPart};
 
-use crate::{Timeline, Traffic, timeline::FileTime};
-
-/// The slots in a ring, as most devices have it.
-const USUAL_RING: usize = 1024;
+use crate::{Timeline, Traffic, looped, queues::Queues, timeline::FileTime};
 
 /// What kept a rate from being higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -38,11 +37,7 @@ impl fmt::Display for Limit {
 
 /// Ports and a clock, with which one thread runs trials one after another.
 pub struct Generator {
-    pub(crate) ports: Vec<Box<dyn Port>>,
-    /// The slots that each port's rings are taken to have.
-    pub(crate) rings: Vec<usize>,
-    /// Whether a frame could ever arrive on each port.
-    pub(crate) can_receive: Vec<bool>,
+    pub(crate) ports: Vec<Queues>,
     pub(crate) context: Context,
     pub(crate) timeline: Box<dyn Timeline>,
     /// The number of the next paced trial.
@@ -51,64 +46,78 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// A generator on `ports`, whose packets come from `buffers`.
-    pub fn new(ports: Vec<Box<dyn Port>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
-        let (rings, can_receive) = (vec![USUAL_RING; ports.len()], vec![true; ports.len()]);
-        Self {
-            ports,
-            rings,
-            can_receive,
-            context: Context::new(buffers),
-            timeline,
-            trial: 0,
-            keepers: Vec::new(),
-        }
+    /// A generator on `ports`, each of one queue or more, whose packets come from `buffers`.
+    pub fn new(ports: Vec<Vec<Box<dyn Port>>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
+        let ports = ports.into_iter().map(Queues::new).collect();
+        Self { ports, context: Context::new(buffers), timeline, trial: 0, keepers: Vec::new() }
     }
 
     /// Opens the named `devices` to send `traffic`. If all are files, no real time need pass, and
     /// the same trial always writes the same bytes.
     pub fn open(devices: &[(&str, &DeviceSpec)], traffic: &Traffic) -> Result<Self, PortError> {
-        if let Some((name, _)) = devices.iter().find(|(_, spec)| spec.queues() > 1) {
-            return Err(PortError::BadInput(format!(
-                "port {name}: the generator drives one queue; leave out queues="
-            )));
-        }
         let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
         penstock_ports::check_together(&specs)
             .map_err(|(index, error)| PortError::BadInput(format!("port {}: {error}", devices[index].0)))?;
-        let held: usize = devices.iter().map(|(_, spec)| spec.buffers_per_queue()).sum();
-        let in_batches = 2 * BATCH * traffic.sizes.longest().div_ceil(BUFFER_LEN);
-        let pool = Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
-            .map_err(|error| PortError::Failed(format!("cannot make packet buffers: {error}")))?;
-        let opened = penstock_ports::open_all(devices, &pool)?;
-        let (queues, keepers): (Vec<_>, _) =
-            opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
-        let (timeline, trial): (Box<dyn Timeline>, _) = if devices.iter().all(|(_, spec)| spec.is_file()) {
+        let pool =
+            pool_for(traffic, specs.iter().map(|spec| spec.queues() * spec.buffers_per_queue()).sum())?;
+        let lenient: Vec<_> = specs.iter().map(|&spec| lenient(spec)).collect();
+        let named: Vec<_> = devices.iter().map(|(name, _)| *name).zip(&lenient).collect();
+        let opened = penstock_ports::open_all(&named, &pool)?;
+        let (ports, keepers) = opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
+        let (timeline, trial): (Box<dyn Timeline>, _) = if specs.iter().all(|spec| spec.is_file()) {
             (Box::new(FileTime::default()), 0)
         } else {
             (Box::new(Clock::system()), fastrand::u8(..))
         };
-        let ports = queues.into_iter().flatten().collect();
-        let slots =
-            |spec: &&DeviceSpec| if let DeviceSpec::Memif(spec) = spec { spec.ring } else { USUAL_RING };
-        let rings = specs.iter().map(slots).collect();
-        let can_receive = specs.iter().map(|spec| spec.can_receive()).collect();
-        Ok(Self {
-            ports,
-            rings,
-            can_receive,
-            context: Context::new(pool.buffers(0)),
-            timeline,
-            trial,
-            keepers,
-        })
+        let mut generator = Self::new(ports, pool.buffers(0), timeline);
+        (generator.trial, generator.keepers) = (trial, keepers);
+        generator.ports.iter_mut().zip(specs).for_each(|(port, spec)| port.can_receive = spec.can_receive());
+        Ok(generator)
+    }
+
+    /// A generator whose ports send straight to their partners, on its own thread. The latency that
+    /// it measures is its own floor.
+    pub fn looped(traffic: &Traffic) -> Result<Self, PortError> {
+        Ok(Self::new(looped::ports(traffic), pool_for(traffic, 0)?.buffers(0), Box::new(Clock::system())))
     }
 
     /// The first port that has no link now.
     pub fn port_without_link(&mut self) -> Option<usize> {
-        // A port learns of its link only when it is polled.
-        self.ports.iter_mut().for_each(|port| port.receive(&mut self.context, &mut Batch::new(), 0));
+        self.refresh_links();
         self.ports.iter().position(|port| !port.is_up())
+    }
+
+    /// A queue learns of its link only when it is polled.
+    pub(crate) fn refresh_links(&mut self) {
+        for queue in self.ports.iter_mut().flat_map(|port| &mut port.all) {
+            queue.receive(&mut self.context, &mut Batch::new(), 0);
+        }
+    }
+
+    /// The most frames that the rings of its present links can hold, both ways.
+    pub fn in_flight(&self) -> u64 {
+        let rings = self.ports.iter().flat_map(|port| &port.all).filter_map(|queue| queue.rings());
+        rings.map(|rings| (rings.receive + rings.send) as u64).sum()
+    }
+
+    /// Throws away what arrives until nothing has for `quiet`. It gives up, and says `false`, if
+    /// frames still come after `patience`.
+    pub fn settle(&mut self, quiet: Duration, patience: Duration) -> bool {
+        let (mut heads, mut now) = ([Incoming::EMPTY; 64], self.timeline.now());
+        let (mut quiet_at, deadline) = (now + quiet, now + patience);
+        loop {
+            let queues = self.ports.iter_mut().flat_map(|port| &mut port.all);
+            let count: usize = queues.map(|queue| queue.receive_heads(&mut self.context, &mut heads)).sum();
+            if count == 0 && now >= quiet_at {
+                return true;
+            } else if now >= deadline && count > 0 {
+                return false;
+            } else if count == 0 {
+                self.timeline.idle(quiet_at);
+            }
+            now = self.timeline.now();
+            quiet_at = if count > 0 { now + quiet } else { quiet_at };
+        }
     }
 
     /// Waits for every link, at most for `patience` or until `stop`. An error is a port without one.
@@ -131,43 +140,31 @@ impl Generator {
 
     pub(crate) fn flush(&mut self) -> Result<(), PortError> {
         // Every output is written out, whichever fails.
-        let outcomes: Vec<_> = self.ports.iter_mut().map(|port| port.flush()).collect();
+        let outcomes: Vec<_> =
+            self.ports.iter_mut().flat_map(|port| &mut port.all).map(|queue| queue.flush()).collect();
         outcomes.into_iter().collect()
     }
 }
 
-/// Sends copies of the first of `frames` that the port numbered `index` has room for, and says how
-/// many. A frame that can never fit is an error, since waiting for room would blame the device.
-#[inline(always)]
-pub(crate) fn offer(
-    index: usize,
-    port: &mut dyn Port,
-    context: &mut Context,
-    frames: &[&[u8]],
-) -> Result<usize, PortError> {
-    let dropped = context.drops.total();
-    let taken = port.send_copies(context, frames);
-    if context.drops.total() != dropped {
-        refuse_too_long(index, context, frames)?;
-    }
-    Ok(taken)
+/// Buffers for batches of `traffic`, besides so many that ports hold.
+fn pool_for(traffic: &Traffic, held: usize) -> Result<Arc<Pool>, PortError> {
+    let in_batches = 2 * BATCH * traffic.sizes.longest().div_ceil(BUFFER_LEN);
+    Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
+        .map_err(|error| PortError::Failed(format!("cannot make packet buffers: {error}")))
 }
 
-#[cold]
-fn refuse_too_long(index: usize, context: &Context, frames: &[&[u8]]) -> Result<(), PortError> {
-    if context.drops.counts().iter().all(|(reason, _)| reason != "frame-too-long") {
-        return Ok(());
+/// The same device, but putting up with a peer's known faults, so that it is measured at its best.
+fn lenient(spec: &DeviceSpec) -> DeviceSpec {
+    let mut spec = spec.clone();
+    if let DeviceSpec::Memif(spec) = &mut spec {
+        spec.mends_regions = true;
     }
-    let size = frames.iter().map(|frame| frame.len() + FCS_LEN).max().unwrap_or(0);
-    Err(PortError::BadInput(format!(
-        "port {index}: a frame of {size} bytes needs more than the whole ring; \
-         use smaller frames, or a larger ring= on the link's client"
-    )))
+    spec
 }
 
 impl Drop for Generator {
     fn drop(&mut self) {
-        self.ports.drain(..).for_each(|mut port| port.close(&mut self.context));
+        self.ports.drain(..).flat_map(|port| port.all).for_each(|mut queue| queue.close(&mut self.context));
         self.keepers.clear();
     }
 }

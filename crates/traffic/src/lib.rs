@@ -7,8 +7,11 @@
 #![forbid(unsafe_code)]
 
 mod flood;
+mod flows;
 mod generator;
+mod looped;
 mod paced;
+mod queues;
 mod rate;
 mod sizes;
 mod stamp;
@@ -18,7 +21,7 @@ mod traffic;
 
 pub use flood::{Flood, FloodReport, Prebuilt};
 pub use generator::{Generator, Limit};
-pub use paced::{Counts, Latency, Report, Trial};
+pub use paced::{Counts, Direction, Latencies, Latency, Report, Trial};
 pub use rate::{LineRate, Rate};
 pub use sizes::{SizeSpec, Sizes};
 pub use timeline::Timeline;

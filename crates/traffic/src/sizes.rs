@@ -1,6 +1,7 @@
 use std::{fmt, str::FromStr};
 
 use penstock_packet::ethernet::FCS_LEN;
+use penstock_runtime::BUFFER_LEN;
 
 use crate::{BadRequest, Family};
 
@@ -20,11 +21,12 @@ pub enum SizeSpec {
 }
 
 /// Frame sizes that can be sent, in the order that they take turns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sizes {
     mix: Vec<(usize, usize)>,
     /// One round, without the FCS.
     lengths: Vec<u16>,
+    mean: f64,
 }
 
 impl FromStr for SizeSpec {
@@ -64,7 +66,8 @@ impl SizeSpec {
                 "weights must be 1 or more, and add up to at most {MOST_WEIGHT}"
             )));
         }
-        Ok(Sizes { lengths: interleave(&mix), mix })
+        let bytes: usize = mix.iter().map(|(size, weight)| size * weight).sum();
+        Ok(Sizes { lengths: interleave(&mix), mix, mean: bytes as f64 / total as f64 })
     }
 }
 
@@ -84,8 +87,20 @@ impl Sizes {
 
     /// The mean size, FCS included.
     pub fn mean(&self) -> f64 {
-        let bytes: usize = self.mix.iter().map(|(size, weight)| size * weight).sum();
-        bytes as f64 / self.lengths.len() as f64
+        self.mean
+    }
+
+    /// About how many of a ring's slots a frame takes.
+    #[inline]
+    pub(crate) fn slots_a_frame(&self) -> usize {
+        (self.mean as usize).div_ceil(BUFFER_LEN)
+    }
+
+    /// Whether so many `frames` may fill a ring of `slots`. Chains fill one unevenly, so each is
+    /// taken to need the next power of two.
+    #[inline]
+    pub(crate) fn may_fill(&self, frames: usize, slots: usize) -> bool {
+        frames * self.slots_a_frame().next_power_of_two() >= slots
     }
 
     pub(crate) fn lengths(&self) -> &[u16] {

@@ -3,6 +3,7 @@ use penstock_packet::{
     ethernet::{self, ether_type},
     field, ipv4, ipv6, protocol, udp,
 };
+use penstock_runtime::Time;
 
 const SIGNATURE: [u8; 2] = [0xd5, 0x7c];
 
@@ -15,7 +16,7 @@ pub(crate) struct Stamp {
     pub trial: u8,
     /// The port that sent it.
     pub port: u8,
-    /// How many frames that port sent before it.
+    /// Its place among that port's frames.
     pub sequence: u32,
     /// When it was due to be sent, in nanoseconds.
     pub due: u32,
@@ -48,5 +49,40 @@ impl Stamp {
             sequence: u32::from_be_bytes(field(stamp, 4)),
             due: u32::from_be_bytes(field(stamp, 8)),
         })
+    }
+}
+
+/// The stamps of evenly spaced frames, one after another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamps {
+    pub trial: u8,
+    pub port: u8,
+    pub sequence: u32,
+    pub sequence_step: u32,
+    /// Nanoseconds in fixed point, with 64 bits of fraction.
+    pub due: u128,
+    pub due_step: u128,
+}
+
+impl Stamps {
+    /// For frames that are numbered from 0, and due at no time.
+    pub fn untimed(trial: u8, port: usize) -> Self {
+        Self { trial, port: port as u8, sequence: 0, sequence_step: 1, due: 0, due_step: 0 }
+    }
+
+    #[inline(always)]
+    pub fn due(&self) -> Time {
+        Time((self.due >> 64) as u64)
+    }
+
+    #[inline(always)]
+    pub fn stamp(&self) -> Stamp {
+        Stamp { trial: self.trial, port: self.port, sequence: self.sequence, due: self.due().0 as u32 }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        self.sequence = self.sequence.wrapping_add(self.sequence_step);
+        self.due = self.due.wrapping_add(self.due_step);
     }
 }

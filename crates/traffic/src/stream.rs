@@ -5,16 +5,18 @@ use penstock_packet::{
     ethernet::{self, ether_type},
     ipv4, ipv6, protocol, set_be16, udp,
 };
+use penstock_ports::Outgoing;
+use penstock_runtime::cpu::Isa;
 
 use crate::{
     Traffic, Vary,
-    stamp::Stamp,
+    queues::Share,
+    stamp::{Stamp, Stamps},
     traffic::{low_bits_of_ip, low_bits_of_mac},
 };
 
 const UDP_PORT: u16 = 1024;
 const IP_AT: usize = ethernet::HEADER_LEN;
-const LONGEST_HEADERS: usize = IP_AT + ipv6::HEADER_LEN + udp::HEADER_LEN;
 
 /// The last 32 bits of an address, which may count up with the flow.
 #[derive(Clone, Copy)]
@@ -35,27 +37,34 @@ impl Counting {
     }
 }
 
-/// The endless series of frames that one port sends: sizes in turn, flows in a shuffled order.
-pub(crate) struct Stream {
+/// The endless series of frames that one queue sends: sizes in turn, flows in a shuffled order.
+#[derive(Clone, Copy)]
+pub(crate) struct Stream<'a> {
     is_ipv6: bool,
-    /// Zero in the lengths, the checksums and the last 32 bits of the IP addresses.
-    template: [u8; LONGEST_HEADERS],
+    /// Zero in the lengths, the checksums and the parts of the IP addresses that may vary.
+    template: Outgoing,
     /// What the template adds to each checksum, so that a frame need add only what it changes.
     ip_sum: Sum,
     udp_sum: Sum,
     /// Source, then destination.
     macs: [Counting; 2],
     ips: [Counting; 2],
-    flows: Turns<u32>,
-    lengths: Turns<u16>,
+    flows: Turns<'a, u32>,
+    /// Empty, or the start of each flow's IPv6 destination.
+    prefixes: &'a [[u8; 12]],
+    lengths: Turns<'a, u16>,
 }
 
-impl Stream {
-    pub fn new(traffic: &Traffic, port: usize) -> Self {
-        let (near, far, vary) = (traffic.endpoints[port], traffic.endpoints[port ^ 1], traffic.flows.vary);
+impl<'a> Stream<'a> {
+    /// The frames of a `share` of the flows of `port`, as they go on after `flows_done`.
+    pub fn new(traffic: &'a Traffic, port: usize, share: Share, flows_done: u64) -> Self {
+        let (near, far, order) =
+            (traffic.endpoints[port], traffic.endpoints[port ^ 1], &traffic.orders[port]);
+        let vary = Some(traffic.vary).filter(|_| !order.is_listed);
         let (ether_type, ip, addresses_at) = match (near.ip, far.ip) {
             (IpAddr::V6(source), IpAddr::V6(destination)) => {
                 let [source, destination] = [source, destination].map(|ip| (ip.to_bits() >> 32 << 32).into());
+                let destination = if order.is_listed { 0.into() } else { destination };
                 (
                     ether_type::IPV6,
                     ipv6::Header::new(source, destination, protocol::UDP).to_bytes(0).to_vec(),
@@ -72,48 +81,65 @@ impl Stream {
         let link =
             ethernet::Header { destination: near.next_hop.unwrap_or(far.mac), source: near.mac, ether_type };
         let udp_ports = [UDP_PORT.to_be_bytes(); 2].concat();
-        let mut template = [0; LONGEST_HEADERS];
-        let headers = [&link.to_bytes()[..], &ip, &udp_ports].concat();
-        template[..headers.len()].copy_from_slice(&headers);
-        let mut flows: Vec<u32> = (0..traffic.flows.count).collect();
-        fastrand::Rng::with_seed(port as u64).shuffle(&mut flows);
+        let (headers, places) = ([&link.to_bytes()[..], &ip, &udp_ports].concat(), share.of(order.count()));
+        let counting = |ip| Counting::new(low_bits_of_ip(ip), vary == Some(Vary::Ip));
         Self {
             is_ipv6: near.ip.is_ipv6(),
-            template,
+            template: Outgoing::of(&headers, 0),
             ip_sum: Sum::default().bytes(&ip),
             udp_sum: Sum::default().bytes(&ip[addresses_at..]).bytes(&[0, protocol::UDP]).bytes(&udp_ports),
             macs: [
-                Counting::new(low_bits_of_mac(link.source), vary == Vary::Mac),
+                Counting::new(low_bits_of_mac(link.source), vary == Some(Vary::Mac)),
                 Counting::new(
                     low_bits_of_mac(link.destination),
-                    vary == Vary::Mac && near.next_hop.is_none(),
+                    vary == Some(Vary::Mac) && near.next_hop.is_none(),
                 ),
             ],
-            ips: [near.ip, far.ip].map(|ip| Counting::new(low_bits_of_ip(ip), vary == Vary::Ip)),
-            flows: Turns { values: flows, next: 0 },
-            lengths: Turns { values: traffic.sizes.lengths().to_vec(), next: 0 },
+            ips: [counting(near.ip), if order.is_listed { Counting::new(0, true) } else { counting(far.ip) }],
+            flows: Turns {
+                values: &order.numbers[places.clone()],
+                next: (flows_done % places.len() as u64) as usize,
+            },
+            prefixes: order.prefixes.get(places).unwrap_or_default(),
+            lengths: Turns { values: traffic.sizes.lengths(), next: 0 },
         }
     }
 
-    /// Writes the next frame at the start of `room` and returns its length. Only the headers and
-    /// the stamp are written, so the bytes behind them must be zero already.
+    /// Writes the next frames into `heads`. They are the next until [`advance`](Self::advance).
+    pub fn fill(&self, heads: &mut [Outgoing], stamps: Stamps) {
+        Isa::best().run(
+            #[inline(always)]
+            |_| {
+                if self.is_ipv6 {
+                    self.fill_as::<true>(heads, stamps)
+                } else {
+                    self.fill_as::<false>(heads, stamps)
+                }
+            },
+        );
+    }
+
+    pub fn advance(&mut self, frames: usize) {
+        self.flows.skip(frames);
+        self.lengths.skip(frames);
+    }
+
     #[inline(always)]
-    pub fn write(&mut self, room: &mut [u8], stamp: Stamp) -> usize {
+    fn fill_as<const IPV6: bool>(mut self, heads: &mut [Outgoing], mut stamps: Stamps) {
+        for head in heads {
+            self.write::<IPV6>(head, stamps.stamp());
+            stamps.advance();
+        }
+    }
+
+    #[inline(always)]
+    fn write<const IPV6: bool>(&mut self, head: &mut Outgoing, stamp: Stamp) {
+        let prefix = self.prefixes.get(self.flows.next).filter(|_| IPV6);
         let (flow, len) = (self.flows.take(), self.lengths.take());
-        if self.is_ipv6 {
-            self.fill::<true>(room, flow, len, stamp);
-        } else {
-            self.fill::<false>(room, flow, len, stamp);
-        }
-        len.into()
-    }
-
-    #[inline(always)]
-    fn fill<const IPV6: bool>(&self, room: &mut [u8], flow: u32, len: u16, stamp: Stamp) {
         let udp_at = IP_AT + if IPV6 { ipv6::HEADER_LEN } else { ipv4::HEADER_LEN };
         let stamp_at = udp_at + udp::HEADER_LEN;
-        let frame = &mut room[..stamp_at + Stamp::LEN];
-        frame[..stamp_at].copy_from_slice(&self.template[..stamp_at]);
+        *head = Outgoing { len: len.into(), ..self.template };
+        let frame = &mut head.bytes;
         frame[2..6].copy_from_slice(&self.macs[1].of(flow));
         frame[8..12].copy_from_slice(&self.macs[0].of(flow));
 
@@ -134,6 +160,10 @@ impl Stream {
         // The length counts twice: in the pseudo-header and in the header.
         let mut sum =
             self.udp_sum.bytes(&source).bytes(&destination).bytes(&(2 * u32::from(udp_len)).to_be_bytes());
+        if let Some(prefix) = prefix {
+            frame[udp_at - 16..udp_at - 4].copy_from_slice(prefix);
+            sum = sum.bytes(prefix);
+        }
         for (place, word) in frame[stamp_at..].as_chunks_mut().0.iter_mut().zip(stamp.words()) {
             *place = word.to_be_bytes();
             sum = sum.bytes(&word.to_be_bytes());
@@ -145,12 +175,17 @@ impl Stream {
 }
 
 /// Values handed out in order, round and round.
-struct Turns<T> {
-    values: Vec<T>,
+#[derive(Clone, Copy)]
+struct Turns<'a, T> {
+    values: &'a [T],
     next: usize,
 }
 
-impl<T: Copy> Turns<T> {
+impl<T: Copy> Turns<'_, T> {
+    fn skip(&mut self, count: usize) {
+        self.next = (self.next + count) % self.values.len();
+    }
+
     #[inline(always)]
     fn take(&mut self) -> T {
         let value = self.values[self.next];
@@ -172,18 +207,33 @@ mod tests {
     }
 
     fn next_frame(stream: &mut Stream, stamp: Stamp) -> Vec<u8> {
-        let mut frame = vec![0; 1514];
-        let len = stream.write(&mut frame, stamp);
-        frame.truncate(len);
-        frame
+        let (mut heads, Stamp { trial, port, sequence, due }) = ([Outgoing::EMPTY], stamp);
+        stream.fill(
+            &mut heads,
+            Stamps { sequence, due: u128::from(due) << 64, ..Stamps::untimed(trial, port.into()) },
+        );
+        stream.advance(1);
+        heads[0].pad(&mut Vec::new()).to_vec()
     }
 
     #[test]
     fn incremental_checksums_equal_those_worked_out_in_full() {
         let mut random = fastrand::Rng::with_seed(1);
-        for family in [Family::Ipv4, Family::Ipv6] {
-            let (mut stream, mut flows) =
-                (Stream::new(&traffic(family, 100_000, Vary::Ip), 1), HashSet::new());
+        for (family, is_listed) in
+            [Family::Ipv4, Family::Ipv6].into_iter().flat_map(|f| [(f, false), (f, true)])
+        {
+            let mut anywhere = || match family {
+                Family::Ipv4 => IpAddr::V4(random.u32(..).into()),
+                Family::Ipv6 => IpAddr::V6(random.u128(..).into()),
+            };
+            let listed: HashSet<_> = (0..70_000).map(|_| anywhere()).collect();
+            let mut traffic = traffic(family, 100_000, Vary::Ip);
+            if is_listed {
+                traffic = traffic
+                    .with_destinations(vec![vec![anywhere()], Vec::from_iter(listed.clone())])
+                    .unwrap();
+            }
+            let (mut stream, mut flows) = (Stream::new(&traffic, 1, Share::WHOLE, 0), HashSet::new());
             // Enough frames for some checksums to come to zero.
             for _ in 0..200_000 {
                 let stamp =
@@ -205,7 +255,11 @@ mod tests {
                 assert_eq!(Stamp::find(&frame, frame.len()), Some(stamp));
                 flows.insert((source, destination));
             }
-            assert_eq!(flows.len(), 100_000);
+            if is_listed {
+                assert_eq!(flows, listed.into_iter().map(|to| (traffic.endpoints[1].ip, to)).collect());
+            } else {
+                assert_eq!(flows.len(), 100_000);
+            }
         }
     }
 
@@ -214,8 +268,10 @@ mod tests {
         let mut traffic = traffic(Family::Ipv4, 300, Vary::Mac);
         traffic.endpoints[1].next_hop = Some("02:00:00:00:01:01".parse().unwrap());
         for (port, wanted) in [(0, [300, 300, 1]), (1, [1, 300, 1])] {
-            let (mut stream, stamp) =
-                (Stream::new(&traffic, port), Stamp { trial: 0, port: 0, sequence: 0, due: 0 });
+            let (mut stream, stamp) = (
+                Stream::new(&traffic, port, Share::WHOLE, 0),
+                Stamp { trial: 0, port: 0, sequence: 0, due: 0 },
+            );
             let frames: Vec<_> = (0..600).map(|_| next_frame(&mut stream, stamp)).collect();
             let distinct = |at: std::ops::Range<usize>| {
                 frames.iter().map(|frame| &frame[at.clone()]).collect::<HashSet<_>>().len()
@@ -228,7 +284,8 @@ mod tests {
     #[test]
     fn a_stamp_is_found_behind_a_vlan_tag_and_never_in_a_cut_frame() {
         let stamp = Stamp { trial: 1, port: 2, sequence: 3, due: 4 };
-        let frame = next_frame(&mut Stream::new(&traffic(Family::Ipv4, 1, Vary::Ip), 0), stamp);
+        let frame =
+            next_frame(&mut Stream::new(&traffic(Family::Ipv4, 1, Vary::Ip), 0, Share::WHOLE, 0), stamp);
         let tagged = [&frame[..12], &[0x81, 0, 0, 7], &frame[12..]].concat();
         assert_eq!(Stamp::find(&tagged, tagged.len()), Some(stamp));
         assert!((0..tagged.len()).all(|len| Stamp::find(&tagged[..len], len).is_none()));

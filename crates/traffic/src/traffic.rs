@@ -6,7 +6,7 @@ use std::{
 
 use penstock_packet::Mac;
 
-use crate::{BadRequest, SizeSpec, Sizes};
+use crate::{BadRequest, SizeSpec, Sizes, flows::Order};
 
 /// A version of IP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +106,9 @@ pub struct Traffic {
     pub(crate) ports: usize,
     pub(crate) endpoints: Vec<Endpoint>,
     pub(crate) sizes: Sizes,
-    pub(crate) flows: Flows,
+    pub(crate) vary: Vary,
+    /// By port.
+    pub(crate) orders: Vec<Order>,
 }
 
 impl Traffic {
@@ -142,7 +144,23 @@ impl Traffic {
                 return refuse(format!("{} addresses from {first} overflow its last 32 bits", flows.count));
             }
         }
-        Ok(Self { ports, endpoints, sizes: sizes.resolve(family)?, flows })
+        let sizes = sizes.resolve(family)?;
+        let orders = (0..ports).map(|port| Order::counting(port, flows.count)).collect();
+        Ok(Self { ports, endpoints, sizes, vary: flows.vary, orders })
+    }
+
+    /// The same with other flows: one from each port's first host to each address listed for it.
+    pub fn with_destinations(self, per_port: Vec<Vec<IpAddr>>) -> Result<Self, BadRequest> {
+        let family = Family::of(self.endpoints[0].ip);
+        if per_port.len() != self.ports {
+            return Err(BadRequest(format!("{} lists of destinations are needed, one a port", self.ports)));
+        } else if per_port.iter().any(|list| !(1..=Flows::MOST as usize).contains(&list.len())) {
+            return Err(BadRequest(format!("a port can have from 1 to {} destinations", Flows::MOST)));
+        } else if let Some(ip) = per_port.iter().flatten().find(|ip| Family::of(**ip) != family) {
+            return Err(BadRequest(format!("{ip} is not an {family} address like its source")));
+        }
+        let orders = per_port.into_iter().enumerate().map(|(port, list)| Order::listed(port, list)).collect();
+        Ok(Self { orders, ..self })
     }
 
     /// The sizes of its frames.

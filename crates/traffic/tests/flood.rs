@@ -5,7 +5,7 @@ mod mock;
 use std::{collections::HashSet, sync::atomic::AtomicBool, time::Duration};
 
 use mock::Mock;
-use penstock_traffic::{Family, Flood, FloodReport, Flows, Limit, Prebuilt};
+use penstock_traffic::{Family, Flood, FloodReport, Limit, Prebuilt};
 
 const TEN_MILLIS: Duration = Duration::from_millis(10);
 
@@ -14,7 +14,8 @@ fn flood(mock: &Mock, size: &str, flows: u32) -> (FloodReport, FloodReport, Vec<
     let frames = Prebuilt::new(&mock.traffic(Family::Ipv4, size, flows)).unwrap();
     let (mut generator, mut flood, stop) = (mock.generator(), Flood::new(&frames), AtomicBool::new(false));
     let mut samples = Vec::new();
-    let mut sample = |port: usize, frame: &[u8]| samples.push(frames.original(port, frame) == Some(frame));
+    let mut sample =
+        |port: usize, frame: &[u8]| samples.push(frames.original(port, frame).as_deref() == Some(frame));
     let report = flood.run(&mut generator, TEN_MILLIS, &stop, &mut sample).unwrap();
     let drained = flood.drain(&mut generator, TEN_MILLIS, &stop, &mut sample).unwrap();
     (report, drained, samples)
@@ -73,7 +74,10 @@ fn a_frame_on_the_wrong_port_has_no_original() {
 }
 
 #[test]
-fn too_many_bytes_to_prebuild_are_refused() {
-    let traffic = Mock::cable(2, Duration::ZERO).traffic(Family::Ipv4, "1518", Flows::MOST);
-    assert!(Prebuilt::new(&traffic).is_err_and(|error| error.to_string().contains("1 GiB")));
+fn a_million_jumbo_frames_are_prebuilt_and_sent_whole() {
+    let mock = Mock::cable(1, Duration::ZERO);
+    mock.world().cost = Duration::from_micros(20);
+    let (report, _, samples) = flood(&mock, "9000", 1_000_000);
+    assert!(report.sent >= 500 && samples == [true]);
+    assert!(mock.world().taken.iter().all(|(_, _, frame)| frame[54..] == [0; 8996 - 54]));
 }

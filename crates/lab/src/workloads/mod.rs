@@ -77,7 +77,7 @@ pub(crate) fn check(
     frame: &[u8],
 ) -> Result<(), String> {
     let hex = |bytes: &[u8]| bytes.iter().take(128).map(|byte| format!("{byte:02x}")).collect::<String>();
-    let fault = match sent.original(port, frame).map(|original| workload.forwarded(port, original)) {
+    let fault = match sent.original(port, frame).map(|original| workload.forwarded(port, &original)) {
         Some(Some(wanted)) if wanted == frame => return Ok(()),
         Some(Some(wanted)) => format!("should be {}", hex(&wanted)),
         Some(None) => "should have been filtered".into(),

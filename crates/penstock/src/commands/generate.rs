@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let stop = signals::stop_flag()?;
     let mut generator = args.connect(&traffic, &stop)?;
     let outcome = match plan {
-        Plan::Paced(trial) => Outcome::paced(&generator.paced(&traffic, trial, &stop)?, &traffic),
+        Plan::Paced(trial) => args.paced(&mut generator, trial, &traffic, &stop)?,
         Plan::Max(frames) => args.flood(&mut generator, &frames, &traffic, &stop)?,
     };
     for (reason, count) in generator.drops() {
@@ -119,6 +119,19 @@ impl Args {
             )),
         })?;
         Ok(generator)
+    }
+
+    fn paced(
+        &self,
+        generator: &mut Generator,
+        trial: Trial,
+        traffic: &Traffic,
+        stop: &AtomicBool,
+    ) -> Result<Outcome, Failure> {
+        let report = generator.paced(traffic, trial, stop)?;
+        let has_floor = report.latency.is_some() && !self.ports.iter().any(DeviceSpec::is_file);
+        let floor = if has_floor { Generator::floor(traffic, trial)? } else { None };
+        Ok(Outcome::paced(&report, floor, traffic))
     }
 
     fn flood(

@@ -13,6 +13,7 @@ mod queue;
 mod region;
 mod ring;
 mod server;
+mod siblings;
 mod socket;
 mod spec;
 mod zero_copy;

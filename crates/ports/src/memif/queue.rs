@@ -17,8 +17,9 @@ use super::{
     zero_copy,
 };
 use crate::{
-    Port, Sent, Sleep,
-    port::{receive_and_free, send_through_pool},
+    Incoming, Outgoing, Port, Rings, Sent, Sleep,
+    head::{receive_through_pool, send_through_pool},
+    port::receive_and_free,
 };
 
 /// Read from memory that the peer took away meanwhile.
@@ -32,6 +33,16 @@ pub enum Receiver {
 pub enum Sender {
     Copying(copying::Sender),
     ZeroCopy(zero_copy::Sender),
+}
+
+impl Sender {
+    #[inline(always)]
+    fn ring(&self) -> &Ring {
+        match self {
+            Self::Copying(sender) => &sender.ring,
+            Self::ZeroCopy(sender) => &sender.ring,
+        }
+    }
 }
 
 impl Receiver {
@@ -84,6 +95,28 @@ impl Queue {
         self.lane.as_ref()?.receiver.as_ref()
     }
 
+    fn sender(&self) -> Option<&Sender> {
+        self.lane.as_ref()?.sender.as_ref().filter(|_| self.is_current())
+    }
+
+    /// Runs `work` on the receiver, if that copies and its link is live, and gives its count.
+    #[inline(always)]
+    fn skimming(
+        &mut self,
+        context: &mut Context,
+        work: impl FnOnce(&mut copying::Receiver) -> Result<usize, Fault>,
+    ) -> Option<usize> {
+        let is_current = self.is_current();
+        let (true, Some(Lane { receiver: Some(Receiver::Copying(receiver)), link, .. })) =
+            (is_current, &mut self.lane)
+        else {
+            return None;
+        };
+        let outcome = work(receiver).and_then(|count| link.check_memory().map(|()| count));
+        self.settle(context, outcome.map(drop));
+        Some(outcome.unwrap_or(0))
+    }
+
     /// Runs `work` on the sender, if there is one, and interrupts the peer if it wants that.
     #[inline(always)]
     fn sending(
@@ -100,11 +133,9 @@ impl Queue {
                 #[inline(always)]
                 |_| work(sender, context, &mut sent),
             );
-            let (Sender::Copying(copying::Sender { ring, .. })
-            | Sender::ZeroCopy(zero_copy::Sender { ring, .. })) = sender;
             // The peer must see the packets before we look at whether it has gone to sleep.
             fence(SeqCst);
-            if sent.packets > 0 && ring.wants_interrupts() {
+            if sent.packets > 0 && sender.ring().wants_interrupts() {
                 link.send_bells[self.index].ring();
             }
             let outcome = link.check_memory().and(outcome);
@@ -154,7 +185,7 @@ impl Port for Queue {
         )
     }
 
-    fn send_copies(&mut self, context: &mut Context, frames: &[&[u8]]) -> usize {
+    fn send_heads(&mut self, context: &mut Context, frames: &[Outgoing]) -> usize {
         if self.endpoint.spec.zero_copy {
             return send_through_pool(self, context, frames);
         }
@@ -162,27 +193,42 @@ impl Port for Queue {
             context,
             #[inline(always)]
             |sender, context, sent| match sender {
-                Sender::Copying(sender) => sender.send_copies(context, frames, sent),
+                Sender::Copying(sender) => sender.send_heads(context, frames, sent),
                 Sender::ZeroCopy(_) => Ok(()),
             },
         );
         sent.packets
     }
 
+    fn receive_heads(&mut self, context: &mut Context, heads: &mut [Incoming]) -> usize {
+        let isa = self.isa;
+        let count = self.skimming(context, |receiver| {
+            isa.run(
+                #[inline(always)]
+                |_| receiver.receive_heads(heads),
+            )
+        });
+        count.unwrap_or_else(|| receive_through_pool(self, context, heads))
+    }
+
     fn discard(&mut self, context: &mut Context, limit: usize) -> usize {
-        let is_current = self.is_current();
-        let (true, Some(Lane { receiver: Some(Receiver::Copying(receiver)), link, .. })) =
-            (is_current, &mut self.lane)
-        else {
-            return receive_and_free(self, context, limit);
-        };
-        let outcome = receiver.discard(limit).and_then(|count| link.check_memory().map(|()| count));
-        self.settle(context, outcome.map(drop));
-        outcome.unwrap_or(0)
+        let count = self.skimming(context, |receiver| receiver.discard(limit));
+        count.unwrap_or_else(|| receive_and_free(self, context, limit))
     }
 
     fn is_up(&self) -> bool {
-        self.is_current() && self.lane.as_ref().is_some_and(|lane| lane.sender.is_some())
+        self.sender().is_some()
+    }
+
+    fn rings(&self) -> Option<Rings> {
+        Some(Rings {
+            receive: self.receiver().map_or(0, |receiver| receiver.ring().slots()),
+            send: self.sender().map_or(0, |sender| sender.ring().slots()),
+        })
+    }
+
+    fn room(&self) -> usize {
+        self.sender().and_then(|sender| sender.ring().available().ok()).unwrap_or(0)
     }
 
     fn sleep(&mut self) -> Sleep<'_> {

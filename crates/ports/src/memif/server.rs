@@ -21,6 +21,7 @@ use super::{
     queue::{Receiver, Sender},
     region::Region,
     ring::Ring,
+    siblings::RegionFile,
     socket::{Channel, Listener},
     spec::MOST_LOG2_SLOTS,
 };
@@ -118,7 +119,7 @@ impl Handshake<'_> {
 
     fn map_memory(&self, endpoint: &Endpoint) -> Result<Connection, String> {
         let is_cut = Arc::<AtomicBool>::default();
-        let mut regions: Vec<Region> = Vec::new();
+        let (mut regions, mut files) = (Vec::<Region>::new(), Vec::new());
         // Those that we receive on, then those that we send on.
         let mut places: [Vec<RingPlace>; 2] = Default::default();
         let mut bells: [Vec<Doorbell>; 2] = Default::default();
@@ -128,7 +129,13 @@ impl Handshake<'_> {
                     if usize::from(index) != regions.len() || regions.len() == MOST_REGIONS {
                         return Err(format!("region {index} is out of order or one too many"));
                     }
-                    regions.push(Region::map(file.as_fd(), size, &is_cut)?);
+                    if endpoint.spec.mends_regions {
+                        let file = RegionFile::choose(self.channel, index, size, file);
+                        regions.push(Region::map(file.as_fd(), size, &is_cut)?);
+                        files.push(file);
+                    } else {
+                        regions.push(Region::map(file.as_fd(), size, &is_cut)?);
+                    }
                 }
                 (Message::AddRing(place), Some(bell)) => {
                     let way = usize::from(!place.to_server);
@@ -164,7 +171,7 @@ impl Handshake<'_> {
             places[1].iter().map(|place| Ok(Sender::Copying(copying::Sender::new(ring(place)?, storage()))));
         let (receivers, senders) =
             (receivers.collect::<Result<_, String>>()?, senders.collect::<Result<_, String>>()?);
-        let connection = Connection { receivers, senders, link: Link::new(regions, is_cut, bells)? };
+        let connection = Connection { receivers, senders, link: Link::new((regions, files), is_cut, bells)? };
         self.channel.send(&Message::Connected { port: endpoint.name.clone() }, None)?;
         Ok(connection)
     }

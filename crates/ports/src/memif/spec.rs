@@ -33,6 +33,9 @@ pub struct Spec {
     pub secret: Secret,
     /// Whether a client lends the server its whole pool, to save copying.
     pub zero_copy: bool,
+    /// Whether a server, sent too short a file for a region, uses the one that the same process sent
+    /// for another such port. No device string sets it.
+    pub mends_regions: bool,
 }
 
 /// A Unix socket's address.
@@ -117,8 +120,16 @@ impl FromStr for Spec {
                 .map_or_else(|| Socket::Path(name.into()), |name| Socket::Abstract(name.into())),
         };
         let secret = Secret::default();
-        let mut spec =
-            Self { socket, id: 0, role: Role::Client, queues: 1, ring: 1024, secret, zero_copy: false };
+        let mut spec = Self {
+            socket,
+            id: 0,
+            role: Role::Client,
+            queues: 1,
+            ring: 1024,
+            secret,
+            zero_copy: false,
+            mends_regions: false,
+        };
         for (key, value) in options(rest, &["id", "role", "queues", "ring", "secret", "zero_copy"])? {
             spec.set(key, value).map_err(|hint| match key {
                 "secret" => SpecError::new("the secret is too long", hint),

@@ -4,6 +4,7 @@
 //! memory in the order that they are sent, which lets the processor fetch them ahead: prefetching a
 //! burst at a time from here is slower.
 
+mod lane;
 mod prebuilt;
 
 use std::{
@@ -11,28 +12,30 @@ use std::{
     time::Duration,
 };
 
-use penstock_ports::{Port, PortError};
-use penstock_runtime::{BATCH, Batch, Context, Time};
+use lane::{Collector, Feeder};
+use penstock_ports::PortError;
+use penstock_runtime::{BATCH, Time};
 pub use prebuilt::Prebuilt;
 
 use crate::{
     Generator, Limit,
-    generator::offer,
     timeline::{LONGEST_POLL, MOST_HELD_UP},
 };
 
-/// Well above what is fed at once, so that the device never finds its way out full.
-const MOST_DISCARDED: usize = 4 * BATCH;
-/// A port that takes fewer is full. It is then left alone for [`REST_NANOS`], because dribbles
-/// cost both sides a transfer of the ring's cache lines each.
-const DRIBBLE: usize = 32;
+/// How long a full queue is left alone.
 const REST_NANOS: u64 = 1_000;
-/// One frame in this many is sampled. It is prime, so that samples move through a round.
-const SAMPLE_GAP: usize = 4099;
 
 /// Prebuilt frames, and how far each port has got through them.
 pub struct Flood<'a> {
-    lanes: Vec<Lane<'a>>,
+    frames: &'a Prebuilt,
+    lanes: Vec<Lanes<'a>>,
+}
+
+/// One port's part in a flood, by queue.
+#[derive(Default)]
+struct Lanes<'a> {
+    feeders: Vec<Feeder<'a>>,
+    collectors: Vec<Collector>,
 }
 
 /// The counts of a stretch of flooding. A frame that is received is not known to be a test frame.
@@ -87,14 +90,20 @@ impl std::ops::AddAssign for FloodReport {
 impl<'a> Flood<'a> {
     /// A flood that starts at each port's first frame.
     pub fn new(frames: &'a Prebuilt) -> Self {
-        let lane = |round| Lane {
-            frames: round,
-            next: 0,
-            rests_until: Time::default(),
-            until_sample: 0,
-            opening_samples: frames.mix_frames,
-        };
-        Self { lanes: frames.rounds().map(lane).collect() }
+        Self { frames, lanes: frames.rounds.iter().map(|_| Lanes::default()).collect() }
+    }
+
+    /// Deals the flows out afresh on any port whose device now reads another number of queues.
+    fn fit(&mut self, generator: &mut Generator) {
+        assert_eq!(self.lanes.len(), generator.ports.len(), "frames for another number of ports");
+        generator.refresh_links();
+        for ((lanes, round), queues) in self.lanes.iter_mut().zip(&self.frames.rounds).zip(&generator.ports) {
+            let shares = queues.shares(round.flows);
+            if lanes.feeders.len() != shares.len() {
+                lanes.feeders = shares.map(|share| Feeder::new(round.part(share))).collect();
+            }
+            lanes.collectors.resize(queues.all.len(), Collector::new(self.frames.mix_frames));
+        }
     }
 
     /// Keeps the ports full for `duration` or until `stop`. Now and then `sample` is shown a frame
@@ -127,7 +136,7 @@ impl<'a> Flood<'a> {
         stop: &AtomicBool,
         sample: &mut dyn FnMut(usize, &[u8]),
     ) -> Result<FloodReport, PortError> {
-        assert_eq!(self.lanes.len(), generator.ports.len(), "frames for another number of ports");
+        self.fit(generator);
         let Generator { ports, context, timeline, .. } = &mut *generator;
         let (mut sent, mut received, mut waiting, mut held_up) = (0, 0, 0, 0);
         let start = timeline.now();
@@ -135,13 +144,17 @@ impl<'a> Flood<'a> {
         while now < end && !stop.load(Relaxed) {
             context.now = now;
             let mut is_busy = false;
-            for (index, (lane, port)) in self.lanes.iter_mut().zip(ports.iter_mut()).enumerate() {
-                let arrived = lane.collect(port.as_mut(), context, |frame| sample(index, frame));
-                received += arrived as u64;
-                is_busy |= arrived >= BATCH;
-                if SENDS && now >= lane.rests_until {
-                    sent += lane.feed(index, port.as_mut(), context)? as u64;
-                    is_busy |= now >= lane.rests_until;
+            for (port, (lanes, queues)) in self.lanes.iter_mut().zip(ports.iter_mut()).enumerate() {
+                for (collector, queue) in lanes.collectors.iter_mut().zip(&mut queues.all) {
+                    let arrived = collector.collect(queue.as_mut(), context, |frame| sample(port, frame));
+                    received += arrived as u64;
+                    is_busy |= arrived >= BATCH;
+                }
+                for (feeder, queue) in lanes.feeders.iter_mut().zip(&mut queues.all) {
+                    if SENDS && !feeder.is_resting(now) {
+                        sent += feeder.feed(port, queue.as_mut(), context)? as u64;
+                        is_busy |= !feeder.is_resting(now);
+                    }
                 }
             }
             if !is_busy {
@@ -153,7 +166,7 @@ impl<'a> Flood<'a> {
             held_up += idle.saturating_sub(LONGEST_POLL);
         }
         let link_down = ports.iter().any(|port| !port.is_up());
-        ports.iter_mut().try_for_each(|port| port.replay().map(drop))?;
+        ports.iter_mut().try_for_each(|port| port.all[0].replay().map(drop))?;
         generator.flush()?;
         Ok(FloodReport {
             duration: now.since(start),
@@ -163,57 +176,5 @@ impl<'a> Flood<'a> {
             held_up: Duration::from_nanos(held_up),
             link_down,
         })
-    }
-}
-
-/// One port's part in a flood.
-struct Lane<'a> {
-    frames: Vec<&'a [u8]>,
-    next: usize,
-    rests_until: Time,
-    /// How many frames are to be thrown away unread before the next sample.
-    until_sample: usize,
-    /// The first frames are all sampled, one round of the sizes. A port that discards unread learns
-    /// from them whether frames span several of its buffers.
-    opening_samples: usize,
-}
-
-impl Lane<'_> {
-    #[inline(always)]
-    fn feed(&mut self, index: usize, port: &mut dyn Port, context: &mut Context) -> Result<usize, PortError> {
-        let burst = &self.frames[self.next..self.frames.len().min(self.next + BATCH)];
-        let taken = offer(index, port, context, burst)?;
-        if taken < burst.len().min(DRIBBLE) {
-            self.rests_until = Time(context.now.0 + REST_NANOS);
-        }
-        self.next = if self.next + taken == self.frames.len() { 0 } else { self.next + taken };
-        Ok(taken)
-    }
-
-    #[inline(always)]
-    fn collect(&mut self, port: &mut dyn Port, context: &mut Context, sample: impl FnMut(&[u8])) -> usize {
-        if self.until_sample == 0 {
-            return self.take_sample(port, context, sample);
-        }
-        let discarded = port.discard(context, self.until_sample.min(MOST_DISCARDED));
-        self.until_sample -= discarded;
-        discarded
-    }
-
-    #[cold]
-    fn take_sample(
-        &mut self,
-        port: &mut dyn Port,
-        context: &mut Context,
-        mut sample: impl FnMut(&[u8]),
-    ) -> usize {
-        let mut batch = Batch::new();
-        port.receive(context, &mut batch, 1);
-        let Some(packet) = batch.pop() else { return 0 };
-        sample(context.buffers.pool().contiguous(&packet, &mut Vec::new()));
-        context.buffers.free(packet);
-        self.opening_samples = self.opening_samples.saturating_sub(1);
-        self.until_sample = if self.opening_samples == 0 { SAMPLE_GAP - 1 } else { 0 };
-        1
     }
 }

@@ -1,88 +1,128 @@
 use penstock_packet::ethernet::FCS_LEN;
-use penstock_runtime::{
-    Packet, Time,
-    cpu::{Isa, prefetch},
-};
+use penstock_ports::Incoming;
+use penstock_runtime::{Time, cpu::Isa};
 
 use super::{
-    Counts,
-    latency::Latencies,
-    schedule::Schedule,
+    Counts, Latencies,
+    sender::Sender,
     window::{Arrival, Window},
 };
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, Stamps};
 
-/// Sorts what arrives during one trial.
+/// Sorts what arrives on one port during one trial.
 pub(super) struct Analyser {
     trial: u8,
-    /// By the port that sent.
+    /// The port whose frames should arrive here.
+    source: usize,
+    /// One for each of that port's senders, as only frames of one queue are in any order.
     windows: Vec<Window>,
-    pub counts: Counts,
-    pub latencies: Latencies,
-}
-
-/// The port whose frames should arrive on another.
-#[derive(Clone, Copy)]
-pub(super) struct Source {
-    pub port: usize,
-    /// How many it has sent so far.
-    pub sent: u64,
+    pub latencies: Option<Latencies>,
 }
 
 impl Analyser {
-    pub fn new(trial: u8, ports: usize) -> Self {
-        let windows = (0..ports).map(|_| Window::new()).collect();
-        Self { trial, windows, counts: Counts::default(), latencies: Latencies::new() }
+    pub fn new(trial: u8, source: usize, senders: &[Sender], is_timed: bool) -> Self {
+        let windows = senders.iter().map(|sender| Window::new(sender.frames_in_all())).collect();
+        Self { trial, source, windows, latencies: is_timed.then(Latencies::default) }
     }
 
-    /// How many frames `source` has sent after the last one that has come back.
-    pub fn in_flight(&self, source: Source) -> u64 {
-        source.sent - self.windows[source.port].reached()
-    }
-
-    /// Counts `packets`, which were read at `now` from the partner of `source`.
-    pub fn count(&mut self, packets: &[Packet], source: Source, schedule: &Schedule, now: Time) {
+    /// Adds `heads`, which were read at `now`, to `counts`. `senders` are the source's.
+    pub fn count(&mut self, mut heads: &[Incoming], senders: &[Sender], now: Time, counts: &mut Counts) {
         Isa::best().run(
             #[inline(always)]
-            |_| self.count_each(packets, source, *schedule, now),
+            |_| {
+                while let [first, ..] = heads {
+                    let counted = match self.identify(first, senders) {
+                        Ok((queue, number)) => {
+                            self.count_run(heads, queue, &senders[queue], number, now, counts)
+                        }
+                        Err(stranger) => {
+                            *stranger(counts) += 1;
+                            1
+                        }
+                    };
+                    heads = &heads[counted..];
+                }
+            },
         );
     }
 
+    /// The queue that sent a frame and its number there, or else the count that it belongs to.
     #[inline(always)]
-    fn count_each(&mut self, packets: &[Packet], source: Source, schedule: Schedule, now: Time) {
-        const AHEAD: usize = 8;
-        let (mut counts, window) = (self.counts, &mut self.windows[source.port]);
-        for (index, packet) in packets.iter().enumerate() {
-            if let Some(later) = packets.get(index + AHEAD) {
-                prefetch(later.start().as_ptr());
+    fn identify(&self, head: &Incoming, senders: &[Sender]) -> Result<(usize, u64), Tally> {
+        let (foreign, late): (Tally, Tally) = (|counts| &mut counts.foreign, |counts| &mut counts.late);
+        let stamp = stamp_of(head).ok_or(foreign)?;
+        if stamp.trial == self.trial && usize::from(stamp.port) != self.source {
+            return Err(foreign);
+        }
+        let queues = senders.len() as u64;
+        let reached = senders.iter().map(Sender::reached).max().unwrap_or(0) * queues;
+        let sequence = restore(stamp.sequence, reached).ok_or(late)?;
+        let (queue, number) = ((sequence % queues) as usize, sequence / queues);
+        let was_sent = number < senders[queue].reached() && senders[queue].stamps(number).stamp() == stamp;
+        was_sent.then_some((queue, number)).ok_or(late)
+    }
+
+    /// Counts the first of `heads`, which is frame `number` of `sender`, along with those that
+    /// follow it in order, and says how many that makes.
+    #[inline(always)]
+    fn count_run(
+        &mut self,
+        heads: &[Incoming],
+        queue: usize,
+        sender: &Sender,
+        number: u64,
+        now: Time,
+        counts: &mut Counts,
+    ) -> usize {
+        let (window, mut stamps) = (&mut self.windows[queue], sender.stamps(number));
+        let most = match window.note(number) {
+            Arrival::InOrder => (sender.reached() - number).min(heads.len() as u64) as usize,
+            Arrival::Reordered => {
+                counts.reordered += 1;
+                1
             }
-            let Some(stamp) = Stamp::find(packet.head(), packet.len()) else {
-                counts.foreign += 1;
-                continue;
-            };
-            if stamp.trial == self.trial && usize::from(stamp.port) != source.port {
-                counts.foreign += 1;
-                continue;
+            Arrival::Duplicate => {
+                counts.duplicate += 1;
+                return 1;
             }
-            let sequence = restore(stamp.sequence, source.sent).filter(|_| stamp.trial == self.trial);
-            let timed = sequence.map(|sequence| (sequence, schedule.due(source.port, sequence)));
-            let Some((sequence, due)) = timed.filter(|(_, due)| due.0 as u32 == stamp.due) else {
+            Arrival::Forgotten => {
                 counts.late += 1;
-                continue;
-            };
-            match window.note(sequence) {
-                Arrival::Duplicate => counts.duplicate += 1,
-                Arrival::Forgotten => counts.late += 1,
-                first => {
-                    counts.received += 1;
-                    counts.received_bytes += (packet.len() + FCS_LEN) as u64;
-                    counts.reordered += u64::from(first == Arrival::Reordered);
-                    self.latencies.record(now.0.saturating_sub(due.0));
-                }
+                return 1;
+            }
+        };
+        let (run, bytes) = run_of(&heads[..most], stamps);
+        window.note_next(run as u64 - 1);
+        counts.received += run as u64;
+        counts.received_bytes += bytes + (run * FCS_LEN) as u64;
+        if let Some(latencies) = &mut self.latencies {
+            for _ in 0..run {
+                latencies.record(now.0.saturating_sub(stamps.due().0));
+                stamps.advance();
             }
         }
-        self.counts = counts;
+        run
     }
+}
+
+type Tally = fn(&mut Counts) -> &mut u64;
+
+#[inline(always)]
+fn stamp_of(head: &Incoming) -> Option<Stamp> {
+    Stamp::find(head.known(), head.len as usize)
+}
+
+/// How many of the first of `heads` bear `stamps`, and their bytes.
+#[inline(always)]
+fn run_of(heads: &[Incoming], mut stamps: Stamps) -> (usize, u64) {
+    let (mut run, mut bytes) = (0, 0);
+    for head in heads {
+        if stamp_of(head) != Some(stamps.stamp()) {
+            break;
+        }
+        stamps.advance();
+        (run, bytes) = (run + 1, bytes + u64::from(head.len));
+    }
+    (run, bytes)
 }
 
 /// The latest of the `sent` sequence numbers that ends in `low_bits`.

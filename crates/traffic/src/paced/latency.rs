@@ -1,4 +1,8 @@
-use hdrhistogram::Histogram;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hdrhistogram::{
+    Histogram,
+    serialization::{Serializer, V2DeflateSerializer},
+};
 
 /// An hour, in nanoseconds. Percentiles go no higher.
 const LONGEST: u64 = 3_600_000_000_000;
@@ -15,19 +19,24 @@ pub struct Latency {
     pub max: u64,
 }
 
-pub(super) struct Latencies {
+/// The latencies of many frames, in nanoseconds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Latencies {
     histogram: Histogram<u64>,
     min: u64,
     max: u64,
     sum: u128,
 }
 
-impl Latencies {
-    pub fn new() -> Self {
+impl Default for Latencies {
+    fn default() -> Self {
         let histogram = Histogram::new_with_max(LONGEST, 3).expect("the bounds are valid constants");
         Self { histogram, min: u64::MAX, max: 0, sum: 0 }
     }
+}
 
+impl Latencies {
+    /// Adds one frame.
     #[inline(always)]
     pub fn record(&mut self, nanos: u64) {
         self.histogram.saturating_record(nanos);
@@ -35,11 +44,47 @@ impl Latencies {
         self.sum += u128::from(nanos);
     }
 
+    /// Adds the frames of `other`.
+    pub fn merge(&mut self, other: &Self) {
+        self.histogram.add(&other.histogram).expect("all histograms have the same bounds");
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.sum += other.sum;
+    }
+
+    /// How many frames there are.
+    pub fn frames(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    /// The usual figures, if there are any frames.
     pub fn summary(&self) -> Option<Latency> {
-        let mean = self.sum.checked_div(self.histogram.len().into())? as u64;
-        let [p50, p90, p99] =
-            [0.5, 0.9, 0.99].map(|share| self.histogram.value_at_quantile(share).clamp(self.min, self.max));
+        let mean = self.sum.checked_div(self.frames().into())? as u64;
+        let [p50, p90, p99] = [50.0, 90.0, 99.0].map(|percent| self.at(percent));
         Some(Latency { min: self.min, mean, p50, p90, p99, max: self.max })
+    }
+
+    /// Percentages from 0 towards 99.9999, each with its latency. They are closer towards the tail,
+    /// and stop where less than one frame would lie beyond.
+    pub fn percentiles(&self) -> Vec<(f64, u64)> {
+        const MILLION: u64 = 1_000_000;
+        let body = [100, 95, 90, 80, 70, 60, 50, 40, 30, 25, 20, 15].map(|percent| percent * 10_000);
+        let tail = [10_000, 1000, 100, 10, 1].into_iter().flat_map(|unit| [10, 7, 5, 3, 2].map(|n| n * unit));
+        let millionths_beyond = body.into_iter().chain(tail).chain([1]);
+        (millionths_beyond.take_while(|&beyond| self.frames().saturating_mul(beyond) >= MILLION))
+            .map(|beyond| (MILLION - beyond) as f64 / 10_000.0)
+            .map(|percent| (percent, if percent == 0.0 { self.min } else { self.at(percent) }))
+            .collect()
+    }
+
+    /// The histogram in HdrHistogram's compressed V2 format, in Base64.
+    pub fn encoded(&self) -> String {
+        let mut bytes = Vec::new();
+        V2DeflateSerializer::new().serialize(&self.histogram, &mut bytes).expect("no count reaches 2^63");
+        BASE64_STANDARD.encode(bytes)
+    }
+
+    fn at(&self, percent: f64) -> u64 {
+        self.histogram.value_at_percentile(percent).clamp(self.min, self.max)
     }
 }
 
@@ -49,7 +94,7 @@ mod tests {
 
     #[test]
     fn the_summary_of_a_ramp_is_known() {
-        let mut latencies = Latencies::new();
+        let mut latencies = Latencies::default();
         assert_eq!(latencies.summary(), None);
         (1..=1000).for_each(|nanos| latencies.record(nanos));
         assert_eq!(

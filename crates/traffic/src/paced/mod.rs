@@ -1,55 +1,24 @@
 //! A trial at a set rate, in which every frame is accounted for.
 
 mod analyser;
+mod backlog;
 mod latency;
-mod piles;
+mod run;
 mod schedule;
 mod sender;
+mod trial;
 mod window;
+mod wire;
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::atomic::AtomicBool, time::Duration};
 
-use analyser::{Analyser, Source};
-pub use latency::Latency;
-use penstock_ports::{PortError, Replay};
-use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Time};
-use piles::Piles;
-use schedule::Schedule;
+pub use latency::{Latencies, Latency};
+use penstock_ports::PortError;
+use run::Run;
 use sender::Sender;
+pub use trial::Trial;
 
-use crate::{BadRequest, Generator, Limit, Traffic, rate::FRAME_RATES};
-
-/// The most slots in a ring.
-const LARGEST_RING: usize = 16_384;
-
-/// A load and how long to offer it.
-#[derive(Clone, Copy, Debug)]
-pub struct Trial {
-    pps: f64,
-    duration: Duration,
-    drain: Duration,
-}
-
-impl Trial {
-    /// The longest that a trial may send, or drain.
-    pub const LONGEST: Duration = Duration::from_secs(365 * 86_400);
-    /// The most of its drain that a trial waits out once it is told to stop.
-    pub const DRAIN_WHEN_STOPPED: Duration = Duration::from_millis(100);
-
-    /// `pps` over all ports for `duration`, and then `drain` for the last frames to come back.
-    pub fn new(pps: f64, duration: Duration, drain: Duration) -> Result<Self, BadRequest> {
-        if !FRAME_RATES.contains(&pps) {
-            Err(BadRequest("the rate must come to between 0.001pps and 10Gpps".into()))
-        } else if duration.is_zero() || duration.max(drain) > Self::LONGEST {
-            Err(BadRequest("a trial must last some time, and at most 365 days".into()))
-        } else {
-            Ok(Self { pps, duration, drain })
-        }
-    }
-}
+use crate::{Generator, Limit, Traffic};
 
 /// What became of a trial's frames. Bytes include the FCS.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +29,8 @@ pub struct Counts {
     pub sent_bytes: u64,
     /// Due, but not sent by the end.
     pub unsent: u64,
+    /// Those of the unsent that were given up at a full ring, in a trial that is like a wire.
+    pub refused: u64,
     /// Sent, and back on the right port before the drain ended. Each counts once.
     pub received: u64,
     /// Their bytes.
@@ -70,7 +41,7 @@ pub struct Counts {
     pub one_way: u64,
     /// Further copies of frames received.
     pub duplicate: u64,
-    /// Those received after one that their port sent later.
+    /// Those received after one that their queue sent later.
     pub reordered: u64,
     /// Test frames of another trial, or so far overtaken that they may be duplicates.
     pub late: u64,
@@ -85,15 +56,26 @@ impl Counts {
     }
 }
 
+/// The frames that went one way.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Direction {
+    pub from_port: usize,
+    pub to_port: usize,
+    pub latencies: Latencies,
+}
+
 /// The outcome of a paced trial.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     /// How long it sent for: less than was asked only if it was stopped.
     pub duration: Duration,
     /// What became of the frames.
     pub counts: Counts,
-    /// Of the frames received, if there were any.
+    /// Of the frames received, if any were timed.
     pub latency: Option<Latency>,
+    /// One for each port that sends, unless the trial was untimed.
+    pub directions: Vec<Direction>,
     /// Why frames were unsent. If none were, it is the generator if its reading can explain the loss.
     pub limited_by: Option<Limit>,
 }
@@ -102,171 +84,58 @@ impl Generator {
     /// Runs `trial`, or as much of it as comes before `stop`. `traffic` must be for as many ports.
     pub fn paced(&mut self, traffic: &Traffic, trial: Trial, stop: &AtomicBool) -> Result<Report, PortError> {
         assert_eq!(traffic.ports, self.ports.len(), "traffic for another number of ports");
-        let number = self.trial;
-        self.trial = number.wrapping_add(1);
-        let senders = (0..traffic.ports).map(|port| Sender::new(traffic, port, number)).collect();
-        let analyser = Analyser::new(number, traffic.ports);
-        let schedule = Schedule::new(self.timeline.now(), trial.duration, trial.pps, traffic.ports);
-        let batch = Batch::with_capacity(BATCH);
-        let slots_a_frame = (traffic.sizes.mean() / BUFFER_LEN as f64).ceil() as usize;
-        let piles = self.rings.iter().map(|slots| Piles::new((slots / slots_a_frame) as u64)).collect();
-        let mut run = Run { generator: self, traffic, schedule, senders, analyser, batch, piles, stop };
-        let outcome = run.send().and_then(|()| run.drain(trial.drain)).map(|()| run.report());
+        self.refresh_links();
+        let mut run = Run::new(self, traffic, trial, stop);
+        let outcome = run.send().and_then(|()| run.drain()).map(|()| run.finish());
         let flushed = self.flush();
         outcome.and_then(|report| flushed.map(|()| report))
     }
-}
 
-struct Run<'a> {
-    generator: &'a mut Generator,
-    traffic: &'a Traffic,
-    schedule: Schedule,
-    senders: Vec<Sender>,
-    analyser: Analyser,
-    batch: Batch,
-    piles: Vec<Piles>,
-    stop: &'a AtomicBool,
+    /// The latency of a brief trial like `trial` on a [`looped`](Self::looped) generator.
+    pub fn floor(traffic: &Traffic, trial: Trial) -> Result<Option<Latency>, PortError> {
+        const BRIEF: Duration = Duration::from_millis(20);
+        // Any slower, and there would be too few frames to judge by.
+        const LEAST_PPS: f64 = 10_000.0;
+        let brief = Trial { pps: trial.pps.max(LEAST_PPS), duration: BRIEF, drain: BRIEF, ..trial };
+        Ok(Self::looped(traffic)?.paced(traffic, brief.ending_early(), &AtomicBool::new(false))?.latency)
+    }
 }
 
 impl Run<'_> {
-    /// Ends by the clock, with one last batch for the frames that fell due during the one before.
-    fn send(&mut self) -> Result<(), PortError> {
-        const RETRY: Duration = Duration::from_micros(10);
-        loop {
-            let Generator { ports, context, timeline, .. } = &mut *self.generator;
-            let now = timeline.now();
-            if self.stop.load(Relaxed) {
-                self.schedule.cut_short(now);
+    fn finish(mut self) -> Report {
+        let (mut counts, mut directions, mut all) = (self.counts, Vec::new(), None::<Latencies>);
+        for (from_port, senders) in self.senders.iter().enumerate() {
+            let (ports, to_port) = (&mut self.generator.ports, self.traffic.partner(from_port));
+            ports[from_port].flows_done += senders.iter().map(|sender| sender.sent).min().unwrap_or(0);
+            for sender in senders {
+                counts.sent += sender.sent;
+                counts.sent_bytes += self.traffic.sizes.bytes_in(sender.sent);
+                counts.one_way += if ports[to_port].can_receive { 0 } else { sender.sent };
+                counts.refused += sender.refused;
+                counts.unsent += sender.refused + sender.waiting();
             }
-            context.now = now;
-            let mut next_due = self.schedule.end;
-            for (index, (sender, port)) in self.senders.iter_mut().zip(ports).enumerate() {
-                let took_some = sender.send(port.as_mut(), context, &self.schedule)?;
-                if took_some && sender.was_refused() {
-                    let in_flight = self.analyser.in_flight(Source { port: index, sent: sender.sent });
-                    self.piles[index].ring_holds_at_most(in_flight);
-                }
-                let due = self.schedule.due(index, sender.sent);
-                next_due = next_due.min(if due > now || took_some { due } else { now + RETRY });
+            if let Some(latencies) = self.analysers[to_port].latencies.take() {
+                all.get_or_insert_default().merge(&latencies);
+                directions.push(Direction { from_port, to_port, latencies });
             }
-            if now >= self.schedule.end {
-                return Ok(());
-            }
-            self.receive_or_idle(now, next_due)?;
-        }
-    }
-
-    fn drain(&mut self, drain: Duration) -> Result<(), PortError> {
-        let mut end = self.schedule.end + drain;
-        loop {
-            let now = self.generator.timeline.now();
-            if self.stop.load(Relaxed) {
-                end = end.min(now + Trial::DRAIN_WHEN_STOPPED);
-            }
-            if now >= end {
-                break;
-            }
-            self.receive_or_idle(now, end)?;
-        }
-        // Frames that came in time may still wait in a ring, if this thread was held up.
-        self.receive(end)?;
-        self.finish_recordings()
-    }
-
-    /// What was recorded after the trial's end is late or foreign, and never received.
-    fn finish_recordings(&mut self) -> Result<(), PortError> {
-        let Generator { ports, context, .. } = &mut *self.generator;
-        for (index, port) in ports.iter_mut().enumerate() {
-            while !self.stop.load(Relaxed) {
-                let recorded = match port.replay()? {
-                    Replay::Next(recorded) => recorded,
-                    Replay::Waiting => {
-                        std::thread::sleep(Duration::from_millis(1));
-                        continue;
-                    }
-                    Replay::Live | Replay::Ended => break,
-                };
-                context.now = recorded;
-                port.receive(context, &mut self.batch, BATCH);
-                let source = Source { port: self.traffic.partner(index), sent: 0 };
-                self.analyser.count(&self.batch, source, &self.schedule, recorded);
-                context.buffers.free_all(self.batch.drain(..));
-            }
-        }
-        Ok(())
-    }
-
-    fn receive_or_idle(&mut self, now: Time, next_due: Time) -> Result<(), PortError> {
-        let next_event = self.receive(now)?.min(next_due);
-        if next_event > now {
-            self.generator.timeline.idle(next_event);
-        }
-        Ok(())
-    }
-
-    /// Empties each port, within reason, so that the device has room for what is sent next. Says
-    /// when more is known to be there.
-    fn receive(&mut self, now: Time) -> Result<Time, PortError> {
-        let mut next = Time(u64::MAX);
-        self.generator.context.now = now;
-        for port in 0..self.senders.len() {
-            let limit = match self.generator.ports[port].replay()? {
-                Replay::Live => BATCH,
-                Replay::Next(recorded) => {
-                    next = next.min(recorded);
-                    usize::from(recorded <= now)
-                }
-                // Its next frame may be of this moment, so simulated time must not move on.
-                Replay::Waiting if !self.stop.load(Relaxed) => {
-                    next = now;
-                    0
-                }
-                Replay::Waiting | Replay::Ended => 0,
-            };
-            let mut count = self.receive_batch(port, limit);
-            let mut total = count;
-            while count == BATCH && total < LARGEST_RING {
-                count = self.receive_batch(port, limit);
-                total += count;
-            }
-            next = if total > 0 { now } else { next };
-            self.piles[port].found(total as u64);
-        }
-        Ok(next)
-    }
-
-    fn receive_batch(&mut self, port: usize, limit: usize) -> usize {
-        let Generator { ports, context, timeline, .. } = &mut *self.generator;
-        ports[port].receive(context, &mut self.batch, limit);
-        let count = self.batch.len();
-        if count > 0 {
-            let partner = self.traffic.partner(port);
-            let source = Source { port: partner, sent: self.senders[partner].sent };
-            self.analyser.count(&self.batch, source, &self.schedule, timeline.now());
-            context.buffers.free_all(self.batch.drain(..));
-        }
-        count
-    }
-
-    fn report(&self) -> Report {
-        let (mut counts, schedule) = (self.analyser.counts, &self.schedule);
-        for (port, sender) in self.senders.iter().enumerate() {
-            counts.sent += sender.sent;
-            if !self.generator.can_receive[self.traffic.partner(port)] {
-                counts.one_way += sender.sent;
-            }
-            counts.sent_bytes += self.traffic.sizes.bytes_in(sender.sent);
-            counts.unsent += schedule.due_by(port, schedule.end).saturating_sub(sender.sent);
         }
         counts.lost = counts.sent - counts.received;
-        let piled_up = self.piles.iter().map(Piles::in_full_rings).sum();
-        let missing = counts.lost.saturating_sub(counts.one_way);
-        let was_slow_to_read = (1..=piled_up).contains(&missing).then_some(Limit::Generator);
         Report {
-            duration: schedule.end.since(schedule.start),
+            duration: self.schedule.end.since(self.schedule.start),
             counts,
-            latency: self.analyser.latencies.summary(),
-            limited_by: self.senders.iter().filter_map(Sender::limit).max().or(was_slow_to_read),
+            latency: all.and_then(|all| all.summary()),
+            directions,
+            limited_by: self.limit(&counts),
+        }
+    }
+
+    fn limit(&self, counts: &Counts) -> Option<Limit> {
+        let missing = counts.lost.saturating_sub(counts.one_way);
+        match self.senders.iter().flatten().filter_map(Sender::limit).max() {
+            Some(Limit::Link) => Some(Limit::Link),
+            _ if counts.refused > counts.unsent - counts.refused => Some(Limit::Device),
+            None => (1..=self.piled_up).contains(&missing).then_some(Limit::Generator),
+            behind => behind,
         }
     }
 }

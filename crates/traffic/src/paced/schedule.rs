@@ -2,7 +2,10 @@ use std::time::Duration;
 
 use penstock_runtime::Time;
 
-/// When each frame of a trial is due. Frames are evenly spaced, and the ports take turns.
+use crate::{queues::Share, stamp::Stamps};
+
+/// When each frame of a trial is due. Frames are evenly spaced, and the ports take turns,
+/// as do the queues of each.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Schedule {
     pub start: Time,
@@ -24,32 +27,85 @@ impl Schedule {
         Self { start, end: start + duration, period, fixed_period, ports: ports as u64, frames }
     }
 
-    /// When `port` is due to send its frame numbered `sequence`.
-    #[inline(always)]
-    pub fn due(&self, port: usize, sequence: u64) -> Time {
-        self.due_overall(sequence * self.ports + port as u64)
+    /// Moves the whole trial.
+    pub fn start_at(&mut self, start: Time) {
+        (self.start, self.end) = (start, start + self.end.since(self.start));
     }
 
-    #[inline(always)]
-    fn due_overall(&self, frame: u64) -> Time {
-        const HALF: u128 = 1 << 63;
-        Time(self.start.0 + ((u128::from(frame) * self.fixed_period + HALF) >> 64) as u64)
+    /// The turns that a queue of `port` gets in the trial numbered `trial`.
+    pub fn turns(self, trial: u8, port: usize, share: Share) -> Turns {
+        let first = share.queue as u64 * self.ports + port as u64;
+        Turns { schedule: self, trial, port, share, first, step: share.queues as u64 * self.ports }
     }
 
-    /// How many frames `port` should have sent by `now`.
+    /// In fixed point, and such that dropping the fraction rounds it.
+    #[inline(always)]
+    fn due(&self, frame: u64) -> u128 {
+        (u128::from(self.start.0) << 64) + u128::from(frame) * self.fixed_period + (1 << 63)
+    }
+
+    /// How many frames should have been sent by `now`.
     #[inline]
-    pub fn due_by(&self, port: usize, now: Time) -> u64 {
+    pub fn due_by(&self, now: Time) -> u64 {
         let mut frames = (((now.0 - self.start.0) as f64 / self.period) as u64).min(self.frames);
-        while frames < self.frames && self.due_overall(frames) <= now {
+        while frames < self.frames && (self.due(frames) >> 64) as u64 <= now.0 {
             frames += 1;
         }
-        (frames + self.ports - 1 - port as u64) / self.ports
+        frames
     }
 
     /// Ends the trial at `now`, if that is sooner.
     pub fn cut_short(&mut self, now: Time) {
-        self.frames = (0..self.ports as usize).map(|port| self.due_by(port, now)).sum();
-        self.end = self.end.min(now);
+        (self.frames, self.end) = (self.due_by(now), self.end.min(now));
+    }
+}
+
+/// The frames of a schedule that one queue sends, which it numbers from 0.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Turns {
+    schedule: Schedule,
+    trial: u8,
+    port: usize,
+    share: Share,
+    first: u64,
+    step: u64,
+}
+
+impl Turns {
+    pub fn start_at(&mut self, start: Time) {
+        self.schedule.start_at(start);
+    }
+
+    pub fn port(&self) -> usize {
+        self.port
+    }
+
+    pub fn pps(&self) -> f64 {
+        1e9 / self.schedule.period / self.step as f64
+    }
+
+    /// How many of the schedule's first `frames` are this queue's.
+    #[inline]
+    pub fn among(&self, frames: u64) -> u64 {
+        (frames + self.step - 1 - self.first) / self.step
+    }
+
+    pub fn frames_in_all(&self) -> u64 {
+        self.among(self.schedule.frames)
+    }
+
+    /// The stamps of its frames from `number` on.
+    #[inline(always)]
+    pub fn stamps(&self, number: u64) -> Stamps {
+        let Share { queue, queues } = self.share;
+        Stamps {
+            trial: self.trial,
+            port: self.port as u8,
+            sequence: (number * queues as u64 + queue as u64) as u32,
+            sequence_step: queues as u32,
+            due: self.schedule.due(number * self.step + self.first),
+            due_step: u128::from(self.step) * self.schedule.fixed_period,
+        }
     }
 }
 
@@ -61,11 +117,12 @@ mod tests {
     fn a_frame_is_counted_from_the_moment_that_it_is_due() {
         for pps in [0.3, 7.0, 1e4, 14_880_952.38] {
             let schedule = Schedule::new(Time(1 << 60), Duration::from_secs(86_400), pps, 2);
-            let last = schedule.due_by(1, schedule.end) - 1;
+            let turns = schedule.turns(0, 1, Share { queue: 1, queues: 3 });
+            let last = turns.frames_in_all() - 1;
             for sequence in [0, 1, 2, 1000, last / 2, last] {
-                let due = schedule.due(1, sequence);
+                let due = turns.stamps(sequence).due();
                 assert_eq!(
-                    [due.0 - 1, due.0].map(|at| schedule.due_by(1, Time(at))),
+                    [due.0 - 1, due.0].map(|at| turns.among(schedule.due_by(Time(at)))),
                     [sequence, sequence + 1]
                 );
             }
@@ -78,7 +135,7 @@ mod tests {
             [(1000, 10.0, 10), (100, 30.0, 3), (1100, 1e3, 1100), (70, 1e8, 7_000_000), (1, 1.0, 1)]
         {
             let schedule = Schedule::new(Time(5), Duration::from_millis(millis), pps, 4);
-            assert_eq!((0..4).map(|port| schedule.due_by(port, schedule.end)).sum::<u64>(), frames);
+            assert_eq!(schedule.due_by(schedule.end), frames);
         }
     }
 }

@@ -1,135 +1,143 @@
-use penstock_ports::{Port, PortError};
-use penstock_runtime::{BATCH, Context, Time, cpu::Isa};
+use penstock_ports::{Outgoing, Port, PortError};
+use penstock_runtime::{BATCH, Context, Time};
 
-use super::schedule::Schedule;
-use crate::{
-    Limit, Traffic,
-    generator::offer,
-    stamp::Stamp,
-    stream::Stream,
-    timeline::{LONGEST_POLL, MOST_HELD_UP},
+use super::{
+    Trial,
+    backlog::Backlog,
+    schedule::Turns,
+    wire::{Debt, Standing},
 };
+use crate::{Limit, Sizes, queues::offer, stamp::Stamps, stream::Stream};
 
-/// Sends one port's frames in order as they fall due. None is skipped: what it has not reached by
-/// the end is unsent.
-pub(super) struct Sender {
-    port: usize,
-    trial: u8,
-    stream: Stream,
-    /// Frame n waits in slot n % BATCH from when it is built until the port takes it.
-    slots: Vec<u8>,
-    slot_len: usize,
-    lengths: [usize; BATCH],
-    built: u64,
-    pub sent: u64,
-    backlog: Backlog,
+/// The most bytes in a batch, so that long frames do not keep the other queues waiting.
+const BATCH_BYTES: f64 = 128.0 * 1024.0;
+/// Frames wait up to this many seconds for others to go with them, since each batch costs both
+/// sides a transfer of the ring's cache lines. Timed frames wait less.
+const GATHERING: f64 = 4e-6;
+const TIMED_GATHERING: f64 = 1e-6;
+
+/// What all senders are told on one round of the ports.
+#[derive(Clone, Copy)]
+pub(super) struct Poll {
+    /// How many of the trial's frames are due.
+    pub frames_due: u64,
+    pub is_after_end: bool,
+    /// Whether the generator has been off its CPU since the last round.
+    pub was_held_up: bool,
 }
 
-impl Sender {
-    pub fn new(traffic: &Traffic, port: usize, trial: u8) -> Self {
-        let slot_len = traffic.sizes.longest().next_multiple_of(64);
-        let (stream, slots) = (Stream::new(traffic, port), vec![0; BATCH * slot_len]);
-        let backlog = Backlog::default();
-        Self { port, trial, stream, slots, slot_len, lengths: [0; BATCH], built: 0, sent: 0, backlog }
+/// Sends one queue's frames in order as they fall due.
+pub(super) struct Sender<'a> {
+    turns: Turns,
+    stream: Stream<'a>,
+    /// The fewest and the most frames in a batch, but for the last.
+    least: u64,
+    most: u64,
+    slots_a_frame: usize,
+    due: u64,
+    pub sent: u64,
+    /// Given up at a full ring.
+    pub refused: u64,
+    backlog: Backlog,
+    /// Only on a wire. Otherwise no frame is given up.
+    debt: Option<Debt>,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(turns: Turns, stream: Stream<'a>, queue: &dyn Port, sizes: &Sizes, trial: &Trial) -> Self {
+        let (most, slots_a_frame) = (BATCH.min((BATCH_BYTES / sizes.mean()) as usize), sizes.slots_a_frame());
+        // A file has no ring, and records each frame's own time.
+        let ring = queue.rings().map_or(0, |rings| rings.send / slots_a_frame);
+        let gathered = turns.pps() * if trial.is_timed { TIMED_GATHERING } else { GATHERING };
+        let least = (gathered as usize).min(ring / 8).clamp(1, most);
+        Self {
+            turns,
+            stream,
+            least: least as u64,
+            most: most as u64,
+            slots_a_frame,
+            due: 0,
+            sent: 0,
+            refused: 0,
+            backlog: Backlog::default(),
+            debt: trial.is_like_a_wire.then(Debt::default),
+        }
     }
 
-    /// Offers a batch of the frames that are due, and says whether the port took any.
+    pub fn start_at(&mut self, start: Time) {
+        self.turns.start_at(start);
+    }
+
+    /// The number of its next frame.
+    #[inline(always)]
+    pub fn reached(&self) -> u64 {
+        self.sent + self.refused
+    }
+
+    /// The frames that were due at the last poll, and are neither sent nor given up.
+    pub fn waiting(&self) -> u64 {
+        self.due - self.reached()
+    }
+
+    pub fn frames_in_all(&self) -> u64 {
+        self.turns.frames_in_all()
+    }
+
+    /// The stamps of its frames from `number` on.
+    #[inline(always)]
+    pub fn stamps(&self, number: u64) -> Stamps {
+        self.turns.stamps(number)
+    }
+
+    /// When it will have enough for a batch.
+    pub fn next_due(&self) -> Time {
+        self.stamps(self.reached() + self.least - 1).due()
+    }
+
+    /// Offers a batch of the frames that are due, built in `heads`, and says whether any went.
     pub fn send(
         &mut self,
-        port: &mut dyn Port,
+        queue: &mut dyn Port,
         context: &mut Context,
-        schedule: &Schedule,
+        poll: Poll,
+        heads: &mut [Outgoing],
     ) -> Result<bool, PortError> {
-        let due = schedule.due_by(self.port, context.now);
-        let count = (due - self.sent).min(BATCH as u64) as usize;
-        Isa::best().run(
-            #[inline(always)]
-            |_| self.build_up_to(self.sent + count as u64, *schedule),
-        );
-        // Most batches at a low rate are tiny, and clearing a long array would cost more than they do.
-        let taken = match count {
-            0 => 0,
-            1..=16 => self.offer::<16>(port, context, count)?,
-            _ => self.offer::<BATCH>(port, context, count)?,
-        };
+        let due_before = std::mem::replace(&mut self.due, self.turns.among(poll.frames_due));
+        let waiting = self.waiting();
+        let (least, most) = if poll.is_after_end { (1, BATCH as u64) } else { (self.least, self.most) };
+        if waiting < least {
+            self.backlog.note(context.now, None);
+            return Ok(false);
+        }
+        let (room, wanted) = (queue.room(), waiting.min(most) as usize);
+        if let Some(debt) = &mut self.debt {
+            let slots = queue.rings().map_or(0, |rings| rings.send);
+            let [ring, unread] =
+                [slots, slots.saturating_sub(room)].map(|slots| (slots / self.slots_a_frame) as u64);
+            let missed = if poll.was_held_up { self.due - due_before } else { 0 };
+            debt.update(Standing { waiting, missed, unread, ring });
+        }
+        // A port learns of its link only when it is offered something.
+        let heads = &mut heads[..wanted.min(room).max(1)];
+        self.stream.fill(heads, self.stamps(self.reached()));
+        let taken = offer(self.turns.port(), queue, context, heads)?;
+        self.stream.advance(taken);
         self.sent += taken as u64;
-        let cause = match taken < count {
-            true if port.is_up() => Limit::Device,
+        let cause = match taken < wanted {
+            true if queue.is_up() => Limit::Device,
             true => Limit::Link,
             false => Limit::Generator,
         };
-        self.backlog.note(context.now, (self.sent < due).then_some(cause));
+        if let (Limit::Device, Some(debt)) = (cause, &self.debt) {
+            self.refused += debt.overflow(self.waiting());
+        }
+        self.backlog.note(context.now, (self.waiting() > 0).then_some(cause));
         Ok(taken > 0)
     }
 
-    #[inline(always)]
-    fn build_up_to(&mut self, end: u64, schedule: Schedule) {
-        for sequence in self.built..end {
-            let (slot, due) = (sequence as usize % BATCH, schedule.due(self.port, sequence).0 as u32);
-            let stamp = Stamp { trial: self.trial, port: self.port as u8, sequence: sequence as u32, due };
-            self.lengths[slot] = self.stream.write(&mut self.slots[slot * self.slot_len..], stamp);
-        }
-        self.built = self.built.max(end);
-    }
-
-    fn offer<const MOST: usize>(
-        &self,
-        port: &mut dyn Port,
-        context: &mut Context,
-        count: usize,
-    ) -> Result<usize, PortError> {
-        let mut frames: [&[u8]; MOST] = [&[]; MOST];
-        for (frame, sequence) in frames[..count].iter_mut().zip(self.sent..) {
-            let slot = sequence as usize % BATCH;
-            *frame = &self.slots[slot * self.slot_len..][..self.lengths[slot]];
-        }
-        offer(self.port, port, context, &frames[..count])
-    }
-
-    /// Whether the port had no room for some of the last batch.
-    pub fn was_refused(&self) -> bool {
-        self.backlog.cause == Some(Limit::Device)
-    }
-
-    /// Why it is behind, if it is.
+    /// Why frames are still waiting, if any are.
     pub fn limit(&self) -> Option<Limit> {
-        self.backlog.cause.map(|latest| self.backlog.chief_cause(latest))
-    }
-}
-
-/// Where the time has gone since a sender last kept up.
-#[derive(Default)]
-struct Backlog {
-    noted: Option<Time>,
-    /// Why the last batch left frames due.
-    cause: Option<Limit>,
-    /// Nanoseconds, indexed by [`Limit`].
-    spent: [u64; 3],
-    /// The part of the device's time for which the generator was off its CPU.
-    held_up: u64,
-}
-
-impl Backlog {
-    fn note(&mut self, now: Time, cause: Option<Limit>) {
-        let elapsed = self.noted.map_or(0, |noted| now.0 - noted.0);
-        if self.cause == Some(Limit::Device) {
-            self.held_up += elapsed.saturating_sub(LONGEST_POLL);
-        }
-        match cause {
-            None => (self.spent, self.held_up) = ([0; 3], 0),
-            // Frames that piled up while nothing was refused are the generator's doing.
-            Some(_) => self.spent[self.cause.unwrap_or(Limit::Generator) as usize] += elapsed,
-        }
-        (self.noted, self.cause) = (Some(now), cause);
-    }
-
-    fn chief_cause(&self, latest: Limit) -> Limit {
-        // Of equals the last wins.
-        let causes = [Limit::Device, Limit::Generator, Limit::Link, latest];
-        let was_held_up = self.held_up as f64 > MOST_HELD_UP * self.spent[Limit::Device as usize] as f64;
-        match causes.into_iter().max_by_key(|&cause| self.spent[cause as usize]).unwrap_or(latest) {
-            Limit::Device if was_held_up => Limit::Generator,
-            chief => chief,
-        }
+        let chief = self.backlog.chief_cause()?;
+        Some(if self.debt.is_some() { chief.max(Limit::Generator) } else { chief })
     }
 }

@@ -2,7 +2,6 @@ use std::ops::Range;
 
 /// How many sequence numbers, back from the highest, are remembered.
 const SPAN: u64 = 1 << 24;
-const WORDS: usize = (SPAN / 64) as usize;
 
 /// How a frame stands to those that came before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,15 +14,25 @@ pub(super) enum Arrival {
     Forgotten,
 }
 
-/// The sequence numbers that have arrived from one port, in a ring of bits.
+/// The sequence numbers that have arrived from one queue, in a ring of bits.
 pub(super) struct Window {
     seen: Vec<u64>,
     highest: Option<u64>,
 }
 
 impl Window {
-    pub fn new() -> Self {
-        Self { seen: vec![0; WORDS], highest: None }
+    /// A window for numbers below `frames`. A short trial's is small, and so quick to make.
+    pub fn new(frames: u64) -> Self {
+        // Words are cleared as they are reached. Filling them now spares the trial the page faults.
+        let mut seen = vec![u64::MAX; (frames.min(SPAN).div_ceil(64) as usize).next_power_of_two()];
+        seen[0] = 0;
+        Self { seen, highest: None }
+    }
+
+    #[inline(always)]
+    fn word(&mut self, word: u64) -> &mut u64 {
+        let mask = self.seen.len() - 1;
+        &mut self.seen[word as usize & mask]
     }
 
     #[inline(always)]
@@ -35,26 +44,34 @@ impl Window {
             }
             self.highest = Some(sequence);
             Arrival::InOrder
-        } else if newest_word - word >= WORDS as u64 {
+        } else if newest_word - word >= self.seen.len() as u64 {
             return Arrival::Forgotten;
-        } else if self.seen[word as usize % WORDS] & bit != 0 {
+        } else if *self.word(word) & bit != 0 {
             Arrival::Duplicate
         } else {
             Arrival::Reordered
         };
-        self.seen[word as usize % WORDS] |= bit;
+        *self.word(word) |= bit;
         arrival
     }
 
-    /// How many numbers there are up to the highest that has arrived.
-    pub fn reached(&self) -> u64 {
-        self.highest.map_or(0, |highest| highest + 1)
+    /// Notes the `count` numbers that follow the highest.
+    #[inline(always)]
+    pub fn note_next(&mut self, count: u64) {
+        let Some(highest) = self.highest else { return };
+        let (mut next, end) = (highest + 1, highest + 1 + count);
+        while next < end {
+            let (bit, word) = (next % 64, self.word(next / 64));
+            let bits = (end - next).min(64 - bit);
+            *word = if bit == 0 { 0 } else { *word } | u64::MAX >> (64 - bits) << bit;
+            next += bits;
+        }
+        self.highest = Some(end - 1);
     }
 
     /// Clears the places of `words`, which still hold the ring's last turn.
-    #[cold]
     fn forget(&mut self, words: Range<u64>) {
-        words.take(WORDS).for_each(|word| self.seen[word as usize % WORDS] = 0);
+        words.take(self.seen.len()).for_each(|word| *self.word(word) = 0);
     }
 }
 
@@ -66,7 +83,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_set_over_many_turns_of_the_ring() {
-        let (mut window, mut seen) = (Window::new(), BTreeSet::new());
+        let (mut window, mut seen) = (Window::new(u64::MAX), BTreeSet::new());
         let (mut random, mut sent) = (fastrand::Rng::with_seed(1), vec![0]);
         for _ in 0..200_000 {
             let highest = seen.last().copied();
@@ -86,6 +103,11 @@ mod tests {
             };
             assert_eq!(window.note(sequence), wanted, "{sequence} after {highest:?}");
             sent.push(sequence);
+            if wanted == Arrival::InOrder && random.u8(..8) == 0 {
+                let run = random.u64(..150);
+                window.note_next(run);
+                seen.extend(sequence + 1..=sequence + run);
+            }
         }
     }
 }

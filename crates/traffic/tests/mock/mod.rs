@@ -6,9 +6,11 @@ use std::{
     time::Duration,
 };
 
-use penstock_ports::{Port, Sent};
+use penstock_ports::{Port, Rings, Sent};
 use penstock_runtime::{Batch, Context, Pool, PoolPart, Time};
 use penstock_traffic::{Endpoint, Family, Flows, Generator, Timeline, Traffic, Vary};
+
+const USUAL_RING: usize = 1024;
 
 /// A frame that the device sends: after what delay, to which port, and its bytes.
 pub type Delivery = (Duration, usize, Vec<u8>);
@@ -73,7 +75,7 @@ impl Mock {
     pub fn generator(&self) -> Generator {
         let count = self.world().arrivals.len();
         let ports =
-            (0..count).map(|index| Box::new(MockPort(self.clone(), index)) as Box<dyn Port>).collect();
+            (0..count).map(|index| vec![Box::new(MockPort(self.clone(), index)) as Box<dyn Port>]).collect();
         let pool = Pool::new(&[PoolPart { node: None, buffers: 4096 }]).unwrap();
         Generator::new(ports, pool.buffers(0), Box::new(self.clone()))
     }
@@ -102,10 +104,11 @@ impl Timeline for Mock {
 }
 
 impl World {
-    fn has_room(&self) -> bool {
-        let is_full =
-            |(slots, each): (u64, Duration)| self.ring_empty_at.since(self.now) > each * (slots - 1) as u32;
-        self.up.contains(&self.now) && !self.ring.is_some_and(is_full)
+    fn room(&self) -> usize {
+        let free = |(slots, each): (u64, Duration)| {
+            (slots - self.ring_empty_at.since(self.now).as_nanos().div_ceil(each.as_nanos()) as u64) as usize
+        };
+        if self.up.contains(&self.now) { self.ring.map_or(USUAL_RING, free) } else { 0 }
     }
 
     fn take(&mut self, port: usize, frame: Vec<u8>) {
@@ -134,13 +137,23 @@ impl Port for MockPort {
 
     fn send(&mut self, context: &mut Context, batch: &mut Batch) -> Sent {
         let (mut world, mut sent) = (self.0.world(), Sent::default());
-        while sent.packets < batch.len() && world.has_room() {
+        while sent.packets < batch.len() && world.room() > 0 {
             let frame = context.buffers.pool().contiguous(&batch[sent.packets], &mut Vec::new()).to_vec();
             sent = Sent { packets: sent.packets + 1, bytes: sent.bytes + frame.len() };
             world.take(self.1, frame);
         }
         context.buffers.free_all(batch.drain(..sent.packets));
         sent
+    }
+
+    fn rings(&self) -> Option<Rings> {
+        let world = self.0.world();
+        let send = world.ring.map_or(USUAL_RING, |(slots, _)| slots as usize);
+        Some(Rings { receive: world.way_out.min(USUAL_RING), send })
+    }
+
+    fn room(&self) -> usize {
+        self.0.world().room()
     }
 
     fn is_up(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use penstock_traffic::{FloodReport, Latency, Limit, Report, Traffic};
+use penstock_traffic::{Direction, FloodReport, Latency, Limit, Report, Traffic};
 use serde::Serialize;
 
 use crate::output::Table;
@@ -28,8 +28,27 @@ pub struct Outcome {
     sent_bytes: Option<u64>,
     received_bytes: Option<u64>,
     latency_ns: Option<Latency>,
+    latency_floor_ns: Option<Latency>,
+    directions: Option<Vec<Way>>,
     samples: Option<Samples>,
     limited_by: Option<Limit>,
+}
+
+/// The frames that came back from one port.
+#[derive(Serialize)]
+struct Way {
+    from_port: usize,
+    to_port: usize,
+    received: u64,
+    latency_ns: Option<Latency>,
+    histogram: String,
+}
+
+impl Way {
+    fn of(&Direction { from_port, to_port, ref latencies }: &Direction) -> Self {
+        let (received, latency_ns) = (latencies.frames(), latencies.summary());
+        Self { from_port, to_port, received, latency_ns, histogram: latencies.encoded() }
+    }
 }
 
 /// The frames that a flood looked at.
@@ -44,7 +63,8 @@ impl Outcome {
         Self { frame_mix: traffic.sizes().to_string(), frame_size: traffic.sizes().mean(), ..Self::default() }
     }
 
-    pub fn paced(Report { duration, counts, latency, limited_by }: &Report, traffic: &Traffic) -> Self {
+    pub fn paced(report: &Report, floor: Option<Latency>, traffic: &Traffic) -> Self {
+        let Report { duration, counts, latency, directions, limited_by } = report;
         Self {
             seconds: duration.as_secs_f64(),
             sent: counts.sent,
@@ -59,6 +79,8 @@ impl Outcome {
             sent_bytes: Some(counts.sent_bytes),
             received_bytes: Some(counts.received_bytes),
             latency_ns: *latency,
+            latency_floor_ns: floor,
+            directions: Some(directions.iter().map(Way::of).collect()),
             limited_by: *limited_by,
             ..Self::of(traffic)
         }
@@ -80,6 +102,19 @@ impl Outcome {
     /// The frames that could have come back, and did not.
     fn missing(&self) -> u64 {
         self.lost.saturating_sub(self.one_way)
+    }
+
+    fn latencies(&self) -> Table {
+        let mut table = Table::new(&["latency, ns", "min", "mean", "p50", "p90", "p99", "max"]);
+        let ways = self.directions.iter().filter(|ways| ways.len() > 1).flatten();
+        let ways = ways.map(|way| (format!("port {} to {}", way.from_port, way.to_port), way.latency_ns));
+        let floor = ("generator's floor".into(), self.latency_floor_ns);
+        for (name, latency) in [("all".into(), self.latency_ns)].into_iter().chain(ways).chain([floor]) {
+            if let Some(Latency { min, mean, p50, p90, p99, max }) = latency {
+                table.row(&[&name, &min, &mean, &p50, &p90, &p99, &max]);
+            }
+        }
+        table
     }
 
     fn counts(&self) -> Table {
@@ -117,10 +152,8 @@ impl Display for Outcome {
         };
         writeln!(out, "{:.3} s of frames of size {}{mean}, FCS included\n", self.seconds, self.frame_mix)?;
         writeln!(out, "{}", self.counts())?;
-        if let Some(Latency { min, mean, p50, p90, p99, max }) = self.latency_ns {
-            let mut table = Table::new(&["latency", "min", "mean", "p50", "p90", "p99", "max"]);
-            table.row(&[&"ns", &min, &mean, &p50, &p90, &p99, &max]);
-            writeln!(out, "{table}")?;
+        if self.latency_ns.is_some() {
+            writeln!(out, "{}", self.latencies())?;
         }
         if let Some(Samples { taken, foreign }) = self.samples {
             writeln!(out, "Of {taken} frames sampled, {foreign} were foreign.")?;

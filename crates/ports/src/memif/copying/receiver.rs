@@ -8,11 +8,11 @@ use crate::memif::{
 
 pub struct Receiver {
     pub ring: Ring,
-    storage: Storage,
+    pub(super) storage: Storage,
     /// The index of the first slot that a client has yet to offer.
     offered: u16,
     /// Until a received frame has spanned slots, discarding counts slots and reads none of them.
-    has_seen_chain: bool,
+    pub(super) has_seen_chain: bool,
     scratch: Vec<u8>,
 }
 
@@ -102,35 +102,9 @@ impl Receiver {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn discard(&mut self, limit: usize) -> Result<usize, Fault> {
-        let available = self.ring.available()?;
-        let mut frames = available.min(limit);
-        if self.has_seen_chain {
-            frames = self.discard_chains(available, limit)?;
-        } else {
-            self.ring.advance(frames);
-        }
-        self.hand_back();
-        Ok(frames)
-    }
-
-    #[cold]
-    fn discard_chains(&mut self, mut available: usize, limit: usize) -> Result<usize, Fault> {
-        for frames in 0..limit {
-            let Some(slots) = frame_slots(&self.ring, available)? else { return Ok(frames) };
-            for slot in (0..slots - 1).map(|ahead| self.ring.slot(ahead)) {
-                self.ring.write(slot, Descriptor { flags: 0, ..self.ring.read(slot) });
-            }
-            self.ring.advance(slots);
-            available -= slots;
-        }
-        Ok(limit)
-    }
-
     /// Gives the peer the slots that the cursor has passed.
     #[inline(always)]
-    fn hand_back(&mut self) {
+    pub(super) fn hand_back(&mut self) {
         let mut end = self.ring.cursor;
         if let Storage::Ours { first, .. } = self.storage {
             end = end.wrapping_add(self.ring.slots() as u16);

@@ -1,8 +1,8 @@
 use penstock_runtime::{Batch, Context, Packet, cpu};
 
-use super::{AHEAD, Borrowed, Storage, copy};
+use super::{AHEAD, Borrowed, Frame, Storage, copy};
 use crate::{
-    Sent,
+    Outgoing, Sent,
     memif::{
         TOO_LONG,
         ring::{Descriptor, Fault, Ring},
@@ -13,6 +13,8 @@ pub struct Sender {
     pub ring: Ring,
     storage: Storage,
     scratch: Vec<u8>,
+    /// Zero but for the head of a frame.
+    padded: Vec<u8>,
 }
 
 /// What became of a frame.
@@ -24,7 +26,7 @@ enum Put {
 
 impl Sender {
     pub fn new(ring: Ring, storage: Storage) -> Self {
-        Self { ring, storage, scratch: Vec::new() }
+        Self { ring, storage, scratch: Vec::new(), padded: Vec::new() }
     }
 
     #[inline(always)]
@@ -50,19 +52,18 @@ impl Sender {
     }
 
     #[inline(always)]
-    pub fn send_copies(
+    pub fn send_heads(
         &mut self,
         context: &mut Context,
-        frames: &[&[u8]],
+        frames: &[Outgoing],
         sent: &mut Sent,
     ) -> Result<(), Fault> {
         let mut writer = Writer::new(&self.ring, &self.storage, frames.len())?;
         // A generator's frames lie one after another, in far more memory than the cache.
-        let fetching =
-            frames.iter().copied().inspect(|frame| cpu::prefetch(frame.as_ptr().wrapping_add(2048)));
+        let fetching = frames.iter().inspect(|frame| cpu::prefetch(frame.bytes.as_ptr().wrapping_add(2048)));
         let (mut count, mut outcome) = (writer.put_plain(fetching), Ok(()));
         for frame in &frames[count..] {
-            match writer.put(frame) {
+            match writer.put(frame.pad(&mut self.padded)) {
                 Ok(Put::Done) => count += 1,
                 other => {
                     outcome =
@@ -101,7 +102,7 @@ impl<'a> Writer<'a> {
     /// A server's usual case, in a loop with little else in it: each of `frames` fits one buffer,
     /// and those all lie in one region. Says how many it put before one that needs [`Self::put`].
     #[inline(always)]
-    fn put_plain<'f>(&mut self, frames: impl Iterator<Item = &'f [u8]>) -> usize {
+    fn put_plain(&mut self, frames: impl Iterator<Item = impl Frame>) -> usize {
         let (Storage::Theirs(regions), ring, first) = (self.storage, &self.ring, self.used) else { return 0 };
         let number = ring.read(ring.slot(first)).region;
         let Some(&region) = regions.get(usize::from(number)) else { return 0 };
@@ -111,16 +112,16 @@ impl<'a> Writer<'a> {
                     .start
                     .as_ptr()
                     .wrapping_add(ring.read(ring.slot(self.used + AHEAD)).offset as usize);
-                prefetch_buffer(later, frame.len());
+                prefetch_buffer(later, frame.length());
             }
-            let (slot, len) = (ring.slot(self.used), frame.len());
+            let (slot, len) = (ring.slot(self.used), frame.length());
             let offered = ring.read(slot);
             let to = region.locate(offered.offset, offered.len);
             let Some(to) = to.filter(|_| offered.region == number && len <= offered.len as usize) else {
                 break;
             };
             // SAFETY: as in `put`.
-            unsafe { copy(frame.as_ptr(), to, len) };
+            unsafe { frame.write(to) };
             ring.write(slot, Descriptor { flags: 0, region: number, len: len as u32, ..offered });
             self.used += 1;
         }
