@@ -120,7 +120,7 @@ impl<'a> Rig<'a> {
             running.wait_to("forward", || {
                 let mut verdict = Ok(());
                 let mut sample = |port: usize, got: &[u8]| {
-                    match frames.original(port, got).map(|sent| forwarded(order.job, port, sent)) {
+                    match frames.original(port, got).map(|sent| forwarded(order.job, port, &sent)) {
                         Some(wanted) if liberties.tolerates(&wanted, got) => {
                             seen[port][usize::from(got.len() + 4 == order.longest_frame)] += 1;
                         }
