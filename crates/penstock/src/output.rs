@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::Failure;
 
 /// The `--json` flag, for a command's arguments to flatten.
-#[derive(clap::Args, Clone, Copy, Debug)]
+#[derive(clap::Args, Clone, Copy, Debug, Default)]
 pub struct Output {
     /// Print the result as one JSON document
     #[arg(long)]

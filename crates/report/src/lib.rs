@@ -1,3 +1,29 @@
-//! Stored runs as a page of HTML, or as Markdown.
+//! Stored runs as a page of HTML, or as Markdown. With several runs, the first is the baseline.
 
 #![forbid(unsafe_code)]
+
+mod chart;
+mod estimate;
+mod facet;
+mod headline;
+mod markdown;
+mod number;
+mod page;
+mod sections;
+mod table;
+mod view;
+mod warnings;
+
+use penstock_results::Run;
+
+use crate::view::View;
+
+/// A whole page, which has no scripts and needs no other file.
+pub fn html(runs: &[Run]) -> String {
+    page::html(&View::of_all(runs)).into_string()
+}
+
+/// The main figures as tables, with the warnings.
+pub fn markdown(runs: &[Run]) -> String {
+    markdown::document(&View::of_all(runs))
+}

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod generate;
+mod report;
 mod run;
 mod runs;
 mod search;
@@ -24,6 +25,8 @@ pub enum Command {
     Bench(bench::Args),
     /// List the runs in the result store
     Runs(runs::Args),
+    /// Write stored runs as a page of HTML, or as Markdown
+    Report(report::Args),
     /// Find a throughput with any traffic generator
     Search(search::Args),
 }
@@ -37,6 +40,7 @@ impl Command {
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Runs(args) => runs::run(args),
+            Self::Report(args) => report::run(args),
             Self::Search(args) => search::run(args),
         }
     }

@@ -1,0 +1,52 @@
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use penstock_results::Store;
+
+use crate::{Failure, db_option::DbOption, output::Output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs by number or label. The first of several is the baseline
+    #[arg(value_name = "RUN", default_value = "last")]
+    runs: Vec<String>,
+    #[command(flatten)]
+    db: DbOption,
+    /// The file to write [default: penstock-report.html, or standard output for Markdown]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A self-contained page, or a few tables
+    #[arg(long, value_enum, default_value = "html")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Html,
+    Markdown,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let db = args.db.path();
+    let store = Store::open_existing(&db)?;
+    let runs = args.runs.iter().map(|name| store.run(store.find(name)?)).collect::<Result<Vec<_>, _>>()?;
+    let (text, path) = match (args.format, args.output) {
+        (Format::Html, path) => (penstock_report::html(&runs), path.unwrap_or("penstock-report.html".into())),
+        (Format::Markdown, Some(path)) => (penstock_report::markdown(&runs), path),
+        (Format::Markdown, None) => return Output::default().print(&(), penstock_report::markdown(&runs)),
+    };
+    if identity(&path).is_some_and(|output| identity(&db) == Some(output)) {
+        return Err(Failure::input(format!("{} is the result store, which would be lost", path.display())));
+    }
+    fs::write(&path, text)
+        .map_err(|error| Failure::work(format!("cannot write {}: {error}", path.display())))?;
+    tracing::info!("wrote {}", path.display());
+    Ok(())
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}

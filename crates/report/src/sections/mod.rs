@@ -1,0 +1,120 @@
+//! The parts of the page. Each is empty if its run has nothing for it.
+
+pub mod comparison;
+mod counters;
+mod cycles;
+pub mod environment;
+mod latency;
+mod loss;
+mod searches;
+mod speed_up;
+mod sweeps;
+pub mod throughput;
+
+use maud::Markup;
+use penstock_results::Row;
+
+use crate::{
+    chart::{Bar, Bars},
+    estimate::Estimate,
+    facet::Facet::{self, *},
+    table::Table,
+    view::{View, across, group},
+};
+
+/// A chart with more bars than this is split.
+const MOST_BARS: usize = 32;
+
+#[derive(Default)]
+pub struct Section {
+    pub title: &'static str,
+    /// How to read it.
+    pub guide: &'static str,
+    pub charts: Vec<Markup>,
+    pub notes: Vec<String>,
+    pub tables: Vec<Table>,
+}
+
+impl Section {
+    pub fn is_empty(&self) -> bool {
+        self.charts.is_empty()
+            && self.notes.is_empty()
+            && self.tables.iter().all(|table| table.rows.is_empty())
+    }
+}
+
+type Maker = fn(&View) -> Section;
+
+/// Those of one run, in the page's order.
+pub const OF_A_RUN: [Maker; 15] = [
+    throughput::rates,
+    throughput::ratios,
+    sweeps::frame_size,
+    sweeps::table_scale,
+    speed_up::workers,
+    speed_up::smt,
+    speed_up::ports,
+    speed_up::frequency,
+    latency::section,
+    loss::frame_loss,
+    loss::back_to_back,
+    cycles::compute,
+    cycles::section,
+    counters::section,
+    searches::section,
+];
+
+/// Those of the methods that find no throughput.
+pub const WITHOUT_RATES: [Maker; 4] =
+    [latency::section, loss::frame_loss, loss::back_to_back, cycles::compute];
+
+/// Charts of one figure of `rows`, with devices side by side. Each method has its own, and they
+/// are split further, by as few facets as it takes, until none is too long.
+fn side_by_side<'a>(
+    view: &View,
+    rows: impl IntoIterator<Item = &'a Row>,
+    kind: Bars,
+    figure: impl Fn(&Row) -> Option<Estimate>,
+) -> Vec<Markup> {
+    const SPLITS: [Facet; 8] = [Method, Frequency, Smt, Ports, Workers, Size, Workload, Scale];
+    let rows: Vec<_> = rows.into_iter().filter(|row| figure(row).is_some()).collect();
+    let split = |by: &[Facet]| group(rows.iter().copied(), |row| Facet::join(row, by.iter().copied()));
+    let fits = |count: &usize| split(&SPLITS[..*count]).iter().all(|chart| chart.len() <= MOST_BARS);
+    let splits = &SPLITS[..(1..SPLITS.len() - 1).find(fits).unwrap_or(SPLITS.len() - 1)];
+    let bar = |row: &Row, not_in_group: &[Facet]| {
+        Some(Bar {
+            group: view.name(row, not_in_group),
+            label: row.cell.device.clone(),
+            colour: view.colour(row),
+            estimate: figure(row)?,
+            trials: if matches!(kind, Bars::Of(throughput::MPPS)) {
+                view.trial_rates(row)
+            } else {
+                Vec::new()
+            },
+        })
+    };
+    let chart = |rows: Vec<&Row>| {
+        let is_shared = |facet: &Facet| rows.iter().all(|row| facet.text(row) == facet.text(rows[0]));
+        let (shared, own): (Vec<_>, Vec<_>) = Facet::all_but(&[Device]).partition(is_shared);
+        let [not_in_group, not_in_title] = [shared, own].map(|facets| [&facets[..], &[Device]].concat());
+        let title = view.name(rows[0], &not_in_title);
+        let rows = across(rows, &[Device]).into_iter().flatten();
+        let bars: Vec<_> = rows.filter_map(|row| bar(row, &not_in_group)).collect();
+        kind.draw(&title, &bars)
+    };
+    split(splits).into_iter().map(chart).collect()
+}
+
+/// A table whose rows begin with what was measured and on which device.
+fn table_by_device(title: &str, figures: &[&str]) -> Table {
+    Table::new(title, &["Workload", "Device"], figures)
+}
+
+/// A row for such a table.
+fn line(view: &View, row: &Row, figures: impl IntoIterator<Item = String>) -> Vec<String> {
+    // These say nothing that the section's title does not.
+    let is_implied = ["latency", "frame-loss", "back-to-back", "compute"].contains(&row.method.as_str());
+    let name = view.name(row, if is_implied { &[Device, Method] } else { &[Device] });
+    [name, row.cell.device.clone()].into_iter().chain(figures).collect()
+}

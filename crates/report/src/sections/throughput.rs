@@ -1,0 +1,90 @@
+//! Rates with their spread, and the ratios between devices.
+
+use penstock_results::Row;
+
+use super::{Section, line, side_by_side, table_by_device};
+use crate::{
+    chart::Bars,
+    estimate::{Bound, Estimate},
+    number::{fixed, mean, optional, percent},
+    view::{View, group},
+};
+
+pub const MPPS: &str = "Mpps";
+
+pub fn rates(view: &View) -> Section {
+    let headings = [MPPS, "Bounds", "Deviation", "Gbit/s", "Loss allowed", "Limited by", "Frames checked"];
+    let mut table = table_by_device("Rates", &headings);
+    for row in view.run.rows().filter(|row| row.mpps.or(row.mpps_upper).is_some()) {
+        let bounds = match (row.mpps_lower, row.mpps_upper) {
+            (None, None) => String::new(),
+            (lower @ Some(_), None) => format!("from {}", optional(lower)),
+            (None, upper) => format!("below {}", optional(upper)),
+            (lower, upper) => format!("{}–{}", optional(lower), optional(upper)),
+        };
+        let figures = [
+            Estimate::mpps(row).map(Estimate::text),
+            Some(bounds),
+            Some(optional(row.mpps_stdev)),
+            Estimate::gbps(row).map(Estimate::text),
+            row.loss_ratio.map(percent),
+            row.limited_by.map(|limit| limit.to_string()),
+            row.checked.map(|frames| fixed(frames as f64, 0)),
+        ];
+        table.rows.push(line(view, row, figures.map(Option::unwrap_or_default)));
+    }
+    Section {
+        title: "Throughput",
+        guide: "Rates are summed over all directions. MRR is the rate forwarded under overload; NDR and PDR are \
+                the highest with no loss and with a little. Dots are trials. Whiskers are a search's bounds, or \
+                the 95% interval of an MRR or a soak. A pale bar with an arrow is only a bound.",
+        charts: side_by_side(view, view.rates(), Bars::Of(MPPS), Estimate::mpps),
+        tables: vec![table],
+        ..Section::default()
+    }
+}
+
+/// The device that a row's ratio sets it against.
+pub fn rival(row: &Row) -> Option<&str> {
+    row.ratio.as_ref().map(|ratio| ratio.of.as_str())
+}
+
+pub fn ratios(view: &View) -> Section {
+    let mut table = table_by_device("Ratios", &["Rate of", "Multiple", "Pairs"]).repeating_charts();
+    for row in view.run.rows() {
+        if let Some((ratio, estimate)) = row.ratio.as_ref().zip(view.ratio(row)) {
+            table.rows.push(line(
+                view,
+                row,
+                [ratio.of.clone(), estimate.multiple(), ratio.pairs.to_string()],
+            ));
+        }
+    }
+    let charts = |rows: Vec<&Row>| {
+        let kind = format!("{}'s rate over each device's", rival(rows[0]).unwrap_or_default());
+        side_by_side(view, rows, Bars::Ratios(&kind), |row| view.ratio(row))
+    };
+    Section {
+        title: "Paired ratios",
+        guide: "The devices took turns, so a drift of the machine cancels out. Whiskers are 95% intervals.",
+        charts: group(view.run.rows(), |row| rival(row)).into_iter().flat_map(charts).collect(),
+        tables: vec![table],
+        ..Section::default()
+    }
+}
+
+/// For each peer, a row of it, and the geometric mean and the count of its ratios by one method.
+/// Those that bound nothing are left out.
+pub fn mean_ratios<'a>(view: &View<'a>) -> Vec<(&'a Row, Estimate, usize)> {
+    let paired =
+        || view.run.rows().filter(|row| view.ratio(row).is_some_and(|ratio| ratio.bound != Bound::Neither));
+    let method = paired().next().map(|row| &row.method);
+    let rows = paired().filter(|row| Some(&row.method) == method);
+    let summary = |rows: Vec<&'a Row>| {
+        let ratios: Vec<_> = rows.iter().filter_map(|row| view.ratio(row)).collect();
+        let bound = ratios.iter().fold(Bound::Exact, |bound, ratio| bound.times(ratio.bound));
+        let value = mean(ratios.iter().map(|ratio| ratio.value.ln()))?.exp();
+        Some((rows[0], Estimate::new(value, bound)?, rows.len()))
+    };
+    group(rows, |row| (rival(row), &row.cell.device)).into_iter().filter_map(summary).collect()
+}

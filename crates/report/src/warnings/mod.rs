@@ -1,0 +1,99 @@
+//! What a reader must know before quoting a figure.
+
+mod apart;
+
+use penstock_results::{Limit, Row};
+
+use crate::{
+    estimate::Estimate,
+    number::counted,
+    view::{View, group},
+};
+
+/// One kind of trouble, with every case of it.
+pub struct Warning {
+    pub title: String,
+    pub explanation: String,
+    pub cases: Vec<Case>,
+    /// Whether figures are missing or misleading, rather than in need of care.
+    pub is_grave: bool,
+}
+
+pub struct Case {
+    pub text: String,
+    pub log: Option<String>,
+}
+
+impl Warning {
+    fn new(title: impl Into<String>, explanation: impl Into<String>, cases: Vec<Case>) -> Self {
+        Self { title: title.into(), explanation: explanation.into(), cases, is_grave: false }
+    }
+
+    fn grave(self) -> Self {
+        Self { is_grave: true, ..self }
+    }
+}
+
+/// The gravest come first.
+pub fn all(view: &View) -> Vec<Warning> {
+    let mut warnings = of_the_run(view);
+    let case = |row: &Row| {
+        let rate = Estimate::mpps(row).map(|rate| format!("{} Mpps", rate.text()));
+        let detail = row.error.clone().or(rate).map(|detail| format!(": {detail}"));
+        Case { text: view.name(row, &[]) + &detail.unwrap_or_default(), log: row.log.clone() }
+    };
+    let concerning = |what: &str, explanation: &str, applies: &dyn Fn(&Row) -> bool| {
+        let cases: Vec<_> = view.run.rows().filter(|row| applies(row)).map(case).collect();
+        let title = format!("{} {what}", counted(cases.len(), "result"));
+        (!cases.is_empty()).then(|| Warning::new(title, explanation, cases))
+    };
+    let failed =
+        concerning("failed", "The charts and tables leave failures out.", &|row| row.error.is_some());
+    warnings.extend(failed.map(Warning::grave));
+    warnings.extend(apart::warnings(view));
+    let explanation = "The search did not find both bounds within its width.";
+    warnings.extend(concerning("from an irregular search", explanation, &|row| row.regular == Some(false)));
+    let explanation = "The trials disagree, so a repeat may land more than 1% away.";
+    warnings.extend(concerning("from an unstable search", explanation, &|row| row.stable == Some(false)));
+    let explanation = "The device may be faster, so its rate is a lower bound (≥). A figure that rests on one is a \
+                       bound too (≥, ≤), and a ratio of two is unknown (?).";
+    for limit in [Limit::Generator, Limit::Link] {
+        let what = format!("limited by the {limit}");
+        warnings.extend(concerning(&what, explanation, &|row| row.limited_by == Some(limit)));
+    }
+    warnings.extend(skipped(view));
+    warnings
+}
+
+fn of_the_run(view: &View) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if view.run.finished.is_none() {
+        let explanation = "It was interrupted or is still going, so results are missing.";
+        warnings.push(Warning::new("The run is unfinished", explanation, Vec::new()).grave());
+    }
+    if view
+        .run
+        .heading
+        .build
+        .get("profile")
+        .is_some_and(|profile| ["debug", "dev"].contains(&profile.as_str()))
+    {
+        let explanation = "penstock and its generator are far slower than in a release build.";
+        warnings.push(Warning::new("This is a debug build", explanation, Vec::new()).grave());
+    }
+    warnings
+}
+
+fn skipped(view: &View) -> Option<Warning> {
+    let rows: Vec<_> = view.run.rows().filter_map(|row| Some((row, row.skipped.as_ref()?))).collect();
+    let title = format!("{} skipped", counted(rows.len(), "result"));
+    let case = |alike: Vec<(&Row, &String)>| {
+        let names: Vec<_> = alike.iter().map(|(row, _)| view.name(row, &[])).collect();
+        Case {
+            text: format!("{} ({})", alike[0].1, counted(names.len(), "result")),
+            log: Some(names.join("\n")),
+        }
+    };
+    let cases: Vec<_> = group(rows, |row| row.1).into_iter().map(case).collect();
+    (!cases.is_empty()).then(|| Warning::new(title, "This machine or device cannot run every cell.", cases))
+}

@@ -1,0 +1,17 @@
+//! Reports of made-up runs.
+
+mod browser;
+mod distort;
+mod figures;
+mod made_up;
+mod rendered;
+mod robustness;
+mod warnings;
+
+#[track_caller]
+fn assert_has(text: &str, wanted: &[&str]) {
+    for wanted in wanted {
+        let body = text.split("</style>").last().unwrap();
+        assert!(body.contains(wanted), "no {wanted:?} in {}", body.chars().take(6000).collect::<String>());
+    }
+}
