@@ -57,7 +57,6 @@ fn starting_near_the_last_answer_does_not_bias_a_noisy_one() {
         (frames / f64::from(runs), trials as f64 / f64::from(runs * repetitions))
     };
     let ((cold, cold_trials), (warm, warm_trials)) = (mean(1, 4000), mean(50, 400));
-    println!("{cold} {cold_trials} {warm} {warm_trials}");
     assert!((warm / 4000.0 - 1.0).abs() < 0.005 && (warm / cold - 1.0).abs() < 0.01, "{warm} and {cold}");
     assert!(warm_trials < cold_trials / 2.0, "{warm_trials} and {cold_trials}");
 }

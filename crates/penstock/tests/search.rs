@@ -95,6 +95,56 @@ fn mrr_is_a_table_with_progress_beside_it() {
 }
 
 #[test]
+fn frame_loss_descends_to_two_clean_trials() {
+    let report = report(&format!("frame-loss {LOADS} --step 5% --duration 2s --gate"), &limited_to(8e6));
+    assert_eq!(column(&report["results"], "percent"), [100.0, 95.0, 90.0, 85.0, 80.0, 75.0]);
+    assert_eq!(report["results"][0], json!({"percent": 100.0, "load": 1e7, "loss_ratio": 0.2}));
+    assert_eq!(report["trial_seconds"], 12.0);
+}
+
+#[test]
+fn back_to_back_finds_the_buffer() {
+    // A queue of 60 frames, which drains at 4 Mpps.
+    let queue = losing("sent > 4e6 * seconds + 60.1 ? 1 : 0");
+    let report = report("back-to-back --max 10Mpps --throughput 4Mpps --repetitions 3 --gate", &queue);
+    let result = &report["results"][0];
+    assert_eq!(["frames", "min", "max", "stdev"].map(|key| number(&result[key])), [100.0, 100.0, 100.0, 0.0]);
+    assert!((number(&result["buffer_seconds"]) * 1e7 - 60.0).abs() < 1e-9, "{result}");
+}
+
+#[test]
+fn latency_is_the_mean_at_each_share() {
+    let timed = r#"while read -r _ load _; do
+        echo "{\"sent\": ${load%,}, \"lost\": 0, \"latency_ns\": $((${load%.*} / 1000 + (odd = 2 - ${odd:-0})))}"
+    done"#;
+    let options = "latency --throughput 2Mpps --percents 100,0 --duration 1s --trials 2 --gate";
+    let table = "of throughput  load pps  loss ratio  latency ns\n         \
+                 100%   2000000           0        2001\n           \
+                 0%     18000           0          19\n\n4 trials, 4 s in all\n";
+    assert_eq!(ended(&Folder::new(), options, timed, 0).stdout(), table);
+}
+
+#[test]
+fn a_curve_without_an_answer_fails_only_the_gate() {
+    for (options, lost, reason) in [
+        ("frame-loss --min 7Mpps --max 10Mpps", "1", "no two trials"),
+        ("back-to-back --max 1Mpps --repetitions 2", "0", "the longest burst"),
+        ("back-to-back --max 1Mpps --repetitions 2", "1", "no burst"),
+        ("latency --throughput 1Mpps", "sent", "nothing came back"),
+    ] {
+        assert!(report(options, &losing(lost))["results"][0].is_object());
+        let gated = ended(&Folder::new(), &format!("{options} --gate"), &losing(lost), 1);
+        assert!(gated.log().contains(reason) && gated.stdout().contains("s in all"), "{options}");
+    }
+}
+
+#[test]
+fn latency_needs_a_measurer_that_gives_it() {
+    let search = ended(&Folder::new(), "latency --throughput 1Mpps", &losing("0"), 1);
+    assert!(search.log().contains("trial 1: packets came back, but the measurer gave no `latency_ns`"));
+}
+
+#[test]
 fn bits_and_percentages_become_packets() {
     let report = report("mrr --min 1Gbps --max 200% --line-rate 10Gbps --size 1518 --trials 1", &losing("0"));
     assert_eq!(report["trials"][0]["sent"], 1_625_487);
@@ -161,6 +211,10 @@ fn bad_options_are_refused_before_the_measurer_starts() {
         (with_loads("binary --width 0"), "width"),
         (with_loads("binary --duration 0s"), "above zero"),
         (with_loads("mrr --trials 0"), "number of trials"),
+        (with_loads("frame-loss --step 20%"), "step"),
+        ("back-to-back --max 1Mpps --repetitions 1000000".into(), "number of repetitions"),
+        ("back-to-back --max 1pps --longest 1ms".into(), "longest burst"),
+        ("latency --throughput 1Mpps --percents 50,150".into(), "from 0 to 100"),
         (with_loads("mrr --size 3"), "minimum is 64"),
     ] {
         let folder = Folder::new();

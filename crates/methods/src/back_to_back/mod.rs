@@ -52,7 +52,9 @@ pub struct Outcome {
     pub trials: Vec<Trial>,
     /// The mean over the repetitions, in frames.
     pub frames: f64,
-    /// Its sample standard deviation, which one repetition does not have.
+    /// The least and the most that a repetition found.
+    pub range: (f64, f64),
+    /// The sample standard deviation, which one repetition does not have.
     pub stdev: Option<f64>,
     /// Whether a repetition got the longest burst through, which makes `frames` only a lower bound.
     pub unbounded: bool,
@@ -101,9 +103,10 @@ pub fn search(
     }
 
     let (frames, stdev) = Spread::of(&lengths).map_or((0.0, None), |spread| (spread.mean, spread.stdev));
+    let range = lengths.iter().fold((most, 0.0), |(low, high), &next| (next.min(low), next.max(high)));
     let throughput = throughput.filter(|&pps| pps < load && !unbounded);
     let buffer_time = throughput.map(|pps| frames / load * (1.0 - pps / load));
-    Ok(Outcome { trials, frames, stdev, unbounded, buffer_time })
+    Ok(Outcome { trials, frames, range, stdev, unbounded, buffer_time })
 }
 
 /// Never a hair short, so that a measurer which rounds load × duration down still sends them all.

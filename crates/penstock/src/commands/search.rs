@@ -1,10 +1,11 @@
-//! `search`: a throughput method over anyone's generator.
+//! `search`: a benchmark method over anyone's generator.
 
+mod findings;
 mod methods;
 mod results;
 mod values;
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
 use methods::Method;
 use penstock_lab::ShellMeasurer;
@@ -19,15 +20,20 @@ pub struct Args {
     method: Method,
 }
 
-/// The options of every method.
+/// The loads that a method may choose from.
 #[derive(clap::Args)]
-struct Common {
+struct Range {
     /// The lowest load, summed over all directions: 10kpps, 2.5Gbps, 2.5Gbps-l1 or 1%
     #[arg(long, value_name = "RATE")]
     min: Rate,
     /// The highest load, likewise
     #[arg(long, value_name = "RATE")]
     max: Rate,
+}
+
+/// The options of every method.
+#[derive(clap::Args)]
+struct Common {
     /// A shell command that answers each line {"load": 1000.0, "duration": 1.0} with {"sent": 1000, "lost": 2}
     #[arg(long, value_name = "CMD", value_parser = values::command)]
     measurer: String,
@@ -40,7 +46,7 @@ struct Common {
     /// The link speed that a percentage is of, such as 10Gbps
     #[arg(long, value_name = "SPEED")]
     line_rate: Option<LineRate>,
-    /// Exit with status 1 unless every result is regular and stable
+    /// Exit with status 1 unless the result is sound: for a throughput, regular and stable
     #[arg(long)]
     gate: bool,
     #[command(flatten)]
@@ -48,22 +54,23 @@ struct Common {
 }
 
 impl Common {
-    fn loads(&self) -> Result<Loads, Failure> {
-        let sizes = self.size.resolve(Family::Ipv4).map_err(Failure::input)?;
+    fn pps(&self, rate: Rate) -> Result<f64, Error> {
+        let refuse = |reason: &dyn Display| Error::BadSettings(reason.to_string());
+        if matches!(rate, Rate::Percent(_)) && self.line_rate.is_none() {
+            return Err(refuse(&"a percentage needs --line-rate"));
+        }
+        let sizes = self.size.resolve(Family::Ipv4).map_err(|error| refuse(&error))?;
         // Only the measurer knows how many links share the load, so none is too much for them.
-        let pps = |rate: Rate| match rate {
-            Rate::Percent(_) if self.line_rate.is_none() => {
-                Err(Failure::input("a percentage needs --line-rate"))
-            }
-            _ => rate.pps(&sizes, self.line_rate, usize::MAX).map_err(Failure::input),
-        };
-        Ok(Loads { min: pps(self.min)?, max: pps(self.max)? })
+        rate.pps(&sizes, self.line_rate, usize::MAX).map_err(|error| refuse(&error))
+    }
+
+    fn loads(&self, range: &Range) -> Result<Loads, Error> {
+        Ok(Loads { min: self.pps(range.min)?, max: self.pps(range.max)? })
     }
 }
 
 pub fn run(Args { method }: Args) -> Result<(), Failure> {
     let common = method.common();
-    let loads = common.loads()?;
     let stop = signals::stop_flag()?;
     // A method checks its settings before its first trial, and only that starts the command.
     let mut shell = ShellMeasurer::new(&common.measurer, common.wait, &stop);
@@ -72,20 +79,17 @@ pub fn run(Args { method }: Args) -> Result<(), Failure> {
         number += 1;
         let trial = Trial::run(&mut shell, load, duration).map_err(|error| error.to_string())?;
         let (sent, lost) = (trial.counts.sent, trial.counts.lost);
-        let loss = results::ratio(trial.loss_ratio());
+        let [seconds, loss] = [duration, trial.loss_ratio()].map(findings::brief);
         tracing::info!(
-            "trial {number}: {load:.0} pps for {duration:.3} s: sent {sent}, lost {lost}, loss ratio {loss}"
+            "trial {number}: {load:.0} pps for {seconds} s: sent {sent}, lost {lost}, loss ratio {loss}"
         );
         Ok(trial.counts)
     };
-    let report = method.search(&mut with_progress, loads).map_err(|error| match error {
+    let report = method.search(&mut with_progress).map_err(|error| match error {
         Error::BadSettings(reason) => Failure::input(reason),
         Error::Measurer(reason) => Failure::work(format!("trial {number}: {reason}")),
     })?;
     drop(shell);
     common.output.print(&report, &report)?;
-    if common.gate && !report.is_sound() {
-        return Err(Failure::work("not every result is regular and stable"));
-    }
-    Ok(())
+    report.flaw.filter(|_| common.gate).map_or(Ok(()), |flaw| Err(Failure::work(flaw)))
 }

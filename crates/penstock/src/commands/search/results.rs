@@ -2,30 +2,21 @@
 
 use std::fmt::{self, Display};
 
-use penstock_methods::{Throughput, Trial, binary, mlr, mrr, plr};
+use penstock_methods::{Throughput, Trial, back_to_back, frame_loss, latency};
 use serde::Serialize;
 
-use crate::output::Table;
+use super::findings::{self, Finding};
 
 #[derive(Serialize)]
 pub struct Report {
     method: &'static str,
     trial_seconds: f64,
-    timed_out: bool,
+    pub timed_out: bool,
     results: Vec<Finding>,
     trials: Vec<Step>,
-}
-
-/// Rates are in packets a second.
-#[derive(Serialize)]
-struct Finding {
-    loss_ratio: f64,
-    lower: Option<f64>,
-    upper: Option<f64>,
-    throughput: Option<f64>,
-    stdev: Option<f64>,
-    regular: bool,
-    stable: bool,
+    /// Why it does not pass `--gate`.
+    #[serde(skip)]
+    pub flaw: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -35,82 +26,75 @@ struct Step {
     sent: u64,
     lost: i64,
     loss_ratio: f64,
+    latency_ns: Option<u64>,
 }
 
 impl Report {
-    fn new(method: &'static str, trials: &[Trial], results: Vec<Finding>) -> Self {
+    fn new<'a>(
+        method: &'static str,
+        trials: impl IntoIterator<Item = &'a Trial>,
+        results: Vec<Finding>,
+        flaw: Option<&'static str>,
+    ) -> Self {
         let step = |trial: &Trial| Step {
             load: trial.load,
             duration: trial.duration,
             sent: trial.counts.sent,
             lost: trial.counts.lost,
             loss_ratio: trial.loss_ratio(),
+            latency_ns: trial.counts.latency_ns,
         };
+        let trials: Vec<_> = trials.into_iter().map(step).collect();
         let trial_seconds = trials.iter().fold(0.0, |sum, trial| sum + trial.duration);
-        Self { method, trial_seconds, timed_out: false, results, trials: trials.iter().map(step).collect() }
+        Self { method, trial_seconds, timed_out: false, results, trials, flaw }
     }
 
-    /// Whether it passes `--gate`.
-    pub fn is_sound(&self) -> bool {
-        self.results.iter().all(|finding| finding.regular && finding.stable)
-    }
-}
-
-impl From<Throughput> for Finding {
-    fn from(Throughput { loss_ratio, lower, upper, throughput, regular, stable }: Throughput) -> Self {
-        Self { loss_ratio, lower, upper, throughput, stdev: None, regular, stable }
-    }
-}
-
-impl From<mlr::Outcome> for Report {
-    fn from(mlr::Outcome { trials, results, timed_out }: mlr::Outcome) -> Self {
-        Self { timed_out, ..Self::new("mlr", &trials, results.into_iter().map(Finding::from).collect()) }
+    pub fn throughput(
+        method: &'static str,
+        trials: &[Trial],
+        results: &[Throughput],
+        stdev: Option<f64>,
+    ) -> Self {
+        let is_sound = results.iter().all(|result| result.regular && result.stable);
+        let findings = results.iter().map(|&result| Finding::throughput(result, stdev)).collect();
+        Self::new(method, trials, findings, (!is_sound).then_some("not every result is regular and stable"))
     }
 }
 
-impl From<plr::Outcome> for Report {
-    fn from(plr::Outcome { trials, result }: plr::Outcome) -> Self {
-        Self::new("plr", &trials, vec![result.into()])
+impl From<frame_loss::Outcome> for Report {
+    fn from(outcome: frame_loss::Outcome) -> Self {
+        let flaw = (!outcome.complete).then_some("no two trials in a row were clean");
+        Self::new(
+            "frame-loss",
+            outcome.points.iter().map(|(_, trial)| trial),
+            Finding::losses(&outcome),
+            flaw,
+        )
     }
 }
 
-impl From<binary::Outcome> for Report {
-    fn from(binary::Outcome { trials, result }: binary::Outcome) -> Self {
-        Self::new("binary", &trials, vec![result.into()])
+impl From<back_to_back::Outcome> for Report {
+    fn from(outcome: back_to_back::Outcome) -> Self {
+        let too_long = outcome.unbounded.then_some("the longest burst was forwarded whole");
+        let flaw = too_long.or((outcome.frames == 0.0).then_some("no burst was forwarded whole"));
+        Self::new("back-to-back", &outcome.trials, vec![Finding::burst(&outcome)], flaw)
     }
 }
 
-impl From<mrr::Outcome> for Report {
-    fn from(mrr::Outcome { trials, result, stdev }: mrr::Outcome) -> Self {
-        Self::new("mrr", &trials, vec![Finding { stdev, ..result.into() }])
+impl From<latency::Outcome> for Report {
+    fn from(latency::Outcome { points }: latency::Outcome) -> Self {
+        let is_silent = points.iter().any(|point| point.latency_ns.is_none());
+        let flaw = is_silent.then_some("nothing came back at one of the loads");
+        let trials = points.iter().flat_map(|point| &point.trials);
+        Self::new("latency", trials, points.iter().map(Finding::latency).collect(), flaw)
     }
-}
-
-/// Three significant digits, so that a tiny loss never reads as none.
-pub fn ratio(ratio: f64) -> String {
-    let rounded: f64 = format!("{ratio:.2e}").parse().unwrap_or(ratio);
-    if rounded == 0.0 || rounded >= 1e-4 { rounded.to_string() } else { format!("{rounded:e}") }
 }
 
 impl Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let rate = |pps: Option<f64>| pps.map_or("-".into(), |pps| format!("{pps:.0}"));
-        let verdict = |holds| if holds { "yes" } else { "no" };
-        let mut table = Table::new(&["loss ratio", "throughput pps", "lower", "upper", "regular", "stable"]);
-        for finding in &self.results {
-            let spread = finding.stdev.map(|stdev| format!(" ± {stdev:.0}")).unwrap_or_default();
-            table.row(&[
-                &ratio(finding.loss_ratio),
-                &(rate(finding.throughput) + &spread),
-                &rate(finding.lower),
-                &rate(finding.upper),
-                &verdict(finding.regular),
-                &verdict(finding.stable),
-            ]);
-        }
         let (count, seconds) = (self.trials.len(), (self.trial_seconds * 1e3).round() / 1e3);
         let plural = if count == 1 { "" } else { "s" };
         let ending = if self.timed_out { ", cut short by the time limit" } else { "" };
-        writeln!(out, "{table}\n{count} trial{plural}, {seconds} s in all{ending}")
+        writeln!(out, "{}\n{count} trial{plural}, {seconds} s in all{ending}", findings::table(&self.results))
     }
 }
