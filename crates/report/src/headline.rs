@@ -44,7 +44,8 @@ pub fn html(view: &View) -> Markup {
         p.particulars { @for text in particulars(view) { span { (text) } " " } }
         p {
             @if devices.is_empty() { "Nothing was measured." } @else {
-                (counted(measured().count(), "result")) " of " (workloads.join(", ")) " on " (devices.join(", ")) "."
+                (counted(measured().count(), "result")) " of " (workloads.join(", "))
+                " on " (devices.join(", ")) "."
             }
         }
         div.warnings { @for each in warnings::all(view) { (warning(&each)) } }
@@ -54,7 +55,9 @@ pub fn html(view: &View) -> Markup {
                 span { (rival(row).unwrap_or_default()) " over " (row.cell.device) }
                 small {
                     (Facet::Method.of(row)) ", "
-                    @if count > 1 { "geometric mean of " (count) } @else { (view.name(row, &[Facet::Device, Facet::Method])) }
+                    @if count > 1 { "geometric mean of " (count) } @else {
+                        (view.name(row, &[Facet::Device, Facet::Method]))
+                    }
                 }
             }
         } }

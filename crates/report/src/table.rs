@@ -42,9 +42,13 @@ impl Table {
         let class = |column: usize| (column < self.word_columns).then_some("words");
         html! {
             div.scroll tabindex="0" { table {
-                thead { tr { @for &column in &columns { th class=[class(column)] { (self.headings[column]) } } } }
+                thead { tr { @for &column in &columns {
+                    th class=[class(column)] { (self.headings[column]) }
+                } } }
                 tbody { @for row in &self.rows { tr { @for &column in &columns {
-                    td class=[class(column)] { @if row[column].is_empty() { (MISSING) } @else { (row[column]) } }
+                    td class=[class(column)] {
+                        @if row[column].is_empty() { (MISSING) } @else { (row[column]) }
+                    }
                 } } } }
             } }
         }

@@ -99,18 +99,20 @@ pub fn shares(title: &str, subtitle: &str, parts: &[&str], rows: &[(String, Vec<
     let body = html! {
         div.shares { @for (name, shares) in rows {
             span { (name) }
-            svg role="img" aria-label=(name) { @for (index, (part, &share)) in parts.iter().zip(shares).enumerate() {
-                @let before: f64 = shares[..index].iter().sum();
-                g class=(Colour::Step(index).class()) {
-                    title { (part) ": " (percent(share)) }
-                    rect x=(along(axis.place(before))) width=(along(axis.place(share))) height="100%" {}
-                    @if share >= 0.1 {
-                        text x=(along(axis.place(before + share / 2.0))) y="14" {
-                            (percent((axis.place(share) * 100.0).round() / 100.0))
+            svg role="img" aria-label=(name) {
+                @for (index, (part, &share)) in parts.iter().zip(shares).enumerate() {
+                    @let before: f64 = shares[..index].iter().sum();
+                    g class=(Colour::Step(index).class()) {
+                        title { (part) ": " (percent(share)) }
+                        rect x=(along(axis.place(before))) width=(along(axis.place(share))) height="100%" {}
+                        @if share >= 0.1 {
+                            text x=(along(axis.place(before + share / 2.0))) y="14" {
+                                (percent((axis.place(share) * 100.0).round() / 100.0))
+                            }
                         }
                     }
                 }
-            } }
+            }
         } }
         (legend(parts.iter().enumerate().map(|(index, part)| (Colour::Step(index), sample(), *part))))
     };

@@ -79,8 +79,8 @@ pub fn section(view: &View) -> Section {
     charts.sort_by_key(|chart| chart.0 > 0);
     Section {
         title: "Hardware counters",
-        guide: "Counted on the workers under full load. Top-down analysis gives every slot of the pipeline to \
-                one cause, of which only retiring is work done.",
+        guide: "Counted on the workers under full load. Top-down analysis gives every slot of the pipeline \
+                to one cause, of which only retiring is work done.",
         charts: charts.into_iter().map(|chart| chart.1).collect(),
         notes: absences(view),
         tables: tables.into(),

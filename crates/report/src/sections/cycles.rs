@@ -53,9 +53,9 @@ pub fn section(view: &View) -> Section {
     charts.extend(forwarding().filter_map(|row| stages(view, row, &mut by_stage)));
     Section {
         title: "Cycles",
-        guide: "Core cycles per packet = instructions per packet ÷ instructions per cycle (IPC). TSC cycles tick \
-                at a fixed rate, whatever the core's. Charts give the mean of the workers. For the compute \
-                reference, a packet is an iteration.",
+        guide: "Core cycles per packet = instructions per packet ÷ instructions per cycle (IPC). TSC cycles \
+                tick at a fixed rate, whatever the core's. Charts give the mean of the workers. For the \
+                compute reference, a packet is an iteration.",
         charts,
         tables: vec![table, by_stage],
         ..Section::default()

@@ -49,7 +49,10 @@ pub fn html(view: &View) -> Markup {
         @if !configurations.is_empty() {
             details {
                 summary { "The devices' configurations" }
-                @for alike in configurations { h4 { (view.name(alike[0].0, &[Facet::Method])) } pre { (alike[0].1) } }
+                @for alike in configurations {
+                    h4 { (view.name(alike[0].0, &[Facet::Method])) }
+                    pre { (alike[0].1) }
+                }
             }
         }
     }

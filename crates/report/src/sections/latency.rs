@@ -6,6 +6,7 @@ use penstock_results::{Latency, LatencyPoint};
 use super::{Section, line, table_by_device};
 use crate::{
     chart::{Axis, Colour, Plot, Point, Series, Stroke},
+    estimate::Bound,
     facet::Facet,
     number::{figure, fixed, percent, short, time},
     view::{View, group},
@@ -18,10 +19,14 @@ pub fn section(view: &View) -> Section {
     let mut table = table_by_device("Latency", &headings);
     let mut charts = Vec::new();
     for (row, latency) in view.run.rows().filter_map(|row| Some((row, row.latency.as_ref()?))) {
+        let mut subtitle = view.name(row, &[Facet::Device, Facet::Method]);
+        if Bound::of(row.limited_by) == Bound::Lower {
+            subtitle += &format!("; its {} is only a lower bound", Facet::method(&latency.of));
+        }
         for points in group(&latency.points, |point| (point.from_port, point.to_port)) {
             let ports = format!("{} → {}", points[0].from_port, points[0].to_port);
             let title = format!("{}, port {ports}", row.cell.device);
-            charts.push(plot(latency, &points, &title, &view.name(row, &[Facet::Device, Facet::Method])));
+            charts.push(plot(latency, &points, &title, &subtitle));
             table.rows.extend(points.iter().map(|point| line(view, row, figures(latency, point, &ports))));
         }
         table
@@ -31,8 +36,8 @@ pub fn section(view: &View) -> Section {
     Section {
         title: "Latency",
         guide: "One way, from when a frame was due to be sent. Each step to the right is a tail ten times \
-                rarer. The floor is what the generator measures at the same load through no device; it is not \
-                subtracted.",
+                rarer. The floor is what the generator measures at the same load through no device; it is \
+                not subtracted.",
         charts,
         tables: vec![table],
         ..Section::default()

@@ -38,8 +38,8 @@ pub fn frame_loss(view: &View) -> Section {
     let rows = view.run.rows().filter(|row| row.frame_loss.as_ref().is_some_and(|points| !points.is_empty()));
     Section {
         title: "Frame loss",
-        guide: "The share of frames lost at each load. At a hollow triangle the generator or the link could not \
-                deliver the whole load, and the shortfall counts as lost.",
+        guide: "The share of frames lost at each load. At a hollow triangle the generator or the link could \
+                not deliver the whole load, and the shortfall counts as lost.",
         charts: across(rows, &[Facet::Device]).into_iter().map(plot).collect(),
         tables: vec![table],
         ..Section::default()

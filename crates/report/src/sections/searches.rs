@@ -32,8 +32,8 @@ pub fn section(view: &View) -> Section {
     }
     Section {
         title: "Searches",
-        guide: "The load of each trial in turn, and whether it lost more than the search's goals allow. Dashed \
-                lines are the final bounds.",
+        guide: "The load of each trial in turn, and whether it lost more than the search's goals allow. \
+                Dashed lines are the final bounds.",
         charts,
         tables: vec![table],
         ..Section::default()

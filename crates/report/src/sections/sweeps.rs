@@ -92,8 +92,8 @@ pub fn frame_size(view: &View) -> Section {
     }
     Section {
         title: "Frame size",
-        guide: "Sizes and bit rates include the FCS, but not the preamble and the gap. A hollow triangle is a \
-                bound, and points to where the device's own figure lies.",
+        guide: "Sizes and bit rates include the FCS, but not the preamble and the gap. A hollow triangle is \
+                a bound, and points to where the device's own figure lies.",
         charts,
         tables: tables.into(),
         ..Section::default()

@@ -55,11 +55,14 @@ pub fn all(view: &View) -> Vec<Warning> {
     warnings.extend(concerning("from an irregular search", explanation, &|row| row.regular == Some(false)));
     let explanation = "The trials disagree, so a repeat may land more than 1% away.";
     warnings.extend(concerning("from an unstable search", explanation, &|row| row.stable == Some(false)));
-    let explanation = "The device may be faster, so its rate is a lower bound (≥). A figure that rests on one is a \
-                       bound too (≥, ≤), and a ratio of two is unknown (?).";
+    let explanation = "The device may be faster, so its rate is a lower bound (≥). A figure that rests on \
+                       one is a bound too (≥, ≤), and a ratio of two is unknown (?).";
     for limit in [Limit::Generator, Limit::Link] {
         let what = format!("limited by the {limit}");
-        warnings.extend(concerning(&what, explanation, &|row| row.limited_by == Some(limit)));
+        // These two say it in their own charts, and have no rate.
+        let is_a_bound =
+            |row: &Row| row.limited_by == Some(limit) && row.latency.is_none() && row.frame_loss.is_none();
+        warnings.extend(concerning(&what, explanation, &is_a_bound));
     }
     warnings.extend(skipped(view));
     warnings

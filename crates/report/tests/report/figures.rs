@@ -18,8 +18,9 @@ fn only_sections_with_data_appear() {
     );
     assert_eq!(
         chapters(&html(&[full(1.0), full(1.1)])),
-        "Comparison, Throughput, Paired ratios, Frame size, Table scale, Workers, SMT, Ports, Frequency, Latency, \
-         Frame loss, Back-to-back, Compute reference, Cycles, Hardware counters, Searches, Environment"
+        "Comparison, Throughput, Paired ratios, Frame size, Table scale, Workers, SMT, Ports, Frequency, \
+         Latency, Frame loss, Back-to-back, Compute reference, Cycles, Hardware counters, Searches, \
+         Environment"
     );
 }
 

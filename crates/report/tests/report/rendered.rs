@@ -15,8 +15,10 @@ const MISPLACED: &str = "[...document.querySelectorAll('figure')].flatMap(figure
     const card = figure.getBoundingClientRect();
     const labels = [...figure.querySelectorAll('text')].map(text => [text, text.getBoundingClientRect()])
         .filter(([, box]) => box.width > 0);
-    const touch = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-    return labels.filter(([, a]) => a.left < card.left || a.right > card.right || labels.some(([, b]) => touch(a, b)))
+    const touch = (a, b) =>
+        a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    const outside = a => a.left < card.left || a.right > card.right;
+    return labels.filter(([, a]) => outside(a) || labels.some(([, b]) => touch(a, b)))
         .map(([text]) => text.textContent);
 })";
 const COLOURS: &str = "[getComputedStyle(document.documentElement).backgroundColor,
@@ -57,6 +59,8 @@ fn the_page_is_sound_at_any_width_and_in_either_theme_needs_chromium() {
     assert_eq!(printed[1], light[1]);
 
     browser.open(&html(&[with_suffix(&"W".repeat(300))]));
+    assert_eq!(browser.evaluate(OVERFLOW), 0, "in print");
+    browser.call("Emulation.setEmulatedMedia", json!({"media": "screen"}));
     assert_quiet_and_narrow(&mut browser);
     browser.open(&html(&[with_numbers(f64::MAX, u64::MAX), with_numbers(0.0, 0)]));
     assert_quiet_and_narrow(&mut browser);
