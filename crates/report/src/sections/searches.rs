@@ -1,7 +1,7 @@
 //! The loads that each search tried.
 
 use maud::Markup;
-use penstock_results::{Measurement, Row};
+use penstock_results::{Measurement, Row, Trial};
 
 use super::{Section, line, table_by_device};
 use crate::{
@@ -40,6 +40,13 @@ pub fn section(view: &View) -> Section {
     }
 }
 
+/// A search forgives the last instant's unsent frames, and holds duplicates against the device.
+fn judged_loss(trial: &Trial) -> f64 {
+    let is_whole = trial.limited_by.is_none() && trial.received >= trial.sent;
+    let lost = if is_whole { 0.0 } else { trial.loss_ratio() };
+    lost + trial.duplicate as f64 / trial.sent.max(1) as f64
+}
+
 fn path(view: &View, search: &Measurement) -> Markup {
     let mut goals: Vec<_> = search.results.iter().filter_map(|row| row.loss_ratio).collect();
     // A search that did not finish left no goals.
@@ -56,7 +63,7 @@ fn path(view: &View, search: &Measurement) -> Markup {
     ];
     for (trial, number) in search.trials.iter().zip(1..) {
         let Some(y) = trial.load.and_then(|load| Estimate::exact(load / 1e6)) else { continue };
-        let (x, loss) = (f64::from(number), trial.loss_ratio());
+        let (x, loss) = (f64::from(number), judged_loss(trial));
         let missed = goals.iter().filter(|&&allowed| loss > allowed).count();
         let (load, seconds, lost) = (figure(y.value), short(trial.duration), percent(loss));
         let limit = trial.limited_by.filter(|&limit| Bound::of(Some(limit)) == Bound::Lower);

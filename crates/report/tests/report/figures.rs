@@ -66,13 +66,16 @@ fn speed_ups_are_over_the_same_device_with_the_least() {
 
 #[test]
 fn a_search_shows_each_trial_by_its_verdict() {
-    let page = html(&[Run { measurements: vec![search(&cell("ipv4", "penstock"), 10.0)], ..run_of([]) }]);
+    let mut search = search(&cell("ipv4", "penstock"), 10.0);
+    search.trials[2].unsent = 5;
+    search.trials[4].duplicate = 1;
+    let page = html(&[Run { measurements: vec![search], ..run_of([]) }]);
     let marks = |class: &str| {
         let series =
             page.split(&format!("<g class=\"{class}\">")).nth(1).unwrap().split("</g>").next().unwrap();
         series.matches("<title>Trial").count()
     };
-    assert_eq!(["s1", "s2", "s3"].map(marks), [4, 2, 3]);
+    assert_eq!(["s1", "s2", "s3"].map(marks), [3, 3, 3]);
     assert_has(&page, &["Trial 1: 16.0 Mpps for 1 s, 37% lost", "PDR 9.80–10.2"]);
 }
 
