@@ -1,25 +1,21 @@
-//! Benchmark workloads, and the means to measure a data plane on them.
+//! The lab: suites, workloads and devices under test, and the means to run one on another.
 //!
-//! The data plane is always another process, reached only through its ports and control socket.
+//! A data plane is always another process, reached only through its ports and control socket.
 
 #![forbid(unsafe_code)]
 
-mod device;
 pub mod devices;
 pub mod job;
-mod ledger;
-mod mrr;
-mod placement;
-pub mod reference;
+mod reference;
+mod run;
 mod shell;
 mod site;
-mod spread;
 pub mod suite;
 mod workloads;
 
-pub use device::Launcher;
-pub use mrr::{Bench, Failure, Measurement};
-pub use placement::{Placement, Sharing};
+pub use run::{Bench, Contest, Cpus, Event, Sharing, restore_frequencies};
 pub use shell::ShellMeasurer;
-pub use spread::Spread;
-pub use workloads::{ExpectedDrop, Setup, WORKLOADS, Workload};
+pub use workloads::{WORKLOADS, Workload};
+
+/// The name of the compute reference, as a workload and as a method.
+pub const COMPUTE: &str = "compute";

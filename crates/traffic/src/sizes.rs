@@ -107,7 +107,8 @@ impl Sizes {
         &self.lengths
     }
 
-    pub(crate) fn longest(&self) -> usize {
+    /// The longest frame, without its FCS.
+    pub fn longest(&self) -> usize {
         self.lengths.iter().copied().max().map_or(0, usize::from)
     }
 

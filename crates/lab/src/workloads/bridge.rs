@@ -1,9 +1,9 @@
 use penstock_packet::field;
-use penstock_traffic::{BadRequest, Flows, Prebuilt, Traffic, Vary};
+use penstock_traffic::{BadRequest, Flows, Prebuilt, Vary};
 
-use super::{ExpectedDrop, PORTS, Setup, Workload, local_traffic};
+use super::{Case, ExpectedDrop, Oracle, Scales, Shape, Workload, local_traffic};
+use crate::job::{Job, JobKind};
 
-const STATIONS_A_PORT: u32 = 3_125;
 /// One frame in this many is for a station on its own side. With two ports, only filtering those
 /// tells a bridge that learns from one that floods.
 const LOCAL_GAP: usize = 64;
@@ -16,36 +16,41 @@ impl Workload for Bridge {
         "bridge"
     }
 
-    fn summary(&self) -> String {
-        format!("{STATIONS_A_PORT} learned MACs a port")
+    fn summary(&self) -> &'static str {
+        "switching between learned MACs"
     }
 
-    fn setup(&self) -> Setup {
-        Setup { tables: format!("[bridges.lan]\nports = {PORTS:?}\n"), ..Setup::default() }
+    fn kind(&self) -> JobKind {
+        JobKind::Bridge
     }
 
-    fn traffic(&self) -> Result<Traffic, BadRequest> {
-        local_traffic(Flows { count: STATIONS_A_PORT, vary: Vary::Mac })
+    fn scales(&self) -> Option<Scales> {
+        Some(Scales { usual: 6_250, most: 4_000_000 })
     }
 
-    fn adjust(&self, frames: &mut Prebuilt) {
-        let mut last_source = [0; 6];
-        frames.edit(|index, frame| {
-            if index % LOCAL_GAP == LOCAL_GAP - 1 {
-                frame[..6].copy_from_slice(&last_source);
-            }
-            last_source = field(frame, 6);
-        });
+    fn case(&self, shape: &Shape) -> Result<Case, BadRequest> {
+        let traffic =
+            local_traffic(shape, Flows { count: shape.scale / shape.ports as u32, vary: Vary::Mac })?;
+        Ok(Case { job: Job::Bridge { stations: shape.scale }, traffic, oracle: Box::new(Self) })
     }
+}
 
-    fn expected_drop(&self) -> Option<ExpectedDrop> {
-        let local = STATIONS_A_PORT / LOCAL_GAP as u32;
-        Some(ExpectedDrop { reason: "bridge-filtered", share: f64::from(local) / f64::from(STATIONS_A_PORT) })
-    }
-
+impl Oracle for Bridge {
     fn forwarded(&self, _port: usize, frame: &[u8]) -> Option<Vec<u8>> {
         // The stations of one side share the bytes that do not count up.
         (frame[..2] != frame[6..8]).then(|| frame.to_vec())
+    }
+
+    fn plant_drops(&self, frames: &mut Prebuilt) -> Option<ExpectedDrop> {
+        let (mut last_source, mut local, mut all) = ([0; 6], 0, 0);
+        frames.edit(|index, frame| {
+            if index % LOCAL_GAP == LOCAL_GAP - 1 {
+                frame[..6].copy_from_slice(&last_source);
+                local += 1;
+            }
+            (last_source, all) = (field(frame, 6), all + 1);
+        });
+        Some(ExpectedDrop { reason: "bridge-filtered", share: f64::from(local) / f64::from(all) })
     }
 }
 
@@ -58,7 +63,7 @@ mod tests {
 
     #[test]
     fn just_the_frames_for_a_station_on_the_same_side_are_filtered() {
-        let (_, inputs) = frames_of(&Bridge);
+        let (_, inputs) = frames_of(&Bridge, 6_250);
         let stations: HashSet<_> = inputs.iter().map(|frame| &frame[6..12]).collect();
         let filtered = |frame: &&Vec<u8>| Bridge.forwarded(1, frame).is_none();
         assert_eq!((stations.len(), inputs.iter().filter(filtered).count()), (3_125, 48));

@@ -1,6 +1,7 @@
-use penstock_traffic::{BadRequest, Flows, Traffic, Vary};
+use penstock_traffic::{BadRequest, Flows, Vary};
 
-use super::{PORTS, Setup, Workload, local_traffic};
+use super::{Case, Oracle, Scales, Shape, Workload, local_traffic};
+use crate::job::{Job, JobKind};
 
 /// Moves frames and reads none: the cost of the ports alone.
 pub struct Patch;
@@ -10,18 +11,25 @@ impl Workload for Patch {
         "patch"
     }
 
-    fn summary(&self) -> String {
-        "port to port".into()
+    fn summary(&self) -> &'static str {
+        "port to port"
     }
 
-    fn setup(&self) -> Setup {
-        Setup { tables: format!("[patches.wire]\nports = {PORTS:?}\n"), ..Setup::default() }
+    fn kind(&self) -> JobKind {
+        JobKind::Patch
     }
 
-    fn traffic(&self) -> Result<Traffic, BadRequest> {
-        local_traffic(Flows { count: 256, vary: Vary::Mac })
+    fn scales(&self) -> Option<Scales> {
+        None
     }
 
+    fn case(&self, shape: &Shape) -> Result<Case, BadRequest> {
+        let traffic = local_traffic(shape, Flows { count: 256, vary: Vary::Mac })?;
+        Ok(Case { job: Job::Patch, traffic, oracle: Box::new(Self) })
+    }
+}
+
+impl Oracle for Patch {
     fn forwarded(&self, _port: usize, frame: &[u8]) -> Option<Vec<u8>> {
         Some(frame.to_vec())
     }

@@ -1,80 +1,89 @@
-//! `bench`: the data plane's speed on this machine.
+//! `bench`: runs a suite, and stores and prints its results.
 
+mod choice;
+mod plan;
 mod progress;
-mod results;
+mod tables;
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
-use clap::builder::{PossibleValue, PossibleValuesParser};
+use choice::Choice;
 use penstock_host::{Topology, allowed_cpus};
-use penstock_lab::{Bench, Launcher, Placement, Sharing, WORKLOADS, Workload};
+use penstock_lab::{Bench, Cpus, devices::Launcher};
+use penstock_results::{Heading, Run, Store, printable};
 use progress::Progress;
-use results::Results;
+use serde_json::json;
 
-use super::generate::trial_duration;
-use crate::{Failure, logging, output::Output, signals};
-
-/// How long the data plane may take to start, answer or forward.
-const PATIENCE: Duration = Duration::from_secs(10);
+use crate::{Failure, db_option::DbOption, logging, output::Output, signals};
 
 #[derive(clap::Args)]
+#[command(after_help = choice::help())]
 pub struct Args {
-    /// What to measure [default: all]
-    #[arg(value_name = "WORKLOAD", value_parser = workload_names())]
-    workloads: Vec<String>,
-    /// How many trials of each workload
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    trials: u32,
-    /// How long each trial lasts
-    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = trial_duration)]
-    duration: Duration,
+    #[command(flatten)]
+    choice: Choice,
+    /// Go on with an interrupted run [default: the last]
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "last", conflicts_with_all = ["Choice", "label"])]
+    resume: Option<String>,
+    /// A name to find the run by
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+    /// Let the generator share a core with one of several workers, where cores are too few
+    #[arg(long)]
+    oversubscribe: bool,
+    /// List what would be measured, where and for how long, and stop
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    db: DbOption,
     #[command(flatten)]
     output: Output,
-}
-
-fn workload_names() -> PossibleValuesParser {
-    WORKLOADS.iter().map(|workload| PossibleValue::new(workload.name()).help(workload.summary())).into()
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
     // The links are the bench's own affair, and a row reports one that fails.
     logging::mute_ports();
-    let stop = signals::stop_flag()?;
-    let (trials, trial_duration) = (args.trials, args.duration);
-    let bench =
-        Bench { launcher: launcher()?, placement: placement()?, trials, trial_duration, patience: PATIENCE };
-    let workloads = args.chosen();
-    announce(&bench, workloads.len());
-    let mut results = Results::default();
-    for workload in workloads {
-        let mut progress = Progress::start(workload, trials);
-        let outcome = bench.measure(workload, &stop, &mut |done| progress.show(done));
-        drop(progress);
-        if stop.load(Relaxed) {
-            break;
-        }
-        if let Err(failure) = &outcome {
-            let log: String = failure.log.lines().map(|line| format!("\n  | {line}")).collect();
-            tracing::error!("{}: {failure}{log}", workload.name());
-        }
-        results.add(workload, outcome);
+    let (stop, path) = (signals::stop_flag()?, args.db.path());
+    let find = |name: &str| Store::open_existing(&path).and_then(|store| store.run(store.find(name)?));
+    let interrupted = args.resume.as_deref().map(find).transpose()?;
+    let suite = interrupted.as_ref().map_or_else(|| args.choice.suite(), choice::suite_of)?;
+    let bench = Bench::new(suite, &launcher()?, &cpus(args.oversubscribe)?, stop).map_err(Failure::input)?;
+    if args.dry_run {
+        return plan::print(&bench, args.output);
     }
-    args.output.print(&results, &results)?;
-    match results.failed() {
-        _ if stop.load(Relaxed) => Err(Failure::work("interrupted")),
-        failed if failed.is_empty() => Ok(()),
-        failed => Err(Failure::work(format!("no result for {}", failed.join(", ")))),
+
+    let (mut store, heading) = (Store::open(&path)?, heading(&bench, args.label));
+    let id = match &interrupted {
+        Some(run) => {
+            check_resumable(run, &heading).and_then(|()| Ok(store.claim_run(run.id)?)).map(|()| run.id)?
+        }
+        None => store.begin_run(&heading)?,
+    };
+    restore_frequencies();
+    let progress = Progress::start(&bench, id, interrupted.as_ref());
+    let outcome = bench.run(&mut store, id, &|event| progress.show(event));
+    drop(progress);
+    restore_frequencies();
+
+    let run = store.run(id)?;
+    let document = json!({"run": id, "suite": run.heading.suite, "results": Vec::from_iter(run.rows())});
+    args.output.print(&document, tables::of(&run))?;
+    outcome?;
+    let db = args.db.named().map_or(String::new(), |path| format!(" --db {}", path.display()));
+    if run.finished.is_none() && bench.stop.load(Relaxed) {
+        return Err(Failure::work(format!("interrupted; go on with `penstock bench --resume {id}{db}`")));
     }
+    tracing::info!("stored as run {id}; `penstock report {id}{db}` draws it");
+    verdict(&run)
 }
 
-impl Args {
-    fn chosen(&self) -> Vec<&'static dyn Workload> {
-        let named = |name: &String| WORKLOADS.iter().copied().find(|workload| workload.name() == name);
-        if self.workloads.is_empty() {
-            WORKLOADS.to_vec()
-        } else {
-            self.workloads.iter().filter_map(named).collect()
-        }
+fn verdict(run: &Run) -> Result<(), Failure> {
+    let (failed, all) = (run.rows().filter(|row| row.error.is_some()).count(), run.rows().count());
+    if failed > 0 {
+        Err(Failure::work(format!("{failed} of {all} results failed")))
+    } else if run.rows().all(|row| row.skipped.is_some()) {
+        Err(Failure::work("nothing could be measured here"))
+    } else {
+        Ok(())
     }
 }
 
@@ -85,23 +94,50 @@ fn launcher() -> Result<Launcher, Failure> {
     Ok(Launcher { program, arguments: Vec::new() })
 }
 
-fn placement() -> Result<Placement, Failure> {
+fn cpus(oversubscribe: bool) -> Result<Cpus, Failure> {
     let allowed = allowed_cpus().map_err(|error| Failure::work(format!("cannot list the CPUs: {error}")))?;
-    Placement::choose(&Topology::local(), &allowed).ok_or_else(|| Failure::work("there is no CPU to run on"))
+    Ok(Cpus { topology: Topology::local(), allowed, oversubscribe })
 }
 
-fn announce(bench: &Bench, workloads: usize) {
-    let Placement { device, generator, sharing } = bench.placement;
-    let seconds = bench.trial_duration.as_secs_f64() * f64::from(bench.trials + 1) * workloads as f64;
-    tracing::info!("data plane on CPU {device}, generator on CPU {generator}; about {} s", seconds.ceil());
-    if cfg!(debug_assertions) {
-        tracing::warn!("this is a debug build, which is several times slower; build with --release");
+fn heading(bench: &Bench, label: Option<String>) -> Heading {
+    let build = [
+        ("version", env!("CARGO_PKG_VERSION")),
+        ("commit", env!("PENSTOCK_COMMIT")),
+        ("profile", if cfg!(debug_assertions) { "debug" } else { "release" }),
+        ("compiler", env!("PENSTOCK_COMPILER")),
+    ];
+    let known = build.into_iter().filter(|(_, value)| !value.is_empty());
+    let versions =
+        bench.entrants.iter().filter_map(|it| Some((it.device.name().into(), it.version.clone().ok()?)));
+    Heading {
+        suite: bench.suite.name.clone(),
+        label,
+        definition: bench.suite.to_toml(),
+        build: known.map(|(key, value)| (key.into(), value.into())).collect(),
+        environment: penstock_host::environment(),
+        versions: versions.collect(),
     }
-    match sharing {
-        Sharing::Nothing => {}
-        Sharing::Core => tracing::warn!("the two CPUs are threads of one core, so each slows the other"),
-        Sharing::Cpu => {
-            tracing::warn!("there is only one CPU, so the figures show the scheduler, not the data plane")
-        }
+}
+
+/// One run must not mix the figures of two builds or machines.
+fn check_resumable(run: &Run, now: &Heading) -> Result<(), Failure> {
+    let change = |(then, now): (&BTreeMap<String, String>, &BTreeMap<String, String>)| {
+        let key = then.keys().chain(now.keys()).find(|&key| then.get(key) != now.get(key))?;
+        let [then, now] = [then, now].map(|facts| facts.get(key).map_or("unknown", String::as_str));
+        Some(printable(&format!("`{key}` was `{then}` and is now `{now}`; start a new run")))
+    };
+    let then = &run.heading;
+    let facts =
+        [(&then.build, &now.build), (&then.environment, &now.environment), (&then.versions, &now.versions)];
+    let reason =
+        run.finished.as_ref().map(|_| "it is finished".into()).or_else(|| facts.into_iter().find_map(change));
+    reason.map_or(Ok(()), |reason| Err(Failure::input(format!("cannot resume run {}: {reason}", run.id))))
+}
+
+fn restore_frequencies() {
+    match penstock_lab::restore_frequencies() {
+        Ok(false) => {}
+        Ok(true) => tracing::info!("put back the CPU frequencies that a run had left held"),
+        Err(reason) => tracing::warn!("CPU frequencies may still be held: {reason}"),
     }
 }

@@ -1,41 +1,140 @@
-//! Progress on standard error: a line for each workload, and on a terminal a bar below it.
+//! Progress on standard error: a line for each contest, and on a terminal a bar below it.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::{Mutex, PoisonError},
+    time::Instant,
+};
 
-use penstock_lab::Workload;
+use penstock_lab::{Bench, COMPUTE, Contest, Event, Sharing};
+use penstock_results::{Row, Run, printable};
+
+use super::tables::describe;
 
 const BAR_WIDTH: usize = 20;
 
 /// Dropping it clears the bar.
-pub struct Progress {
-    trials: usize,
+pub struct Progress<'a> {
+    bench: &'a Bench,
+    /// The seconds that each contest should still take.
+    expected: Vec<f64>,
     has_bar: bool,
+    now: Mutex<Now>,
 }
 
-impl Progress {
-    pub fn start(workload: &dyn Workload, trials: u32) -> Self {
-        tracing::info!("{}: {}", workload.name(), workload.summary());
+struct Now {
+    contest: usize,
+    since: Instant,
+    method: &'static str,
+}
+
+/// A rough length of time.
+pub fn about(seconds: f64) -> String {
+    let minutes = (seconds / 60.0).round() as u64;
+    match minutes {
+        _ if seconds < 100.0 => format!("{} s", seconds.ceil()),
+        ..100 => format!("{minutes} min"),
+        _ => format!("{} h {} min", minutes / 60, minutes % 60),
+    }
+}
+
+/// Says what will spoil the figures, or leave some out.
+pub fn warn_of_conditions(bench: &Bench) {
+    if cfg!(debug_assertions) {
+        tracing::warn!("this is a debug build, which is several times slower; build with --release");
+    }
+    let forwarding = || bench.contests.iter().filter(|contest| contest.work.is_some());
+    let shares =
+        |what| forwarding().flat_map(|contest| &contest.placement).any(|placed| placed.sharing == what);
+    if shares(Sharing::Core) {
+        tracing::warn!("the generator and a worker are threads of one core, so each slows the other");
+    }
+    if shares(Sharing::Cpu) {
+        tracing::warn!("the generator and a worker share one CPU, so the figures show the scheduler");
+    }
+    for entrant in bench.entrants.iter().filter(|_| forwarding().next().is_some()) {
+        let name = entrant.device.name();
+        if !forwarding().any(|contest| contest.devices.iter().any(|device| device == name)) {
+            tracing::warn!("{} does none of these workloads", printable(name));
+        } else if let Err(reason) = &entrant.version {
+            tracing::warn!("{} will be skipped: {}", printable(name), printable(reason));
+        }
+    }
+}
+
+/// The share of `contest` that `run` has no results for.
+fn share_left(contest: &Contest, run: &Run) -> f64 {
+    let is_done = |method: &&&str| {
+        run.measurements
+            .iter()
+            .filter(|found| found.method == **method && !found.results.is_empty())
+            .any(|found| found.cell == contest.cell_of(&contest.devices[0]))
+    };
+    let methods = contest.methods();
+    1.0 - methods.iter().filter(is_done).count() as f64 / methods.len() as f64
+}
+
+impl<'a> Progress<'a> {
+    /// Tells how long run `id` will take, given what it held if it was `interrupted`.
+    pub fn start(bench: &'a Bench, id: i64, interrupted: Option<&Run>) -> Self {
+        let left = |contest| {
+            bench.expected_seconds(contest) * interrupted.map_or(1.0, |run| share_left(contest, run))
+        };
+        let expected: Vec<_> = bench.contests.iter().map(left).collect();
+        let more = if interrupted.is_some() { " more" } else { "" };
+        tracing::info!("run {id}, suite {}: about {}{more}", bench.suite.name, about(expected.iter().sum()));
+        warn_of_conditions(bench);
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        let mut progress = Self { trials: trials as usize, has_bar: io::stderr().is_terminal() && !is_dumb };
-        progress.draw("  warming up");
-        progress
+        let now = Mutex::new(Now { contest: 0, since: Instant::now(), method: "" });
+        Self { bench, expected, has_bar: io::stderr().is_terminal() && !is_dumb, now }
     }
 
-    pub fn show(&mut self, done: u32) {
-        let (trial, trials) = (done as usize + 1, self.trials);
-        self.draw(&format!(
-            "  [{:BAR_WIDTH$}] trial {trial} of {trials}",
-            "#".repeat(trial * BAR_WIDTH / trials)
-        ));
+    pub fn show(&self, event: Event) {
+        let mut now = self.now.lock().unwrap_or_else(PoisonError::into_inner);
+        match event {
+            Event::Contest(index) => {
+                (now.contest, now.since) = (index, Instant::now());
+                let (contest, count) = (&self.bench.contests[index], self.bench.contests.len());
+                let devices = printable(&contest.devices.join(", "));
+                self.draw("");
+                tracing::info!("[{}/{count}] {} on {devices}", index + 1, describe(&contest.cell));
+            }
+            Event::Starting(device) => self.draw_bar(&now, &format!("starting {}", printable(device))),
+            Event::Method(method) => {
+                now.method = method;
+                self.draw_bar(&now, method);
+            }
+            Event::Trial(_) if now.method == COMPUTE => self.draw_bar(&now, COMPUTE),
+            Event::Trial(trial) => self.draw_bar(&now, &format!("{}: {:.2} Mpps", now.method, trial.mpps())),
+            Event::Rows(rows) => rows.iter().for_each(|row| self.log_failure(row)),
+        }
+    }
+
+    fn log_failure(&self, row: &Row) {
+        let Some(reason) = &row.error else { return };
+        let lines = row.log.iter().flat_map(|log| log.lines());
+        let log: String = lines.map(|line| format!("\n  | {}", printable(line))).collect();
+        self.draw("");
+        tracing::error!("{}{log}", printable(&format!("{} of {}: {reason}", row.method, row.cell.device)));
+    }
+
+    fn draw_bar(&self, now: &Now, doing: &str) {
+        let (before, ahead) = self.expected.split_at(now.contest);
+        let spent = now.since.elapsed().as_secs_f64().min(ahead[0]);
+        let (done, left) = (before.iter().sum::<f64>() + spent, ahead.iter().sum::<f64>() - spent);
+        let bar = "#".repeat((BAR_WIDTH as f64 * done / (done + left)) as usize);
+        self.draw(&format!("  [{bar:BAR_WIDTH$}] {} left, {doing:.32}", about(left.max(1.0))));
     }
 
     /// Leaves the cursor at the start of the line, so that a log line takes the bar's place.
-    fn draw(&mut self, text: &str) {
-        self.has_bar = self.has_bar && write!(io::stderr(), "\x1b[K{text}\r").is_ok();
+    fn draw(&self, text: &str) {
+        if self.has_bar {
+            let _ = write!(io::stderr(), "\x1b[K{text}\r");
+        }
     }
 }
 
-impl Drop for Progress {
+impl Drop for Progress<'_> {
     fn drop(&mut self) {
         self.draw("");
     }

@@ -1,40 +1,38 @@
-//! Whether every frame is accounted for. Samples show only that what comes out is right.
+//! Whether a flood's frames are accounted for. Samples show only that what comes out is right.
 
 use std::collections::BTreeMap;
 
-use penstock_runtime::BATCH;
+use penstock_dataplane::Stats;
 
-use crate::{ExpectedDrop, device::RING_SLOTS, workloads::PORTS};
+use crate::workloads::ExpectedDrop;
 
 /// Drops for want of room in the generator's ring, which are not the device's fault.
 const TX_FULL: &str = "tx-full";
-/// The most frames on their way at once: for each port, a ring each way and a batch.
-pub(crate) const MOST_IN_FLIGHT: u64 = (PORTS.len() * (2 * RING_SLOTS + BATCH)) as u64;
+/// Drops between workers, which are overload and no fault.
+const HANDOFF_FULL: &str = "handoff-full";
 
-/// What became of the frames of some stretch of time.
+/// What became of one trial's frames.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Ledger {
+pub(super) struct Ledger {
     pub sent: u64,
     pub received: u64,
-    /// The device's, by reason.
-    pub drops: BTreeMap<String, u64>,
+    /// The most frames that are on their way at once.
+    pub in_flight: u64,
+    /// The device's, by reason, if it tells them.
+    pub drops: Option<BTreeMap<String, u64>>,
+}
+
+/// The drops that were counted between two readings.
+pub(super) fn drops_between(before: &Stats, after: &Stats) -> BTreeMap<String, u64> {
+    let added = |(reason, count): (&String, &u64)| {
+        (reason.clone(), count.saturating_sub(before.drops.get(reason).copied().unwrap_or(0)))
+    };
+    after.drops.iter().map(added).filter(|(_, count)| *count > 0).collect()
 }
 
 impl Ledger {
-    /// What has been added since `earlier`.
-    pub fn since(&self, earlier: &Self) -> Self {
-        let added = |(reason, count): (&String, &u64)| {
-            (reason.clone(), count.saturating_sub(earlier.dropped(reason)))
-        };
-        Self {
-            sent: self.sent - earlier.sent,
-            received: self.received - earlier.received,
-            drops: self.drops.iter().map(added).filter(|(_, count)| *count > 0).collect(),
-        }
-    }
-
     fn dropped(&self, reason: &str) -> u64 {
-        self.drops.get(reason).copied().unwrap_or(0)
+        self.drops.as_ref().and_then(|drops| drops.get(reason)).copied().unwrap_or(0)
     }
 
     /// Whether the device lost over 1% of its work to the generator's slow reading.
@@ -44,9 +42,11 @@ impl Ledger {
 
     /// Fails unless a correct device, which makes only the `expected` drops, could have left it.
     pub fn check(&self, expected: Option<ExpectedDrop>) -> Result<(), String> {
-        let Self { sent, received, drops } = self;
-        let is_allowed =
-            |reason: &str| reason == TX_FULL || expected.is_some_and(|drop| drop.reason == reason);
+        // A device that tells no drops may have queues of any length, and lose what it likes.
+        let Self { sent, received, in_flight, drops: Some(drops) } = self else { return Ok(()) };
+        let is_allowed = |reason: &str| {
+            [TX_FULL, HANDOFF_FULL].contains(&reason) || expected.is_some_and(|drop| drop.reason == reason)
+        };
         let wrong = drops.iter().filter(|(reason, _)| !is_allowed(reason));
         let wrong: Vec<_> = wrong.map(|(reason, count)| format!("{count} as {reason}")).collect();
         if !wrong.is_empty() {
@@ -54,15 +54,15 @@ impl Ledger {
         }
         if let Some(ExpectedDrop { reason, share }) = expected {
             let (count, wanted) = (self.dropped(reason), share * *sent as f64);
-            // The counters are read with frames in flight, and a stretch may end anywhere in a round.
-            if (count as f64 - wanted).abs() > 0.05 * wanted + share * MOST_IN_FLIGHT as f64 {
+            // The counters are read with frames in flight, and a trial may end anywhere in a round.
+            if (count as f64 - wanted).abs() > 0.05 * wanted + share * *in_flight as f64 {
                 return Err(format!(
                     "of {sent} frames, the data plane dropped {count} as {reason}, not about {wanted:.0}"
                 ));
             }
         }
         let dropped: u64 = drops.values().sum();
-        if (received + dropped).abs_diff(*sent) > MOST_IN_FLIGHT {
+        if (received + dropped).abs_diff(*sent) > *in_flight {
             let fault =
                 if received + dropped > *sent { "duplicates frames" } else { "loses frames uncounted" };
             return Err(format!(
@@ -77,24 +77,26 @@ impl Ledger {
 mod tests {
     use super::*;
 
+    const IN_FLIGHT: u64 = 4608;
+
     fn of_a_million(received: u64, drops: &[(&str, u64)]) -> Ledger {
-        let drops = drops.iter().map(|&(reason, count)| (reason.into(), count)).collect();
-        Ledger { sent: 1_000_000, received, drops }
+        let drops = Some(drops.iter().map(|&(reason, count)| (reason.into(), count)).collect());
+        Ledger { sent: 1_000_000, received, in_flight: IN_FLIGHT, drops }
     }
 
     #[test]
     fn only_a_balance_with_the_expected_drops_passes() {
         let tenth = Some(ExpectedDrop { reason: "filtered", share: 0.1 });
         for (received, drops, expected, fault) in [
-            (1_000_000 + MOST_IN_FLIGHT, &[][..], None, None),
-            (1_000_000 - MOST_IN_FLIGHT, &[], None, None),
+            (1_000_000 + IN_FLIGHT, &[][..], None, None),
+            (1_000_000 - IN_FLIGHT, &[], None, None),
             (500_000, &[(TX_FULL, 500_000)], None, None),
             (899_000, &[("filtered", 101_000)], tenth, None),
             (999_999, &[("no-route", 1)], None, Some("1 as no-route")),
             (900_000, &[("filtered", 100_000)], None, Some("100000 as filtered")),
             (800_000, &[("filtered", 200_000)], tenth, Some("not about 100000")),
             (1_000_000, &[], tenth, Some("dropped 0 as filtered")),
-            (1_000_001 + MOST_IN_FLIGHT, &[], None, Some("duplicates")),
+            (1_000_001 + IN_FLIGHT, &[], None, Some("duplicates")),
             (1_000_000, &[(TX_FULL, 500_000)], None, Some("duplicates")),
             (990_000, &[], None, Some("uncounted")),
         ] {
@@ -108,12 +110,9 @@ mod tests {
     }
 
     #[test]
-    fn earlier_drops_do_not_count() {
-        let earlier = Ledger { sent: 0, ..of_a_million(0, &[("link-down", 5), (TX_FULL, 50_000)]) };
+    fn a_little_loss_to_slow_reading_is_let_pass() {
         for (tx_full, was_slow) in [(10_000, false), (10_001, true)] {
-            let drops = [("link-down", 5), (TX_FULL, 50_000 + tx_full)];
-            let added = of_a_million(990_000, &drops).since(&earlier);
-            assert_eq!((added.check(None), added.was_read_too_slowly()), (Ok(()), was_slow));
+            assert_eq!(of_a_million(990_000, &[(TX_FULL, tx_full)]).was_read_too_slowly(), was_slow);
         }
     }
 }

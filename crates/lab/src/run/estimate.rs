@@ -1,0 +1,57 @@
+//! How long a contest will take, roughly.
+
+use penstock_methods::mlr;
+
+use super::{
+    Bench, Contest,
+    measure::{LONGEST_FLOOR, SOUNDING},
+    rig::WARMING,
+};
+use crate::suite::{Method, Suite};
+
+/// Seconds to start and check a device, and for each entry of its table.
+const START: (f64, f64) = (0.3, 2e-6);
+const PEER_START: (f64, f64) = (2.0, 1e-5);
+
+impl Bench {
+    /// The seconds that `contest` should take. A search takes longer on a noisy device.
+    pub fn expected_seconds(&self, contest: &Contest) -> f64 {
+        let (Ok(_), Some(work)) = (&contest.placement, &contest.work) else {
+            return contest.placement.as_ref().map_or(0.0, |_| self.suite.methods.mrr.expected_seconds());
+        };
+        let installed = self.entrants.iter().filter(|entrant| entrant.version.is_ok());
+        let names = installed.map(|entrant| entrant.device.name());
+        let names: Vec<_> =
+            names.filter(|name| contest.devices.iter().any(|device| device == name)).collect();
+        let handover = if names.len() > 1 { WARMING.as_secs_f64() } else { 0.0 };
+        let methods: f64 = work.methods.iter().map(|&method| seconds_of(&self.suite, method, handover)).sum();
+        let start = |name| if name == "penstock" { START } else { PEER_START };
+        names
+            .into_iter()
+            .map(start)
+            .map(|(fixed, each)| fixed + each * f64::from(work.shape.scale) + methods)
+            .sum()
+    }
+}
+
+fn seconds_of(suite: &Suite, method: Method, handover: f64) -> f64 {
+    let all = &suite.methods;
+    let (trials, seconds) = match method {
+        Method::Mrr => return all.mrr.expected_seconds() + f64::from(all.mrr.trials) * handover,
+        Method::Mlr => {
+            let goals: Vec<_> = all.goals.iter().map(|&(_, goal)| goal).collect();
+            // Real devices are noisy, which about doubles a search.
+            let seconds = 2.0 * mlr::expected_seconds(&goals);
+            (2 * mlr::expected_trials(&goals), seconds.min(all.mlr_time_limit.unwrap_or(seconds)))
+        }
+        Method::Binary => (all.binary.expected_trials(), all.binary.expected_seconds()),
+        Method::Plr => (all.plr.expected_trials(), all.plr.expected_seconds()),
+        Method::Latency => {
+            let floors = all.latency.percents.len() as f64 * all.latency.duration.min(LONGEST_FLOOR);
+            (all.latency.expected_trials(), all.latency.expected_seconds() + floors)
+        }
+        Method::FrameLoss => (all.frame_loss.expected_trials(), all.frame_loss.expected_seconds()),
+        Method::BackToBack => (all.back_to_back.expected_trials(), all.back_to_back.expected_seconds()),
+    };
+    SOUNDING.as_secs_f64() + seconds + f64::from(trials) * (handover + suite.pause.as_secs_f64())
+}

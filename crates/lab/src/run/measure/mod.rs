@@ -1,0 +1,115 @@
+//! Each method, from a session's trials to its rows.
+
+pub(super) mod compute;
+mod latency;
+mod mrr;
+mod rfc2544;
+mod search;
+
+use std::time::Duration;
+
+pub(super) use latency::LONGEST_FLOOR;
+use penstock_methods::Loads;
+use penstock_results::{Limit, Row, Trial};
+
+use super::{session::Session, white_box::cycles_available};
+use crate::suite::Method;
+
+/// The trial that finds how high a search must look, where no line rate tells.
+pub(super) const SOUNDING: Duration = Duration::from_millis(100);
+/// How far above that trial's rate it looks, since a machine's speed swings.
+const HEADROOM: f64 = 1.5;
+/// FD.io CSIT's, in frames a second.
+const LEAST_LOAD: f64 = 9_001.0;
+
+/// What a method knows besides its settings.
+pub(super) struct Brief<'a> {
+    /// What all its rows start from.
+    pub blank: Row,
+    /// What the links carry, in frames a second over all directions.
+    pub line_pps: Option<f64>,
+    /// All the contest's methods.
+    pub methods: &'a [Method],
+    /// The rows of those before this one.
+    pub earlier: &'a [Row],
+}
+
+/// An error is the device's failure, or an interruption.
+pub(super) fn measure(method: Method, session: &mut Session, brief: &Brief) -> Result<Vec<Row>, String> {
+    match method {
+        Method::Mrr => mrr::measure(session, brief).map(|row| vec![row]),
+        Method::Mlr => search::mlr(session, brief),
+        Method::Binary => search::binary(session, brief).map(|row| vec![row]),
+        Method::Plr => search::plr(session, brief).map(|row| vec![row]),
+        Method::Latency => latency::measure(session, brief).map(|row| vec![row]),
+        Method::FrameLoss => rfc2544::frame_loss(session, brief).map(|row| vec![row]),
+        Method::BackToBack => rfc2544::back_to_back(session, brief).map(|row| vec![row]),
+    }
+}
+
+/// Whether `method` can go on from stored trials. The others keep more than a trial's counts.
+pub(super) fn can_resume(method: Method) -> bool {
+    !matches!(method, Method::Mrr | Method::Latency)
+}
+
+impl Brief<'_> {
+    fn loads(&self, session: &mut Session) -> Result<Loads, String> {
+        let max = match self.line_pps {
+            Some(line_pps) => line_pps,
+            None => (session.flood(SOUNDING, None)?.mpps() * 1e6 * HEADROOM).max(1.0).round(),
+        };
+        Ok(Loads { min: LEAST_LOAD.min(max / 100.0).max(1.0).min(max), max })
+    }
+
+    /// What stands in the way when even the maximum load goes through.
+    fn ceiling(&self) -> Limit {
+        if self.line_pps.is_some() { Limit::Link } else { Limit::Generator }
+    }
+
+    /// This device's earlier row of `method`.
+    fn result_of(&self, method: &str) -> Option<&Row> {
+        self.earlier.iter().rfind(|row| row.cell == self.blank.cell && row.method == method)
+    }
+
+    /// A row with the figures that follow from a throughput.
+    fn at_rate(&self, session: &Session, pps: Option<f64>) -> Row {
+        let is_local = !session.rig.device.processes().is_empty();
+        let workers = session.placement.workers.len();
+        Row {
+            mpps: pps.map(|pps| pps / 1e6),
+            gbps: pps.zip(self.blank.frame_size).map(|(pps, size)| pps * size * 8e-9),
+            cycles_per_packet: pps.filter(|_| is_local).and_then(|pps| cycles_available(workers, pps)),
+            ..self.blank.clone()
+        }
+    }
+}
+
+/// What limited most of `trials`, where one that nothing limited counts for `ceiling`. The device
+/// is blamed only by a majority.
+fn chief_limit<'a>(trials: impl IntoIterator<Item = &'a Trial>, ceiling: Limit) -> Limit {
+    let limits: Vec<_> = trials.into_iter().map(|trial| trial.limited_by.unwrap_or(ceiling)).collect();
+    let has_majority =
+        |limit: &Limit| 2 * limits.iter().filter(|other| *other == limit).count() > limits.len();
+    let otherwise = if limits.is_empty() { ceiling } else { Limit::Generator };
+    [Limit::Device, Limit::Link].into_iter().find(has_majority).unwrap_or(otherwise)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_device_is_blamed_only_by_a_majority() {
+        let (device, generator) = (Some(Limit::Device), Some(Limit::Generator));
+        for (limits, wanted) in [
+            (&[device, device, generator][..], Limit::Device),
+            (&[device, generator], Limit::Generator),
+            (&[None, None, device], Limit::Link),
+            (&[], Limit::Link),
+        ] {
+            let trials: Vec<_> =
+                limits.iter().map(|&limited_by| Trial { limited_by, ..Trial::default() }).collect();
+            assert_eq!(chief_limit(&trials, Limit::Link), wanted);
+        }
+    }
+}

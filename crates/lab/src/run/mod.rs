@@ -1,0 +1,183 @@
+//! Runs a suite: contest by contest, method by method, storing each trial as it finishes.
+
+mod contest;
+mod estimate;
+mod heat;
+mod journal;
+mod ledger;
+mod measure;
+mod placement;
+mod plan;
+mod rig;
+mod session;
+mod turns;
+mod white_box;
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use contest::Field;
+use journal::Journal;
+use penstock_host::Frequency;
+use penstock_results::{Row, Store, StoreError, Trial};
+use placement::Confined;
+pub use placement::{Cpus, Placement, Sharing};
+pub use plan::{Contest, Entrant, Work};
+
+use crate::{
+    COMPUTE,
+    devices::{self, Launcher},
+    suite::Suite,
+    workloads::Loaded,
+};
+
+/// A suite, made ready for this machine.
+pub struct Bench {
+    /// What is run.
+    pub suite: Suite,
+    /// Every device that it names.
+    pub entrants: Vec<Entrant>,
+    /// In the order that they are run.
+    pub contests: Vec<Contest>,
+    /// How long a device may take to answer or forward before it counts as hung.
+    pub patience: Duration,
+    /// Ends the run, which can then be resumed.
+    pub stop: Arc<AtomicBool>,
+}
+
+/// What a run is doing.
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    /// The contest with this index begins, or goes on after an interruption.
+    Contest(usize),
+    /// This device is being started.
+    Starting(&'a str),
+    /// This method begins.
+    Method(&'static str),
+    /// A trial has been stored.
+    Trial(&'a Trial),
+    /// A method's rows have been stored.
+    Rows(&'a [Row]),
+}
+
+/// Is told each event, by whichever thread has the turn.
+pub type Observer<'a> = &'a (dyn Fn(Event) + Sync);
+
+impl Bench {
+    /// Plans `suite` without starting or changing anything. An error is a mistake in it.
+    pub fn new(
+        suite: Suite,
+        penstock: &Launcher,
+        cpus: &Cpus,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Self, String> {
+        suite.check()?;
+        let mut entrants: Vec<Entrant> = Vec::new();
+        for name in suite.tests.iter().flat_map(|test| &test.devices) {
+            if entrants.iter().all(|entrant| entrant.device.name() != name) {
+                let described = suite.devices.get(name).cloned().map(|it| {
+                    devices::described(name, it.command, it.ready, it.ports, it.version, it.folder)
+                });
+                let device = described.or_else(|| devices::built_in(name, penstock));
+                let device = device.ok_or_else(|| format!("unknown device `{name}`"))?;
+                entrants.push(Entrant { version: device.version(), device });
+            }
+        }
+        let contests = plan::contests(&suite, &entrants, cpus)?;
+        Ok(Self { suite, entrants, contests, patience: Duration::from_secs(10), stop })
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stop.load(Relaxed)
+    }
+
+    /// Measures all that `run` still lacks, unless it is stopped first. A device's failure goes into
+    /// its row. Whatever the outcome, no process, file or changed frequency is left.
+    pub fn run(&self, store: &mut Store, run: i64, observer: Observer) -> Result<(), StoreError> {
+        let journal = Journal::open(store, run)?;
+        for (index, contest) in self.contests.iter().enumerate() {
+            let cells: Vec<_> = contest.devices.iter().map(|device| contest.cell_of(device)).collect();
+            let finished: Vec<_> =
+                contest.methods().iter().map_while(|method| journal.take_finished(&cells, method)).collect();
+            if finished.len() < contest.methods().len() {
+                observer(Event::Contest(index));
+                self.hold(contest, finished, &journal, observer)?;
+            }
+            if self.is_stopped() {
+                return Ok(());
+            }
+        }
+        journal.close()
+    }
+
+    /// Runs the methods of `contest` that follow those `finished`.
+    fn hold(
+        &self,
+        contest: &Contest,
+        finished: Vec<Vec<Row>>,
+        journal: &Journal,
+        observer: Observer,
+    ) -> Result<(), StoreError> {
+        let done = finished.len();
+        let give_up = |why: Row| {
+            for method in &contest.methods()[done..] {
+                let row = |device: &String| Row {
+                    cell: contest.cell_of(device),
+                    method: (*method).into(),
+                    ..why.clone()
+                };
+                let rows: Vec<_> = contest.devices.iter().map(row).collect();
+                rows.iter().try_for_each(|row| journal.note(row, ""))?;
+                observer(Event::Rows(&rows));
+            }
+            Ok(())
+        };
+        let fail = |reason| give_up(Row { error: Some(reason), ..Row::default() });
+        let placement = match &contest.placement {
+            Ok(placement) => placement,
+            Err(reason) => return give_up(Row { skipped: Some(reason.clone()), ..Row::default() }),
+        };
+        let hold = |mhz| Frequency::hold(&placement.workers, mhz, &frequency_journal());
+        // Confined before the frames are built, so that they lie in memory near the generator's CPU.
+        let held = contest.cell.frequency_mhz.map(hold).transpose();
+        let _held = match held.and_then(|held| Ok((held, Confined::to(&[placement.generator])?))) {
+            Ok(held) => held,
+            Err(reason) => return fail(reason),
+        };
+        let Some(work) = &contest.work else {
+            observer(Event::Method(COMPUTE));
+            let cell = contest.cell_of(&contest.devices[0]);
+            let row = measure::compute::measure(self, cell, placement.workers[0], journal, observer)?;
+            observer(Event::Rows(row.as_slice()));
+            return Ok(());
+        };
+        let loaded = match Loaded::new(work.workload, &work.shape) {
+            Ok(loaded) => loaded,
+            Err(error) => return fail(error.to_string()),
+        };
+        let mut field = Field::new(self, (contest, work, placement), &loaded, journal, observer);
+        let mut earlier = finished.concat();
+        for &method in &work.methods[done..] {
+            let Some(rows) = field.measure(method, &earlier)? else { break };
+            observer(Event::Rows(&rows));
+            earlier.extend(rows);
+        }
+        Ok(())
+    }
+}
+
+/// Where the cores' own frequencies are noted while they are held. A reboot clears both.
+fn frequency_journal() -> PathBuf {
+    "/run/penstock-frequency.json".into()
+}
+
+/// Puts back the frequencies that a killed run held, and says whether there were any.
+pub fn restore_frequencies() -> Result<bool, String> {
+    Frequency::restore(&frequency_journal())
+}

@@ -1,0 +1,132 @@
+use std::io;
+
+use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread};
+
+/// The CPUs that the busy threads run on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Placement {
+    pub workers: Vec<usize>,
+    pub generator: usize,
+    pub sharing: Sharing,
+}
+
+/// What the generator and the device have to share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Each has a physical core.
+    Nothing,
+    /// They are hardware threads of one core.
+    Core,
+    /// They take turns on one CPU.
+    Cpu,
+}
+
+/// The CPUs that there are to choose from.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Cpus {
+    pub topology: Topology,
+    pub allowed: CpuList,
+    /// Whether the generator may share a core with one of several workers. With one, it always may.
+    pub oversubscribe: bool,
+}
+
+impl Cpus {
+    /// The best cores for `workers`, which with `smt` are paired on them, and another for the
+    /// generator: all on one memory node if it can be. An error says what the machine lacks.
+    pub fn place(&self, workers: usize, smt: bool) -> Result<Placement, String> {
+        let Self { topology, allowed, oversubscribe } = self;
+        let mut cores = topology.best_cores(allowed);
+        let home = cores.first().and_then(|&cpu| topology.node(cpu));
+        cores.sort_by_cached_key(|&cpu| topology.node(cpu) != home);
+        let per_core = if smt { 2 } else { 1 };
+        let threads = |&core: &usize| {
+            let siblings = topology.siblings(core);
+            let others = siblings.iter().filter(|&cpu| cpu != core && allowed.contains(cpu));
+            let threads: Vec<_> = [core].into_iter().chain(others).take(per_core).collect();
+            (threads.len() == per_core).then_some(threads)
+        };
+        let mut chosen: Vec<_> = cores.iter().filter_map(threads).flatten().take(workers).collect();
+        chosen.sort_unstable();
+        let (needed, there_are) = (workers.div_ceil(per_core) + 1, cores.len());
+        let too_few = format!("it needs {needed} cores, the generator's included, and there are {there_are}");
+        if smt && chosen.is_empty() {
+            return Err("no core has two hardware threads".into());
+        } else if chosen.len() < workers {
+            return Err(too_few);
+        }
+        let free_core = cores.iter().copied().find(|core| !chosen.contains(core));
+        let (generator, sharing) = match (free_core, allowed.iter().find(|cpu| !chosen.contains(cpu))) {
+            (Some(core), _) => (core, Sharing::Nothing),
+            _ if workers > 1 && !oversubscribe => return Err(format!("{too_few}; see --oversubscribe")),
+            (None, Some(sibling)) => (sibling, Sharing::Core),
+            (None, None) => (chosen[0], Sharing::Cpu),
+        };
+        Ok(Placement { workers: chosen, generator, sharing })
+    }
+}
+
+/// Keeps the calling thread on some CPUs until it is dropped.
+pub(crate) struct Confined {
+    before: CpuList,
+}
+
+impl Confined {
+    pub fn to(cpus: &[usize]) -> Result<Self, String> {
+        let cpus: CpuList = cpus.iter().copied().collect();
+        let confine =
+            || Ok(Self { before: allowed_cpus().and_then(|before| confine_thread(&cpus).map(|()| before))? });
+        confine().map_err(|error: io::Error| format!("cannot move to CPU {cpus}: {error}"))
+    }
+}
+
+impl Drop for Confined {
+    fn drop(&mut self) {
+        // It fails only if all of those CPUs have since been taken away.
+        let _ = confine_thread(&self.before);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn cores_are_shared_only_when_there_is_no_other_way() {
+        // Four cores of two threads, with the even ones on node 0.
+        let root = tempfile::tempdir().unwrap();
+        for cpu in 0..8 {
+            let folder = root.path().join(format!("sys/devices/system/cpu/cpu{cpu}"));
+            fs::create_dir_all(folder.join("topology")).unwrap();
+            fs::create_dir_all(folder.join(format!("node{}", cpu % 2))).unwrap();
+            fs::write(folder.join("topology/thread_siblings_list"), format!("{},{}", cpu % 4, cpu % 4 + 4))
+                .unwrap();
+        }
+        let place = |allowed: &str, workers, smt, oversubscribe| {
+            let cpus = Cpus {
+                topology: Topology::under(root.path()),
+                allowed: allowed.parse().unwrap(),
+                oversubscribe,
+            };
+            cpus.place(workers, smt).map(|placed| (placed.workers, placed.generator, placed.sharing))
+        };
+        assert_eq!(place("0-7", 1, false, false), Ok((vec![1], 3, Sharing::Nothing)));
+        assert_eq!(place("2-3,7", 1, false, false), Ok((vec![2], 3, Sharing::Nothing)));
+        assert_eq!(place("3,7", 1, false, false), Ok((vec![3], 7, Sharing::Core)));
+        assert_eq!(place("2", 1, false, false), Ok((vec![2], 2, Sharing::Cpu)));
+        assert_eq!(place("0-7", 3, false, false), Ok((vec![1, 2, 3], 0, Sharing::Nothing)));
+        assert_eq!(place("0-7", 4, true, false), Ok((vec![1, 3, 5, 7], 2, Sharing::Nothing)));
+        assert_eq!(place("1-3,7", 2, true, false), Ok((vec![3, 7], 1, Sharing::Nothing)));
+        assert_eq!(place("0-7", 4, false, true), Ok((vec![0, 1, 2, 3], 4, Sharing::Core)));
+        for (allowed, workers, smt, wanted) in [
+            ("0-7", 4, false, "--oversubscribe"),
+            ("0-7", 5, false, "needs 6 cores"),
+            ("0-3", 2, true, "two hardware"),
+        ] {
+            assert!(place(allowed, workers, smt, false).unwrap_err().contains(wanted));
+        }
+    }
+}

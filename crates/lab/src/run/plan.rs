@@ -1,0 +1,162 @@
+//! A suite's cross products, spelled out as contests.
+
+use penstock_host::Frequency;
+use penstock_results::Cell;
+use penstock_traffic::{LineRate, SizeSpec};
+
+use super::{Cpus, Placement};
+use crate::{
+    COMPUTE, WORKLOADS, Workload,
+    devices::Device,
+    suite::{Method, Suite, Test},
+    workloads::Shape,
+};
+
+/// A device under test, and its version or why it cannot be had.
+#[allow(missing_docs)]
+pub struct Entrant {
+    pub device: Box<dyn Device>,
+    pub version: Result<String, String>,
+}
+
+/// Some devices, measured side by side on one workload in one shape.
+#[derive(Clone)]
+pub struct Contest {
+    /// All of a cell but its device.
+    pub cell: Cell,
+    /// The names of the devices.
+    pub devices: Vec<String>,
+    /// What the devices forward, or `None` for the compute reference.
+    pub work: Option<Work>,
+    /// Or why this machine cannot run it.
+    pub placement: Result<Placement, String>,
+}
+
+/// What a contest's devices forward, and how it is measured.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Work {
+    pub workload: &'static dyn Workload,
+    pub shape: Shape,
+    pub methods: Vec<Method>,
+    pub line_rate: Option<LineRate>,
+}
+
+impl Contest {
+    /// The names of its measurements' methods, in order.
+    pub fn methods(&self) -> Vec<&'static str> {
+        self.work
+            .as_ref()
+            .map_or(vec![COMPUTE], |work| work.methods.iter().map(|method| method.name()).collect())
+    }
+
+    /// The cell of one of its devices.
+    pub fn cell_of(&self, device: &str) -> Cell {
+        Cell { device: device.into(), ..self.cell.clone() }
+    }
+
+    fn repeats(&self, other: &Self) -> bool {
+        let line_rate = |contest: &Self| contest.work.as_ref().map(|work| work.line_rate);
+        (&self.cell, &self.devices) == (&other.cell, &other.devices)
+            && (self.methods(), line_rate(self)) == (other.methods(), line_rate(other))
+    }
+}
+
+/// Every contest of `suite`, once. A device is left out of those that it has no means to do. An
+/// error is a combination that could run nowhere.
+pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Result<Vec<Contest>, String> {
+    let mut contests: Vec<Contest> = Vec::new();
+    for test in &suite.tests {
+        for name in &test.workloads {
+            let shapes = match WORKLOADS.iter().find(|workload| workload.name() == name) {
+                Some(&workload) => {
+                    shaped(test, workload, entrants).map_err(|error| format!("{name}: {error}"))?
+                }
+                None => {
+                    vec![(Cell { workload: COMPUTE.into(), ..Cell::default() }, vec!["host".into()], None)]
+                }
+            };
+            for (cell, devices, work) in shapes {
+                for cell in on_cores(test, &cell, work.is_some()) {
+                    let placement = place(&cell, cpus);
+                    let contest = Contest { cell, devices: devices.clone(), work: work.clone(), placement };
+                    if !devices.is_empty() && !contests.iter().any(|earlier| earlier.repeats(&contest)) {
+                        contests.push(contest);
+                    }
+                }
+            }
+        }
+    }
+    if contests.is_empty() {
+        return Err("there is nothing to measure: no device can do these workloads, or smt has an odd number of workers".into());
+    }
+    Ok(contests)
+}
+
+fn or_default<T: Clone>(values: &[T], default: T) -> Vec<T> {
+    if values.is_empty() { vec![default] } else { values.to_vec() }
+}
+
+type Shaped = (Cell, Vec<String>, Option<Work>);
+
+/// `workload` at each of the test's port counts, scales and sizes.
+fn shaped(test: &Test, workload: &'static dyn Workload, entrants: &[Entrant]) -> Result<Vec<Shaped>, String> {
+    let is_able = |name: &&String| {
+        entrants.iter().any(|Entrant { device, .. }| device.name() == *name && device.does(workload.kind()))
+    };
+    let devices: Vec<_> = test.devices.iter().filter(is_able).cloned().collect();
+    let scales = workload.scales().map_or(vec![None], |scales| {
+        or_default(&test.scales, scales.usual).into_iter().map(|scale| Some((scale, scales.most))).collect()
+    });
+    let mut shapes = Vec::new();
+    for &ports in &test.ports {
+        for &scale in &scales {
+            if let Some((scale, most)) = scale.filter(|(scale, most)| !(ports..=*most).contains(scale)) {
+                return Err(format!(
+                    "the scale must be from {ports} (one for each port) to {most}, not {scale}"
+                ));
+            }
+            for sizes in or_default(&test.sizes, SizeSpec::Least) {
+                let (sizes, size) = sized(sizes, workload)?;
+                let scale = scale.map(|(scale, _)| scale);
+                let cell = Cell {
+                    workload: workload.name().into(),
+                    size: Some(size),
+                    scale,
+                    ports,
+                    ..Cell::default()
+                };
+                let shape = Shape { ports: ports as usize, scale: scale.unwrap_or(0), sizes };
+                let work = Work { workload, shape, methods: test.methods.clone(), line_rate: test.line_rate };
+                shapes.push((cell, devices.clone(), Some(work)));
+            }
+        }
+    }
+    Ok(shapes)
+}
+
+/// The sizes and their label. 64 stands for the smallest frame, so that one list serves IPv6 too.
+fn sized(sizes: SizeSpec, workload: &dyn Workload) -> Result<(SizeSpec, String), String> {
+    let sizes = if sizes == SizeSpec::Mix(vec![(64, 1)]) { SizeSpec::Least } else { sizes };
+    let resolved = sizes.resolve(workload.family()).map_err(|error| error.to_string())?;
+    let label = if sizes == SizeSpec::Imix { "imix".into() } else { resolved.to_string() };
+    Ok((sizes, label))
+}
+
+/// `cell` on each of the test's arrangements of cores. The compute reference takes one thread.
+fn on_cores(test: &Test, cell: &Cell, has_workers: bool) -> Vec<Cell> {
+    let frequencies = or_default(&test.frequencies_mhz.iter().copied().map(Some).collect::<Vec<_>>(), None);
+    let crossed = test.smt.iter().flat_map(|&smt| test.workers.iter().map(move |&workers| (workers, smt)));
+    let paired = crossed.filter(|&(workers, smt)| !smt || workers.is_multiple_of(2));
+    let arrangements = if has_workers { paired.collect() } else { vec![(1, false)] };
+    let at_each_frequency = |(workers, smt)| {
+        frequencies.iter().map(move |&frequency_mhz| Cell { workers, smt, frequency_mhz, ..cell.clone() })
+    };
+    arrangements.into_iter().flat_map(at_each_frequency).collect()
+}
+
+fn place(cell: &Cell, cpus: &Cpus) -> Result<Placement, String> {
+    let placement = cpus.place(cell.workers as usize, cell.smt)?;
+    cell.frequency_mhz.map_or(Ok(()), |mhz| Frequency::check(&placement.workers, mhz))?;
+    Ok(placement)
+}

@@ -1,0 +1,245 @@
+//! A generator joined to a device: its trials, and the checks that the device forwards rightly.
+
+use std::{
+    sync::atomic::AtomicBool,
+    time::{Duration, Instant},
+};
+
+use penstock_dataplane::Stats;
+use penstock_ports::DeviceSpec;
+use penstock_runtime::BATCH;
+use penstock_traffic::{Flood, FloodReport, Generator, Limit, Report, Trial};
+
+use super::{
+    Bench,
+    ledger::{Ledger, drops_between},
+    placement::Confined,
+    white_box::Profiler,
+};
+use crate::{
+    devices::{Failure, Liberties, Order, Prepared, Running},
+    workloads::Loaded,
+};
+
+/// Long enough to fill the caches again after another device's turn.
+pub(super) const WARMING: Duration = Duration::from_millis(50);
+const GLANCE: Duration = Duration::from_millis(10);
+/// This long without a frame shows that no more are coming.
+const QUIET: Duration = Duration::from_millis(3);
+/// After this long without traffic a bridge may have forgotten its stations.
+const FORGETTING: Duration = Duration::from_secs(30);
+
+pub(super) struct Rig<'a> {
+    /// Before the device, so that it hangs up first and does not warn of a lost link.
+    generator: Generator,
+    pub device: Running,
+    pub loaded: &'a Loaded,
+    flood: Flood<'a>,
+    liberties: Liberties,
+    ports: usize,
+    drain: Duration,
+    stop: &'a AtomicBool,
+    suspended: Option<Instant>,
+    /// Whether no frame is on its way.
+    is_quiet: bool,
+    /// How many forwarded frames have been compared with what had to come out.
+    pub checked: u64,
+}
+
+/// A trial at all the load that a device takes.
+pub(super) struct Flooded {
+    pub report: FloodReport,
+    pub limited_by: Limit,
+}
+
+impl<'a> Rig<'a> {
+    /// Starts the device, and returns once it has shown that it forwards every flow.
+    pub fn start(
+        bench: &'a Bench,
+        prepared: Prepared,
+        order: &Order,
+        liberties: Liberties,
+        loaded: &'a Loaded,
+    ) -> Result<Self, Failure> {
+        let failure = |reason| Failure { reason, log: String::new() };
+        let generator = listen(&prepared.ports, loaded).map_err(failure)?;
+        let device = {
+            let _inherited = Confined::to(&[order.workers, &[order.spare_cpu]].concat()).map_err(failure)?;
+            prepared.start(bench.patience, bench.stop.clone())?
+        };
+        let mut rig = Self {
+            generator,
+            device,
+            loaded,
+            flood: Flood::new(&loaded.frames),
+            liberties,
+            ports: order.ports,
+            drain: bench.suite.drain,
+            stop: &bench.stop,
+            suspended: None,
+            is_quiet: false,
+            checked: 0,
+        };
+        match rig.prove() {
+            Ok(()) => Ok(rig),
+            Err(symptom) => Err(rig.inquest(symptom)),
+        }
+    }
+
+    /// Ends the device, and gives its death as the reason in place of `symptom`, if it died.
+    pub fn inquest(self, symptom: String) -> Failure {
+        let (death, log) = self.device.inquest();
+        Failure { reason: death.unwrap_or(symptom), log }
+    }
+
+    /// A flood cannot tell a missing route from overload, but a light load can. Noise may spoil one
+    /// try, so each is lighter than the last.
+    fn prove(&mut self) -> Result<(), String> {
+        let Self { generator, device, .. } = self;
+        device.wait_to("connect", || Ok(generator.port_without_link().is_none().then_some(())))?;
+        self.teach()?;
+        let (capacity, mut fault) = (self.flood(WARMING, None)?.report.pps(), String::new());
+        for share in [0.2, 0.05, 0.01] {
+            let pps = (capacity * share).max(1000.0);
+            let seconds = (self.loaded.frames.count() as f64 / pps).clamp(0.01, 1.0);
+            let counts = self.paced(self.trial(pps, seconds)?.untimed())?.counts;
+            fault = match (counts.lost, counts.duplicate) {
+                (0, 0) => return Ok(()),
+                (0, copies) => format!("duplicated {copies} of {} frames", counts.sent),
+                (lost, _) => format!("lost {lost} of {} frames", counts.sent),
+            };
+        }
+        Err(format!("even at a light load, the data plane {fault}"))
+    }
+
+    /// Goes on until a bridge must have learned every address, and what it flooded has come out.
+    fn teach(&mut self) -> Result<(), String> {
+        let mut missing = 2 * self.loaded.frames.count() as u64 + 4 * self.in_flight();
+        while missing > 0 {
+            let Self { flood, generator, device, stop, .. } = self;
+            let received = device.wait_to("forward anything", || {
+                let report = flood.run(generator, WARMING, stop, &mut |_, _| {});
+                Ok(Some(report.map_err(|error| error.to_string())?.received).filter(|&count| count > 0))
+            })?;
+            missing = missing.saturating_sub(received);
+        }
+        Ok(())
+    }
+
+    fn in_flight(&self) -> u64 {
+        self.generator.in_flight() + (self.ports * BATCH) as u64
+    }
+
+    /// Takes the device off its CPUs, for another's turn.
+    pub fn suspend(&mut self) -> Result<(), String> {
+        self.suspended.get_or_insert_with(Instant::now);
+        self.device.suspend()
+    }
+
+    /// Brings a suspended device back up to speed.
+    pub fn resume(&mut self) -> Result<(), String> {
+        let Some(since) = self.suspended.take() else { return Ok(()) };
+        self.device.resume()?;
+        if since.elapsed() > FORGETTING {
+            self.teach()?;
+        }
+        self.checked_flood(WARMING).map(drop)
+    }
+
+    /// Fails unless the device still forwards rightly. One that hung would pass for a slow one.
+    pub fn verify(&mut self) -> Result<(), String> {
+        self.resume()?;
+        self.checked_flood(GLANCE).map(drop)
+    }
+
+    /// One trial at all the load that the device takes, which `profiler` watches.
+    pub fn flood(&mut self, duration: Duration, profiler: Option<&mut Profiler>) -> Result<Flooded, String> {
+        let (report, stats) =
+            self.watched(profiler, |rig| rig.checked_flood(duration), |report| report.received)?;
+        let drops = stats.map(|(before, after)| drops_between(&before, &after));
+        let ledger =
+            Ledger { sent: report.sent, received: report.received, in_flight: self.in_flight(), drops };
+        ledger.check(self.loaded.expected_drop)?;
+        let limited_by = if ledger.was_read_too_slowly() { Limit::Generator } else { report.limited_by() };
+        Ok(Flooded { report, limited_by })
+    }
+
+    /// Runs `trial` between two readings of the device's counters, if it has any.
+    pub fn watched<T>(
+        &mut self,
+        mut profiler: Option<&mut Profiler>,
+        trial: impl FnOnce(&mut Self) -> Result<T, String>,
+        frames: impl Fn(&T) -> u64,
+    ) -> Result<(T, Option<(Stats, Stats)>), String> {
+        let before = self.device.stats()?;
+        profiler.iter_mut().for_each(|profiler| profiler.start());
+        let outcome = trial(self)?;
+        profiler.iter_mut().for_each(|profiler| profiler.stop(frames(&outcome)));
+        let stats = before.zip(self.device.stats()?);
+        if let Some((profiler, (before, after))) = profiler.zip(stats.as_ref()) {
+            profiler.add_stages(before, after);
+        }
+        Ok((outcome, stats))
+    }
+
+    /// It is drawn out until each port's output has been checked, which also catches a device that
+    /// has hung, or forwards one way only.
+    fn checked_flood(&mut self, duration: Duration) -> Result<FloodReport, String> {
+        self.is_quiet = false;
+        let Self { loaded, liberties, flood, generator, device, stop, checked, .. } = self;
+        let (mut total, mut is_checked) = (FloodReport::default(), vec![false; self.ports]);
+        device.wait_to("keep forwarding every way", || {
+            let mut verdict = Ok(());
+            let mut sample = |port: usize, frame: &[u8]| {
+                if verdict.is_ok() {
+                    verdict = loaded.check(port, frame, |wanted, got| liberties.tolerates(wanted, got));
+                }
+                (*checked, is_checked[port]) = (*checked + 1, true);
+            };
+            total += flood.run(generator, duration, stop, &mut sample).map_err(|error| error.to_string())?;
+            verdict?;
+            if total.link_down {
+                return Err("the data plane dropped its link".into());
+            }
+            Ok(is_checked.iter().all(|&seen| seen).then_some(()))
+        })?;
+        device.check().map(|()| total)
+    }
+
+    /// A paced trial with the suite's drain.
+    pub fn trial(&self, pps: f64, seconds: f64) -> Result<Trial, String> {
+        let duration = Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string())?;
+        Trial::new(pps, duration, self.drain).map(Trial::ending_early).map_err(|error| error.to_string())
+    }
+
+    /// Runs `trial` between quiet ports. An error is a device that has failed, not one that is slow.
+    pub fn paced(&mut self, trial: Trial) -> Result<Report, String> {
+        self.settle()?;
+        let report = self.generator.paced(&self.loaded.case.traffic, trial, self.stop);
+        let report = report.map_err(|error| error.to_string())?;
+        self.device.check()?;
+        // A flood would take a late frame for a wrong one.
+        self.is_quiet = report.counts.lost == 0;
+        self.settle()?;
+        if report.counts.received == 0 || report.limited_by == Some(Limit::Link) {
+            self.verify()?;
+        }
+        Ok(report)
+    }
+
+    fn settle(&mut self) -> Result<(), String> {
+        let Self { generator, device, is_quiet, .. } = self;
+        device.wait_to("stop sending", || {
+            *is_quiet = *is_quiet || generator.settle(QUIET, WARMING);
+            Ok(is_quiet.then_some(()))
+        })
+    }
+}
+
+/// The generator is the memif server, so that the device can be a zero-copy client.
+fn listen(ports: &[DeviceSpec], loaded: &Loaded) -> Result<Generator, String> {
+    let names: Vec<_> = (0..ports.len()).map(|port| port.to_string()).collect();
+    let devices: Vec<_> = names.iter().map(String::as_str).zip(ports).collect();
+    Generator::open(&devices, &loaded.case.traffic)
+        .map_err(|error| format!("cannot open the generator's ports: {error}"))
+}

@@ -1,0 +1,156 @@
+//! One method's trials on one device. Each waits its turn and is stored as it finishes.
+
+use std::{
+    collections::VecDeque,
+    sync::atomic::Ordering::Relaxed,
+    thread,
+    time::{Duration, Instant},
+};
+
+use penstock_methods::{Counts, Measurer};
+use penstock_results::{Limit, StoreError, Trial};
+use penstock_traffic::{self as traffic, Report};
+
+use super::{
+    Bench, Event, Observer, Placement, Sharing, journal::Journal, rig::Rig, turns::Seat, white_box::Profiler,
+};
+
+#[allow(missing_docs)]
+pub(super) struct Session<'a, 'rig, 'store> {
+    pub bench: &'a Bench,
+    pub rig: &'a mut Rig<'rig>,
+    pub placement: &'a Placement,
+    pub seat: Seat<'a>,
+    pub journal: &'a Journal<'store>,
+    pub observer: Observer<'a>,
+    pub measurement: i64,
+    /// Trials from before an interruption. A search asks for the same ones again, in the same order.
+    pub stored: VecDeque<Trial>,
+    /// Every trial so far, stored or new.
+    pub trials: Vec<Trial>,
+    /// The store's failure, which a method can pass on only as text.
+    pub store_error: Option<StoreError>,
+}
+
+impl Session<'_, '_, '_> {
+    /// A trial at all the load that the device takes.
+    pub fn flood(&mut self, duration: Duration, profiler: Option<&mut Profiler>) -> Result<Trial, String> {
+        if let Some(trial) = self.replay(None) {
+            return Ok(trial);
+        }
+        self.take_turn()?;
+        let flooded = self.rig.flood(duration, profiler)?;
+        self.keep(Trial {
+            duration: flooded.report.duration.as_secs_f64(),
+            sent: flooded.report.sent,
+            received: flooded.report.received,
+            limited_by: Some(self.blame(flooded.limited_by)),
+            ..Trial::default()
+        })
+    }
+
+    /// A trial at `load`, which is offered as a wire offers it: without waiting for room.
+    pub fn paced(
+        &mut self,
+        load: f64,
+        seconds: f64,
+        profiler: Option<&mut Profiler>,
+    ) -> Result<Trial, String> {
+        if let Some(trial) = self.replay(Some((load, seconds))) {
+            return Ok(trial);
+        }
+        let trial = self.rig.trial(load, seconds)?.like_a_wire().untimed();
+        self.take_turn()?;
+        self.rest();
+        let report = match profiler {
+            None => self.rig.paced(trial)?,
+            some => self.rig.watched(some, |rig| rig.paced(trial), |report| report.counts.received)?.0,
+        };
+        self.keep(self.trial_of(load, seconds, &report))
+    }
+
+    /// A trial in which every frame is timed. One that finds no room waits, so that a stall shows.
+    pub fn timed(&mut self, load: f64, seconds: f64) -> Result<(Trial, Report), String> {
+        let trial = self.rig.trial(load, seconds)?;
+        self.take_turn()?;
+        self.rest();
+        let report = self.rig.paced(trial)?;
+        Ok((self.keep(self.trial_of(load, seconds, &report))?, report))
+    }
+
+    fn replay(&mut self, wanted: Option<(f64, f64)>) -> Option<Trial> {
+        let trial = self.stored.pop_front()?;
+        if trial.load.map(|load| (load, trial.duration)) != wanted {
+            self.stored.clear();
+            return None;
+        }
+        self.trials.push(trial.clone());
+        Some(trial)
+    }
+
+    fn take_turn(&mut self) -> Result<(), String> {
+        if !self.seat.is_alone() {
+            self.rig.suspend()?;
+            self.seat.pass();
+        }
+        self.rig.resume()
+    }
+
+    fn rest(&self) {
+        let start = Instant::now();
+        while let Some(left) =
+            self.bench.suite.pause.checked_sub(start.elapsed()).filter(|_| !self.bench.stop.load(Relaxed))
+        {
+            thread::sleep(left.min(Duration::from_millis(20)));
+        }
+    }
+
+    fn keep(&mut self, trial: Trial) -> Result<Trial, String> {
+        if let Err(error) = self.journal.add_trial(self.measurement, &trial) {
+            return Err(self.store_error.insert(error).to_string());
+        }
+        (self.observer)(Event::Trial(&trial));
+        self.trials.push(trial.clone());
+        Ok(trial)
+    }
+
+    fn trial_of(&self, load: f64, duration: f64, report: &Report) -> Trial {
+        let traffic::Counts { sent, unsent, received, lost, duplicate, reordered, late, foreign, .. } =
+            report.counts;
+        let by_device = (lost + duplicate > 0).then_some(traffic::Limit::Device);
+        Trial {
+            load: Some(load),
+            duration,
+            sent,
+            unsent,
+            received,
+            duplicate,
+            reordered,
+            late,
+            foreign,
+            latency_ns: report.latency.map(|latency| latency.mean),
+            limited_by: report.limited_by.or(by_device).map(|limit| self.blame(limit)),
+        }
+    }
+
+    fn blame(&self, limit: traffic::Limit) -> Limit {
+        match limit {
+            // On one CPU each holds up the other, however long the generator seems to wait.
+            traffic::Limit::Device if self.placement.sharing != Sharing::Cpu => Limit::Device,
+            traffic::Limit::Device | traffic::Limit::Generator => Limit::Generator,
+            traffic::Limit::Link => Limit::Link,
+        }
+    }
+}
+
+/// A duplicate is as bad as a loss, and must not hide one.
+pub(super) fn counts_of(trial: &Trial) -> Counts {
+    let lost = (trial.sent.saturating_sub(trial.received) + trial.duplicate).min(trial.sent);
+    Counts { sent: trial.sent, lost: lost as i64, latency_ns: trial.latency_ns }
+}
+
+impl Measurer for Session<'_, '_, '_> {
+    fn measure(&mut self, load: f64, duration: f64) -> Result<Counts, String> {
+        self.paced(load, duration, None).map(|trial| counts_of(&trial))
+    }
+}

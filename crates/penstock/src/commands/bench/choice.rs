@@ -1,0 +1,159 @@
+//! The suite that a command line asks for.
+
+use std::{path::Path, time::Duration};
+
+use penstock_lab::{
+    COMPUTE, WORKLOADS, devices,
+    suite::{Known, Method, MethodSettings, Suite},
+};
+use penstock_ports::suggest;
+use penstock_results::{Run, printable};
+use penstock_traffic::{LineRate, SizeSpec};
+
+use crate::{Failure, commands::generate::trial_duration};
+
+/// Each option takes the place of what the suite says.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// A suite's name or TOML file [default: quick], workloads to measure, or both
+    #[arg(value_name = "SUITE|WORKLOAD")]
+    names: Vec<String>,
+    /// Measure these devices too, in turns: testpmd, l3fwd, ovs, vpp, or one that the suite describes
+    #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
+    against: Vec<String>,
+    /// mrr, mlr, binary, plr, latency, frame-loss or back-to-back
+    #[arg(long, value_name = "METHOD,...", value_delimiter = ',')]
+    method: Vec<Method>,
+    /// A frame size, imix, or one mix such as 64:7,1518:1; repeat it for more
+    #[arg(long, value_name = "SIZE")]
+    size: Vec<SizeSpec>,
+    /// Entries in the workload's table
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    scale: Vec<u32>,
+    /// Forwarding threads
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    workers: Vec<u32>,
+    /// Offer no more than links of this speed carry, such as 10Gbps
+    #[arg(long, value_name = "RATE")]
+    line_rate: Option<LineRate>,
+    /// Trials of mrr, and the most repetitions of latency and back-to-back
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    trials: Option<u32>,
+    /// How long each trial lasts; for plr, all of them together
+    #[arg(long, value_name = "TIME", value_parser = trial_duration)]
+    duration: Option<Duration>,
+}
+
+fn workload_names() -> Vec<&'static str> {
+    WORKLOADS.iter().map(|workload| workload.name()).chain([COMPUTE]).collect()
+}
+
+/// The suites and workloads, for `--help`.
+pub fn help() -> String {
+    let workloads = WORKLOADS.iter().map(|workload| (workload.name(), workload.summary()));
+    let workloads = workloads.chain([(COMPUTE, "a reference for the processor, with no frames")]);
+    let line = |(name, summary): (&str, &str)| format!("\n  {name:10}{summary}");
+    let suites: String = Suite::BUILT_IN.iter().copied().map(line).collect();
+    format!("Suites:{suites}\n\nWorkloads:{}", workloads.map(line).collect::<String>())
+}
+
+/// The suite that `run` was started with.
+pub fn suite_of(run: &Run) -> Result<Suite, Failure> {
+    let known = Known { workloads: &workload_names(), devices: devices::NAMES };
+    Suite::parse(&run.heading.definition, &known)
+        .map_err(|mistake| Failure::input(format!("cannot read the suite of run {}: {mistake}", run.id)))
+}
+
+impl Choice {
+    pub fn suite(&self) -> Result<Suite, Failure> {
+        let known = Known { workloads: &workload_names(), devices: devices::NAMES };
+        let (workloads, suites): (Vec<_>, Vec<_>) =
+            self.names.iter().cloned().partition(|name| known.workloads.contains(&name.as_str()));
+        let mut found = suites.iter().map(|name| find(name, &known)).collect::<Result<Vec<_>, _>>()?;
+        let mut suite = found.pop().map_or_else(|| find("quick", &known), Ok)?;
+        if !found.is_empty() {
+            return Err(Failure::input(format!("name one suite, not {}", suites.join(" and "))));
+        } else if !workloads.is_empty() {
+            narrow(&mut suite, &workloads)?;
+        }
+        for test in &mut suite.tests {
+            for peer in &self.against {
+                if !test.devices.contains(peer) {
+                    test.devices.push(peer.clone());
+                }
+            }
+            replace(&mut test.methods, &self.method);
+            replace(&mut test.sizes, &self.size);
+            replace(&mut test.scales, &self.scale);
+            replace(&mut test.workers, &self.workers);
+            test.line_rate = self.line_rate.or(test.line_rate);
+        }
+        self.trials.inspect(|&trials| set_trials(&mut suite.methods, trials));
+        self.duration.inspect(|duration| set_duration(&mut suite.methods, duration.as_secs_f64()));
+        suite.check_names(&known).map(|()| suite).map_err(Failure::input)
+    }
+}
+
+fn find(name: &str, known: &Known) -> Result<Suite, Failure> {
+    match Suite::built_in(name, known) {
+        Some(suite) => Ok(suite),
+        None if name.contains(['/', '.']) || Path::new(name).exists() => {
+            Suite::read(Path::new(name), known).map_err(Failure::input)
+        }
+        None => {
+            let names: Vec<_> = Suite::BUILT_IN
+                .iter()
+                .map(|&(name, _)| name)
+                .chain(known.workloads.iter().copied())
+                .collect();
+            Err(Failure::input(printable(&format!(
+                "unknown suite or workload `{name}`; {}",
+                suggest(name, &names)
+            ))))
+        }
+    }
+}
+
+/// A suite of one test takes any workloads. In a longer one, each test was written for its own.
+fn narrow(suite: &mut Suite, workloads: &[String]) -> Result<(), Failure> {
+    if let [only] = &mut suite.tests[..] {
+        only.workloads = workloads.to_vec();
+        return Ok(());
+    }
+    if let Some(name) =
+        workloads.iter().find(|name| suite.tests.iter().all(|test| !test.workloads.contains(name)))
+    {
+        return Err(Failure::input(format!("suite `{}` has no test of {name}", suite.name)));
+    }
+    suite.tests.iter_mut().for_each(|test| test.workloads.retain(|name| workloads.contains(name)));
+    suite.tests.retain(|test| !test.workloads.is_empty());
+    Ok(())
+}
+
+fn replace<T: Clone>(values: &mut Vec<T>, given: &[T]) {
+    if !given.is_empty() {
+        *values = given.to_vec();
+    }
+}
+
+fn set_trials(methods: &mut MethodSettings, trials: u32) {
+    methods.mrr.trials = trials;
+    methods.latency.trials = methods.latency.trials.min(trials);
+    methods.back_to_back.repetitions = methods.back_to_back.repetitions.min(trials);
+}
+
+fn set_duration(methods: &mut MethodSettings, seconds: f64) {
+    let MethodSettings { mrr, binary, plr, latency, frame_loss, back_to_back, goals, mlr_time_limit, .. } =
+        methods;
+    (mrr.duration, binary.duration, plr.duration) = (seconds, seconds, seconds);
+    (latency.duration, frame_loss.duration, back_to_back.longest) = (seconds, seconds, seconds);
+    // A goal keeps its number of trials.
+    let longest = goals.iter().map(|(_, goal)| goal.final_trial_duration).fold(0.0, f64::max);
+    *mlr_time_limit = mlr_time_limit.map(|limit| limit / longest * seconds);
+    for (_, goal) in goals {
+        let scaled = |time: f64| ((time / goal.final_trial_duration * seconds * 1e9).round() / 1e9).max(1e-9);
+        (goal.initial_trial_duration, goal.duration_sum) =
+            (scaled(goal.initial_trial_duration), scaled(goal.duration_sum));
+        goal.final_trial_duration = seconds;
+    }
+}

@@ -1,0 +1,114 @@
+//! A run's results, for people.
+
+mod details;
+mod throughput;
+
+use std::{collections::BTreeSet, fmt::Display};
+
+use penstock_results::{Cell, Row, Run, printable};
+
+use crate::output::Table;
+
+/// The workload and its shape, leaving out what is usual.
+pub fn describe(cell: &Cell) -> String {
+    let Cell { workload, size, scale, ports, workers, smt, frequency_mhz, .. } = cell;
+    let parts = [
+        Some(workload.clone()),
+        scale.map(|scale| match scale {
+            _ if scale.is_multiple_of(1_000_000) => format!("{}M", scale / 1_000_000),
+            _ if scale.is_multiple_of(1_000) => format!("{}k", scale / 1_000),
+            _ => scale.to_string(),
+        }),
+        size.as_ref().map(|size| if size == "imix" { size.clone() } else { format!("{size}B") }),
+        (*ports > 2).then(|| format!("{ports} ports")),
+        (*workers > 1).then(|| format!("{workers} workers")),
+        smt.then(|| "smt".into()),
+        frequency_mhz.map(|mhz| format!("{mhz}MHz")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// Three significant digits, or all of the whole ones.
+fn figure(value: f64) -> String {
+    let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 4.0) } else { 0.0 };
+    format!("{value:.0$}", decimals as usize)
+}
+
+/// A table whose lines begin with their row's workload and device.
+struct Section {
+    title: String,
+    table: Table,
+    /// Of the last line, which the next need not repeat.
+    last: Option<Cell>,
+}
+
+impl Section {
+    fn new(title: impl Into<String>, headings: &[&str]) -> Self {
+        Self {
+            title: title.into(),
+            table: Table::new(&[&["workload", "device"], headings].concat()),
+            last: None,
+        }
+    }
+
+    fn line(&mut self, row: &Row, cells: &[&dyn Display]) {
+        let is_repeat = self.last.replace(row.cell.clone()).is_some_and(|last| last == row.cell);
+        let [workload, device] =
+            if is_repeat { Default::default() } else { [describe(&row.cell), printable(&row.cell.device)] };
+        self.table.row(&[&[&workload as &dyn Display, &device], cells].concat());
+    }
+
+    fn text(self) -> Option<String> {
+        self.last.map(|_| format!("{}\n{}", self.title, self.table))
+    }
+}
+
+/// Every table that `run` has figures for.
+pub fn of(run: &Run) -> String {
+    let rows: Vec<_> = run.rows().collect();
+    let sections = [
+        details::compute(&rows),
+        throughput::table(&rows),
+        details::white_box(&rows),
+        details::latency(&rows),
+        details::frame_loss(&rows),
+        details::back_to_back(&rows),
+        missing(&rows),
+    ];
+    sections.into_iter().filter_map(Section::text).chain([notes(&rows)]).collect::<Vec<_>>().join("\n")
+}
+
+fn missing(rows: &[&Row]) -> Section {
+    let mut section = Section::new("Not measured", &["method", "why"]);
+    for row in rows {
+        let failed = row.error.as_ref().map(|reason| format!("FAILED: {reason}"));
+        if let Some(why) = failed.or(row.skipped.as_ref().map(|reason| format!("skipped: {reason}"))) {
+            section.line(row, &[&printable(&row.method), &format!("{:.160}", printable(&why))]);
+        }
+    }
+    section
+}
+
+fn notes(rows: &[&Row]) -> String {
+    let setup = |row: &&Row| Some(printable(&format!("{}: {}.", row.cell.device, row.setup.as_ref()?)));
+    let mut notes = Vec::from_iter(rows.iter().filter_map(setup).collect::<BTreeSet<_>>());
+    notes.extend(throughput::legend(rows));
+    notes.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits() {
+        assert_eq!(
+            [0.0, 0.01234, 1.234, 12.34, 12345.6].map(figure),
+            ["0", "0.0123", "1.23", "12.3", "12346"]
+        );
+    }
+}
