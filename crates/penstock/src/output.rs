@@ -29,7 +29,7 @@ impl Output {
     /// Prints `result` as JSON if that was asked for, and otherwise `for_people`.
     pub fn print(self, result: &impl Serialize, for_people: impl Display) -> Result<(), Failure> {
         let text = if self.json {
-            serde_json::to_string_pretty(result).map_err(Failure::work)?
+            penstock_results::printable_json(&serde_json::to_string_pretty(result).map_err(Failure::work)?)
         } else {
             for_people.to_string()
         };

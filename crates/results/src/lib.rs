@@ -8,6 +8,7 @@
 mod details;
 mod row;
 mod run;
+mod spreadsheet;
 mod store;
 mod text;
 mod trial;
@@ -15,6 +16,7 @@ mod trial;
 pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, WhiteBox, WorkerCost};
 pub use row::{Cell, Limit, Ratio, Row};
 pub use run::{Heading, Measurement, Run};
+pub use spreadsheet::{rows_as_csv, trials_as_csv};
 pub use store::{RunSummary, Store, StoreError};
-pub use text::printable;
+pub use text::{printable, printable_json};
 pub use trial::Trial;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod export;
 mod generate;
 mod report;
 mod run;
@@ -27,6 +28,8 @@ pub enum Command {
     Runs(runs::Args),
     /// Write stored runs as a page of HTML, or as Markdown
     Report(report::Args),
+    /// Write stored runs as JSON or CSV
+    Export(export::Args),
     /// Find a throughput with any traffic generator
     Search(search::Args),
 }
@@ -41,6 +44,7 @@ impl Command {
             Self::Bench(args) => bench::run(args),
             Self::Runs(args) => runs::run(args),
             Self::Report(args) => report::run(args),
+            Self::Export(args) => export::run(args),
             Self::Search(args) => search::run(args),
         }
     }

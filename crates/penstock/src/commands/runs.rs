@@ -1,7 +1,7 @@
 //! `penstock runs`: lists the result store.
 
 use penstock_results::{RunSummary, Store, printable};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::{
     Failure,
@@ -17,6 +17,11 @@ pub struct Args {
     output: Output,
 }
 
+#[derive(Serialize)]
+struct Listing {
+    runs: Vec<RunSummary>,
+}
+
 pub fn run(args: Args) -> Result<(), Failure> {
     let path = args.db.path();
     let is_yet_to_be_made = args.db.named().is_none() && !path.exists();
@@ -25,7 +30,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         [] => format!("No runs in {} yet. `penstock bench` adds one.", path.display()),
         runs => table(runs).to_string(),
     };
-    args.output.print(&json!({"runs": runs}), for_people)
+    args.output.print(&Listing { runs }, for_people)
 }
 
 fn table(runs: &[RunSummary]) -> Table {
