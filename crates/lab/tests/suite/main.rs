@@ -161,7 +161,8 @@ fn the_suites_that_ship_are_valid() {
 
 #[test]
 fn changed_fields_are_checked_again() {
-    let changes: [(fn(&mut Suite), &str); 8] = [
+    type Change = fn(&mut Suite);
+    let changes: [(Change, &str); 8] = [
         (|suite| suite.methods.mrr.trials = 0, "number of trials"),
         (|suite| suite.methods.mlr_time_limit = Some(f64::NAN), "time_limit"),
         (|suite| suite.tests[0].workers = vec![65], "from 1 to 64"),

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use penstock_results::{Cell, Heading, Ratio, Row, Run, Store, Trial};
 use rusqlite::Connection;
+use serde_json::Value;
 use tempfile::TempDir;
 
 /// A run with every field in use. Its figures are made up.
@@ -115,4 +116,27 @@ fn sql_sees_names_as_text_and_figures_as_numbers() {
                  WHERE results.method = 'ndr'";
     let found = Connection::open(&path).unwrap().query_row(query, [], |record| record.try_into());
     assert_eq!(found, Ok(("1.10".to_owned(), "007".to_owned(), 5.0, 3_750_008)));
+}
+
+#[test]
+fn a_version_1_store_opens_whole_and_takes_more_runs() {
+    let (_folder, path) = place();
+    Connection::open(&path).unwrap().execute_batch(include_str!("v1.sql")).unwrap();
+    let run = Store::open_existing(&path).unwrap().run(1).unwrap();
+    assert_eq!(run, sample());
+    assert_holds(&serde_json::json!(run), &SAMPLE.parse().unwrap());
+    assert_eq!(write(&Store::open(&path).unwrap(), &run), 2);
+}
+
+/// Fields may have been added since, but none renamed or removed.
+fn assert_holds(found: &Value, wanted: &Value) {
+    match wanted {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, wanted)| assert_holds(found.get(name).expect(name), wanted));
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(at, wanted)| assert_holds(&found[at], wanted))
+        }
+        _ => assert_eq!(found, wanted),
+    }
 }

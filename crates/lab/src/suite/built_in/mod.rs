@@ -5,7 +5,7 @@ impl Suite {
     pub const BUILT_IN: &[(&str, &str)] = &[
         ("quick", "Throughput and latency of each workload, in short trials"),
         ("baseline", "penstock beside testpmd, l3fwd, Open vSwitch and VPP"),
-        ("rfc2544", "RFC 2544's four tests at full length, which takes about ten hours"),
+        ("rfc2544", "RFC 2544's four tests at full length, which takes hours"),
         ("scale", "How throughput follows table size, frame size, workers and ports"),
     ];
 
