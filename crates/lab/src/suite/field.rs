@@ -2,6 +2,9 @@ use penstock_control::config::{Mistake, Value};
 
 use super::values;
 
+/// For the hint. Each method checks its own counts too.
+const COUNTS: std::ops::RangeInclusive<u32> = 1..=10_000;
+
 /// A method's setting, so that one list of them serves both reading and writing.
 pub(super) enum Field<'a> {
     Time(&'a mut f64),
@@ -18,7 +21,7 @@ impl Field<'_> {
             Self::Time(seconds) => **seconds = values::seconds(value)?,
             Self::TimeLimit(seconds) => **seconds = Some(values::seconds(value)?),
             Self::Ratio(ratio) => **ratio = values::ratio(value)?,
-            Self::Count(count) => **count = value.number(0..=u32::MAX)?,
+            Self::Count(count) => **count = value.number(COUNTS)?,
             Self::Percents(percents) => {
                 **percents =
                     value.one_or_more().into_iter().map(values::percent).collect::<Result<_, _>>()?;
