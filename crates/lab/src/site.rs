@@ -18,7 +18,7 @@ pub(crate) struct Site {
     /// A name for the folder that is short, and needs no quoting in a device string or in TOML.
     name: PathBuf,
     _open: File,
-    _folder: TempDir,
+    folder: TempDir,
     /// Last, so that it outlasts the folder.
     pub watchdog: Watchdog,
 }
@@ -40,7 +40,7 @@ impl Site {
                 .join(std::fs::read_link("/proc/self")?)
                 .join(format!("fd/{}", open.as_raw_fd()))
         };
-        Ok(Self { name, _open: open, _folder: folder, watchdog })
+        Ok(Self { name, _open: open, folder, watchdog })
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
@@ -49,6 +49,11 @@ impl Site {
 
     pub fn root(&self) -> &Path {
         &self.name
+    }
+
+    /// Shared memory whose name begins with this and a dash is removed with the folder.
+    pub fn shared_memory_prefix(&self) -> impl Display {
+        self.folder.path().file_name().unwrap_or_default().display()
     }
 
     /// Makes `file` from `lines`.

@@ -28,7 +28,7 @@ pub fn tether(command: &mut Command) -> &mut Command {
 /// nor a name with the program, and what kills that one passes it by.
 const WATCH: &str = r#"
 trap '' HUP INT TERM
-while read -r line; do leader=$line; done
+while read -r line && [ "$line" != end ]; do leader=$line; done
 family=" $leader " known=
 while [ "$leader" ] && [ "$family" != "$known" ]; do
     known=$family
@@ -43,18 +43,18 @@ while [ "$leader" ] && [ "$family" != "$known" ]; do
     done
 done
 [ "$leader" ] && kill -KILL $family
-rm -rf -- "$FOLDER" || { sleep 1; rm -rf -- "$FOLDER"; }
+rm -rf -- "$FOLDER" /dev/shm/"${FOLDER##*/}"-* || { sleep 1; rm -rf -- "$FOLDER"; }
 "#;
 
-/// A process that tidies up if this one is killed. Unlike [`tether`], it reaches grandchildren.
-/// Dropping it calls it off.
+/// A process that tidies up when it is dropped or this one is killed. Unlike [`tether`], it
+/// reaches grandchildren.
 pub struct Watchdog {
     child: Child,
     pipe: PipeWriter,
 }
 
 impl Watchdog {
-    /// One that will remove `folder`.
+    /// One that will remove `folder`, and shared memory whose name begins with the folder's and a dash.
     pub fn over(folder: &Path) -> io::Result<Self> {
         let (input, pipe) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
@@ -88,7 +88,7 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        let _ = self.pipe.write_all(b"end\n");
         let _ = self.child.wait();
     }
 }

@@ -24,11 +24,14 @@ impl Log {
         bytes
     }
 
-    /// Searches a little further for `text`.
-    pub fn shows(&mut self, text: &str) -> bool {
-        let bytes = self.read(self.searched, CHUNK + text.len());
-        self.searched += bytes.len().saturating_sub(text.len()) as u64;
-        text.is_empty() || bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    /// Searches a little further for any of `texts`.
+    pub fn find<'a>(&mut self, texts: &[&'a str]) -> Option<&'a str> {
+        let overlap = texts.iter().map(|text| text.len()).max()?;
+        let bytes = self.read(self.searched, CHUNK + overlap);
+        self.searched += bytes.len().saturating_sub(overlap) as u64;
+        let is_there =
+            |text: &&str| text.is_empty() || bytes.windows(text.len()).any(|at| at == text.as_bytes());
+        texts.iter().copied().find(is_there)
     }
 
     /// Its last lines.
@@ -52,9 +55,9 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         let mut log = Log::new(file.try_clone().unwrap());
         write!(file, "{}rea", "x".repeat(3 * CHUNK)).unwrap();
-        assert!(!(0..9).any(|_| log.shows("ready")));
+        assert!((0..9).all(|_| log.find(&["no", "ready"]).is_none()));
         write!(file, "dy").unwrap();
-        assert!(log.shows("ready"));
+        assert_eq!(log.find(&["no", "ready"]), Some("ready"));
         assert_eq!(log.tail().len() as u64, MOST_BYTES);
         write!(file, "{}", "\nline".repeat(99)).unwrap();
         assert_eq!(log.tail(), ["line"; MOST_LINES].join("\n"));

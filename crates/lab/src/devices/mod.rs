@@ -1,13 +1,21 @@
 //! The devices under test: how each is configured for a job, started, suspended and ended.
 
 mod described;
+mod dpdk;
 mod family;
+mod installed;
+mod l3fwd;
 mod liberties;
 mod log;
+mod memory;
 mod order;
+mod ovs;
 mod penstock;
 mod prepared;
 mod running;
+mod shim;
+mod testpmd;
+mod vpp;
 
 pub use described::described;
 pub use liberties::Liberties;
@@ -19,7 +27,7 @@ pub use running::Running;
 use crate::job::JobKind;
 
 /// The devices that the lab knows how to run.
-pub const NAMES: &[&str] = &["penstock"];
+pub const NAMES: &[&str] = &["penstock", "testpmd", "l3fwd", "ovs", "vpp"];
 
 /// A data plane that can be measured.
 pub trait Device: Send + Sync {
@@ -48,6 +56,10 @@ pub trait Device: Send + Sync {
 pub fn built_in(name: &str, penstock: &Launcher) -> Option<Box<dyn Device>> {
     Some(match name {
         "penstock" => Box::new(penstock.clone()),
+        "testpmd" => Box::new(testpmd::Testpmd),
+        "l3fwd" => Box::new(l3fwd::L3fwd),
+        "ovs" => Box::new(ovs::Ovs),
+        "vpp" => Box::new(vpp::Vpp),
         _ => return None,
     })
 }

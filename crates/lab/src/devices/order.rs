@@ -1,3 +1,4 @@
+use ipnet::IpNet;
 use penstock_host::CpuList;
 use penstock_ports::DeviceSpec;
 
@@ -11,7 +12,8 @@ pub(super) const RING_SLOTS: usize = 1024;
 /// The socket in a site that the generator listens on.
 pub(super) const SOCKET: &str = "memif.sock";
 const MOST_PORTS: usize = 16;
-const MOST_QUEUES: usize = 64;
+/// One less than a link may have rings, since OVS sends on one for each worker and one more.
+const MOST_WORKERS: usize = 63;
 const LONGEST_FRAME: usize = 16_384;
 
 /// A job, and the means that a device is given for it.
@@ -41,8 +43,8 @@ impl Order<'_> {
             Some(format!("it needs an even number of ports from 2 to {MOST_PORTS}, not {}", self.ports))
         } else if self.workers.is_empty() || self.worker_list().len() != self.workers.len() {
             Some("it needs at least one worker, and a different CPU for each".into())
-        } else if self.queues() > MOST_QUEUES {
-            Some(format!("{} workers would need over {MOST_QUEUES} queues a port", self.workers.len()))
+        } else if self.workers.len() > MOST_WORKERS {
+            Some(format!("it can have at most {MOST_WORKERS} workers"))
         } else if self.longest_frame > LONGEST_FRAME {
             Some(format!("frames may have at most {LONGEST_FRAME} bytes"))
         } else {
@@ -70,6 +72,24 @@ impl Order<'_> {
         }
     }
 
+    /// The nodes that the routes need in a trie that decides `root_bits`, and then a byte at a time.
+    pub(super) fn trie_nodes(&self, root_bits: u8) -> usize {
+        let left_aligned = |route: &Route| match route.prefix {
+            IpNet::V4(prefix) => (u128::from(prefix.network().to_bits()) << 96, prefix.prefix_len()),
+            IpNet::V6(prefix) => (prefix.network().to_bits(), prefix.prefix_len()),
+        };
+        let mut prefixes =
+            Vec::from_iter(self.routing().iter().flat_map(|all| &all.routes).map(left_aligned));
+        prefixes.sort_unstable();
+        let nodes_at = |depth: u8| {
+            let mut last = None;
+            let paths =
+                prefixes.iter().filter(|(_, len)| *len > depth).map(|(bits, _)| bits >> (128 - depth));
+            paths.filter(|&path| last.replace(path) != Some(path)).count()
+        };
+        (root_bits..128).step_by(8).map(nodes_at).sum()
+    }
+
     pub(super) fn mtu(&self) -> usize {
         self.longest_frame.saturating_sub(18).max(1500)
     }
@@ -82,16 +102,27 @@ impl Order<'_> {
         self.workers.iter().copied().chain([self.spare_cpu]).collect()
     }
 
-    /// The memif link of `port`, for a role to be added to.
-    pub(super) fn link(&self, site: &Site, port: usize) -> String {
-        format!("memif:{},id={port},queues={}", site.path(SOCKET).display(), self.queues())
+    /// Each queue as its port, number and worker. They are dealt out in turn, as penstock does.
+    pub(super) fn dealt_queues(&self) -> impl Iterator<Item = (usize, usize, usize)> {
+        let (queues, workers) = (self.queues(), self.workers.len());
+        (0..self.ports * queues).map(move |dealt| (dealt / queues, dealt % queues, dealt % workers))
+    }
+
+    /// Enough buffers to fill every ring and cache, where each port has `send_rings`.
+    pub(super) fn buffers(&self, send_rings: usize) -> usize {
+        (self.ports * (self.queues() + send_rings) + 2 * self.workers.len() + 2) * RING_SLOTS
     }
 
     /// The generator's ends of the links. It is the server, since only a client can be zero-copy.
-    pub(super) fn generator_ports(&self, site: &Site) -> Result<Vec<DeviceSpec>, String> {
-        let specs = (0..self.ports).map(|port| format!("{},role=server", self.link(site, port)).parse());
+    pub(super) fn generator_ports(&self, site: &Site, rings: usize) -> Result<Vec<DeviceSpec>, String> {
+        let specs = (0..self.ports).map(|port| format!("{},role=server", link(site, port, rings)).parse());
         specs.collect::<Result<_, _>>().map_err(|error| format!("cannot name the links: {error}"))
     }
+}
+
+/// The memif link of `port`, for a role to be added to.
+pub(super) fn link(site: &Site, port: usize, queues: usize) -> String {
+    format!("memif:{},id={port},queues={queues}", site.path(SOCKET).display())
 }
 
 #[cfg(test)]
@@ -112,7 +143,7 @@ mod tests {
     #[test]
     fn impossible_orders_are_refused() {
         assert_eq!(order(16, &[1]).flaw(), None);
-        let many = Vec::from_iter(0..65);
+        let many = Vec::from_iter(0..64);
         let long = Order { longest_frame: 16_385, ..order(2, &[1]) };
         for bad in [order(0, &[1]), order(3, &[1]), order(18, &[1]), order(2, &[]), order(2, &[1, 1])] {
             assert!(bad.flaw().is_some(), "{bad:?}");

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Device, Order, Prepared,
-    order::RING_SLOTS,
+    order::{RING_SLOTS, link},
     prepared::{Launch, site_for},
 };
 use crate::{
@@ -73,7 +73,8 @@ impl Device for Launcher {
 pub(super) fn configure(site: &Site, order: &Order) -> Result<String, String> {
     let mut text = format!("workers = \"{}\"\nidle = \"spin\"\n", order.worker_list());
     for port in 0..order.ports {
-        let device = format!("{},role=client,ring={RING_SLOTS},zero_copy=true", order.link(site, port));
+        let device =
+            format!("{},role=client,ring={RING_SLOTS},zero_copy=true", link(site, port, order.queues()));
         text += &format!("\n[ports.p{port}]\ndevice = \"{device}\"\nmtu = {}\n", order.mtu());
         if let Some(link) = order.routing().map(|routing| &routing.links[port]) {
             text += &format!("mac = \"{}\"\naddresses = [\"{}\"]\n", link.mac, link.address);

@@ -42,6 +42,12 @@ pub(super) struct Launch {
     pub cpus: CpuList,
     /// What it prints once its configuration is in force.
     pub ready: String,
+    /// What it prints instead if it refuses that, and yet goes on.
+    pub complaint: Option<&'static str>,
+    /// The most rings that a port has in either direction.
+    pub rings: usize,
+    /// The time that it needs to start, beyond the usual.
+    pub delay: Duration,
     /// Its kind of links and memory.
     pub setup: String,
     /// Whether it answers on penstock's control socket.
@@ -56,13 +62,24 @@ impl Launch {
             command.current_dir(site.root());
         }
         let routes = order.routing().map_or(0, |routing| routing.routes.len());
-        Self { site, command, cpus: order.all_cpus(), ready: ready.into(), setup, has_stats: false, routes }
+        Self {
+            complaint: None,
+            rings: order.queues(),
+            delay: Duration::ZERO,
+            site,
+            command,
+            cpus: order.all_cpus(),
+            ready: ready.into(),
+            setup,
+            has_stats: false,
+            routes,
+        }
     }
 
     /// Joins it to the generator by memif.
     pub fn prepared(self, order: &Order, configuration: &str) -> Result<Prepared, String> {
         Ok(Prepared {
-            ports: order.generator_ports(&self.site)?,
+            ports: order.generator_ports(&self.site, self.rings)?,
             configuration: configuration.replace(&*self.site.root().to_string_lossy(), "."),
             launch: Some(self),
         })
@@ -87,7 +104,10 @@ impl Prepared {
     /// `patience`, of which loading a big table is given more.
     pub fn start(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
         let mut running = Running { process: None, setup: "cabled".into(), has_stats: false, patience, stop };
-        let Some(Launch { site, mut command, cpus, ready, setup, has_stats, routes }) = self.launch else {
+        let Some(Launch {
+            site, mut command, cpus, ready, complaint, delay, setup, has_stats, routes, ..
+        }) = self.launch
+        else {
             return Ok(running);
         };
         let program = command.get_program().display().to_string();
@@ -101,8 +121,8 @@ impl Prepared {
             log: String::new(),
         })?);
         (running.setup, running.has_stats) = (setup, has_stats);
-        let loading = patience.saturating_mul(1 + (routes / ROUTES_A_PATIENCE) as u32);
-        match running.get_ready(&ready, loading) {
+        let loading = patience.saturating_mul(1 + (routes / ROUTES_A_PATIENCE) as u32).saturating_add(delay);
+        match running.get_ready(&ready, complaint, loading) {
             Ok(()) => Ok(running),
             Err(symptom) => {
                 let (death, log) = running.inquest();

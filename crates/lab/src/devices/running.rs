@@ -69,10 +69,19 @@ impl Running {
         }
     }
 
-    /// Waits for it to print `ready`.
-    pub(super) fn get_ready(&mut self, ready: &str, patience: Duration) -> Result<(), String> {
+    /// Waits for it to print `ready`, unless it prints `complaint`.
+    pub(super) fn get_ready(
+        &mut self,
+        ready: &str,
+        complaint: Option<&str>,
+        patience: Duration,
+    ) -> Result<(), String> {
+        let texts = Vec::from_iter(complaint.into_iter().chain([ready]));
         self.wait(patience, &format!("print `{}`", ready.trim()), |this| {
-            Ok(this.process.as_mut().is_none_or(|(_, log)| log.shows(ready)).then_some(()))
+            match this.process.as_mut().and_then(|(_, log)| log.find(&texts)) {
+                Some(found) if found != ready => Err("the data plane refused its configuration".into()),
+                found => Ok(found.map(drop)),
+            }
         })?;
         if let Some(stats) = self.stats()? {
             self.setup += &format!(", {}", stats.pages);

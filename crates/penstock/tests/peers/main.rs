@@ -5,16 +5,57 @@ mod common;
 mod lifetime;
 mod rig;
 
+use std::fs;
+
 use penstock_lab::job::Job;
 use penstock_traffic::Family::{Ipv4, Ipv6};
 use rig::{FLOWS, exercise, named, order, router};
 
 const BRIDGE: Job = Job::Bridge { stations: 4 * FLOWS };
 
+fn every_job() -> [Job; 4] {
+    [Job::Patch, BRIDGE, router(Ipv4, 4, FLOWS), router(Ipv6, 4, FLOWS)]
+}
+
 #[test]
 fn penstock_does_every_job() {
-    for job in [Job::Patch, BRIDGE, router(Ipv4, 4, FLOWS), router(Ipv6, 4, FLOWS)] {
+    for job in every_job() {
         let mut running = exercise(&*named("penstock"), order(&job, 4, 9000));
         assert_eq!(running.stats().unwrap().unwrap().ports.len(), 4);
+    }
+}
+
+#[test]
+fn needs_testpmd_as_a_patch() {
+    exercise(&*named("testpmd"), order(&Job::Patch, 4, 9000));
+    assert_eq!(named("testpmd").prepare(&order(&BRIDGE, 2, 64)).err().unwrap(), "testpmd cannot be a bridge");
+}
+
+#[test]
+fn needs_l3fwd_as_a_router() {
+    for family in [Ipv4, Ipv6] {
+        exercise(&*named("l3fwd"), order(&router(family, 4, FLOWS), 4, 9000));
+    }
+}
+
+#[test]
+fn needs_ovs_for_every_job() {
+    let own_network = fs::read_link("/proc/self/ns/net").unwrap();
+    for job in every_job() {
+        for process in exercise(&*named("ovs"), order(&job, 4, 1518)).processes() {
+            assert_ne!(fs::read_link(format!("/proc/{process}/ns/net")).ok().as_ref(), Some(&own_network));
+        }
+    }
+    assert!(named("ovs").refusal(&order(&Job::Patch, 2, 9000)).unwrap().contains("1518 bytes"));
+}
+
+#[test]
+fn needs_vpp_for_every_job() {
+    for job in every_job() {
+        let running = exercise(&*named("vpp"), order(&job, 4, 9000));
+        let maps = fs::read_to_string(format!("/proc/{}/maps", running.processes()[0])).unwrap();
+        let shared = Vec::from_iter(maps.split_whitespace().filter(|word| word.starts_with("/dev/shm/")));
+        drop(running);
+        assert!(!shared.is_empty() && shared.iter().all(|path| !fs::exists(path).unwrap()), "{shared:?}");
     }
 }

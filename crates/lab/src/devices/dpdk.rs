@@ -1,0 +1,74 @@
+//! What the DPDK peers share. Each runs in its site, so paths are relative.
+
+use std::{os::unix::fs::symlink, process::Command};
+
+use super::{
+    Order,
+    memory::{MIB, Memory},
+    order::SOCKET,
+    shim::SHIM,
+};
+use crate::site::Site;
+
+/// What DPDK needs besides buffers and tables.
+pub(super) const BASE_BYTES: usize = 64 * MIB;
+
+/// An mbuf's data room. It holds a whole frame, since the zero-copy driver mishandles chains.
+pub(super) fn buffer_len(order: &Order) -> usize {
+    order.longest_frame.next_multiple_of(1024).max(2048) + 128
+}
+
+/// The memory for so many mbufs, with their headers and what is lost at the ends of pages.
+pub(super) fn pool_bytes(order: &Order, buffers: usize) -> usize {
+    buffers * (buffer_len(order) + 1024) * 5 / 4
+}
+
+/// The environment's options, except for its lcores.
+pub(super) fn eal(memory: &Memory) -> String {
+    let pages = if memory.page_mib.is_some() {
+        // It is all taken at once: the generator could not see memory that came after its link.
+        let share = |node| if memory.nodes.contains(&node) { memory.mib } else { 0 }.to_string();
+        let shares = Vec::from_iter((0..=memory.nodes.last().copied().unwrap_or(0)).map(share)).join(",");
+        format!("--in-memory --socket-mem {shares}")
+    } else {
+        format!("--no-huge --no-shconf -m {}", memory.mib)
+    };
+    format!("--no-pci --no-telemetry --iova-mode va --single-file-segments {pages}")
+}
+
+/// The virtual device for `port`.
+pub(super) fn memif(order: &Order, port: usize) -> String {
+    let mac = order.routing().map(|routing| format!(",mac={}", routing.links[port].mac)).unwrap_or_default();
+    // The driver takes only an absolute path.
+    let socket = format!("socket=/proc/self/cwd/{SOCKET},socket-abstract=no");
+    let zero_copy = if SHIM.is_ok() { "yes" } else { "no" };
+    format!("net_memif{port},role=client,id={port},{socket},zero-copy={zero_copy}{mac}")
+}
+
+/// The options of a program that is given its ports at the start, with an lcore on each of `cpus`.
+pub(super) fn eal_with_ports(order: &Order, cpus: &[usize], memory: &Memory) -> String {
+    let lcores = Vec::from_iter(cpus.iter().enumerate().map(|(lcore, cpu)| format!("{lcore}@{cpu}")));
+    let ports = String::from_iter((0..order.ports).map(|port| format!(" --vdev {}", memif(order, port))));
+    format!("{} --lcores {}{ports}", eal(memory), lcores.join(","))
+}
+
+/// Has DPDK keep its run-time files in the site, where they disturb no other instance.
+pub(super) fn command(program: &str, site: &Site) -> Result<Command, String> {
+    let mut command = Command::new(program);
+    command.current_dir(site.root()).env("RUNTIME_DIRECTORY", ".");
+    if let Ok(shim) = &*SHIM {
+        // By a link, since the loader splits a path at spaces.
+        symlink(shim, site.path("shim.so"))
+            .map_err(|error| format!("cannot link to {}: {error}", shim.display()))?;
+        command.env("LD_PRELOAD", "/proc/self/cwd/shim.so");
+    }
+    Ok(command)
+}
+
+/// Its kind of links and memory.
+pub(super) fn setup(memory: &Memory) -> String {
+    match &*SHIM {
+        Ok(_) => format!("zero-copy memif, {}", memory.pages()),
+        Err(why) => format!("copying memif (not its best: {why}), {}", memory.pages()),
+    }
+}

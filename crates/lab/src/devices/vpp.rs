@@ -1,0 +1,168 @@
+//! FD.io's VPP, with only its memif plug-in.
+
+use std::{env, path::PathBuf, process::Command, time::Duration};
+
+use penstock_host::CpuList;
+use penstock_traffic::Family;
+
+use super::{
+    Device, Order, Prepared,
+    installed::{ask, find, version_after},
+    memory::{MIB, Memory},
+    order::{RING_SLOTS, SOCKET},
+    prepared::{Launch, site_for},
+};
+use crate::{
+    job::{Job, JobKind, Route},
+    site::Site,
+};
+
+/// It waits two seconds before it reads its commands.
+const START_TIME: Duration = Duration::from_secs(3);
+const MOST_STATIONS: usize = 1 << 24;
+
+pub(super) struct Vpp;
+
+fn program() -> Result<PathBuf, String> {
+    match env::var_os("PENSTOCK_VPP").filter(|name| !name.is_empty()) {
+        Some(name) => find(&name).ok_or(format!("PENSTOCK_VPP is {}, which is no program", name.display())),
+        None => {
+            find("vpp").ok_or("vpp is not installed; get it from fd.io, or name it in PENSTOCK_VPP".into())
+        }
+    }
+}
+
+/// A frame longer than one buffer is a chain of them, and each takes a slot.
+fn buffers(order: &Order) -> usize {
+    order.buffers(order.workers.len()) + order.workers.len() * 256 * order.longest_frame.div_ceil(2048)
+}
+
+/// The bytes of its heap, counters and buffers. Its vectors are copied as they grow.
+fn sizes(order: &Order) -> [usize; 3] {
+    let (threads, entries) = (order.workers.len() + 1, order.entries());
+    let (tables, counters) = match order.routing() {
+        Some(routing) if routing.family == Family::Ipv4 => {
+            (entries * 1024 + order.trie_nodes(16) * 4096, entries * threads * 128)
+        }
+        Some(_) => (entries * 1024, entries * threads * 128),
+        None => (entries * 256, 0),
+    };
+    [(192 + 32 * threads) * MIB + tables, (32 + threads) * MIB + counters, buffers(order) * 4096]
+        .map(|bytes| bytes.next_multiple_of(2 * MIB))
+}
+
+/// The CPUs of its worker threads. On a lone CPU it has none, and its main thread forwards.
+fn worker_threads(order: &Order) -> CpuList {
+    order.worker_list().without(&[order.spare_cpu].into_iter().collect())
+}
+
+fn startup(order: &Order, site: &Site, memory: &Memory) -> String {
+    let (root, threads) = (site.root().display(), worker_threads(order));
+    let workers = if threads.is_empty() { String::new() } else { format!(" corelist-workers {threads}") };
+    let [heap, counters, _] = sizes(order).map(|bytes| bytes / MIB);
+    let page = memory.page_mib.map_or("default".into(), |mib| format!("{mib}M"));
+    let buckets = order.entries().next_power_of_two().max(1 << 14);
+    let table = match order.job {
+        Job::Patch => String::new(),
+        Job::Bridge { .. } => format!("l2fib {{ num-buckets {buckets} table-size {heap}M }}\n"),
+        Job::Router(_) => format!("ip6 {{ hash-buckets {buckets} heap-size {heap}M }}\n"),
+    };
+    format!(
+        "unix {{ nodaemon nosyslog runtime-dir {root} exec {root}/commands }}
+cpu {{ main-core {}{workers} }}
+memory {{ main-heap-size {heap}M main-heap-page-size {page} }}
+statseg {{ size {counters}M page-size {page} }}
+buffers {{ buffers-per-numa {} page-size {page} }}
+plugins {{ plugin default {{ disable }} plugin memif_plugin.so {{ enable }} }}
+{table}",
+        order.spare_cpu,
+        buffers(order),
+    )
+}
+
+fn commands(order: &Order, site: &Site) -> Vec<String> {
+    let mut lines = vec![format!("create memif socket id 1 filename {}", site.path(SOCKET).display())];
+    let link = |port: usize| order.routing().map(|routing| &routing.links[port]);
+    lines.extend((0..order.ports).map(|port| {
+        format!(
+            "create interface memif id {port} socket-id 1 slave ring-size {RING_SLOTS} rx-queues {} tx-queues {}{}",
+            order.queues(),
+            order.workers.len(),
+            link(port).map(|link| format!(" hw-addr {}", link.mac)).unwrap_or_default(),
+        )
+    }));
+    for port in 0..order.ports {
+        let name = format!("memif1/{port}");
+        lines.push(format!("set interface mtu packet {} {name}", order.mtu()));
+        lines.push(format!("set interface state {name} up"));
+        if let Some(link) = link(port) {
+            lines.push(format!("set interface ip address {name} {}", link.address));
+            if link.address.addr().is_ipv6() {
+                lines.push(format!("ip6 nd {name} ra-suppress"));
+            }
+            lines.extend(
+                link.neighbors.iter().map(|(ip, mac)| format!("set ip neighbor {name} {ip} {mac} static")),
+            );
+        } else if *order.job == Job::Patch {
+            lines.push(format!("test l2patch rx {name} tx memif1/{}", port ^ 1));
+        } else {
+            lines.push(format!("set interface l2 bridge {name} 1"));
+        }
+    }
+    lines
+}
+
+impl Device for Vpp {
+    fn name(&self) -> &str {
+        "vpp"
+    }
+
+    fn version(&self) -> Result<String, String> {
+        version_after("vpp v", &ask(program()?, &["-v"]).1)
+    }
+
+    fn does(&self, _: JobKind) -> bool {
+        true
+    }
+
+    fn refusal(&self, order: &Order) -> Option<String> {
+        if order.workers.len() > 1 && order.workers.contains(&order.spare_cpu) {
+            Some("its main thread needs a CPU that no worker has".into())
+        } else if order.job.kind() == JobKind::Bridge && order.entries() > MOST_STATIONS {
+            Some(format!("it learns at most {MOST_STATIONS} stations"))
+        } else {
+            order.flaw().or_else(|| Memory::of(order, &sizes(order)).shortage(0))
+        }
+    }
+
+    fn prepare(&self, order: &Order) -> Result<Prepared, String> {
+        let (site, memory) = (site_for(self, order)?, Memory::of(order, &sizes(order)));
+        let (startup, commands) = (startup(order, &site, &memory), commands(order, &site).join("\n"));
+        let routes = order.routing().into_iter().flat_map(|routing| {
+            routing.routes.iter().map(|&Route { prefix, port, neighbor }| {
+                let (gateway, _) = routing.links[usize::from(port)].neighbors[usize::from(neighbor)];
+                format!("ip route add {prefix} via {gateway} memif1/{port}")
+            })
+        });
+        site.write(
+            "commands",
+            [commands.clone()].into_iter().chain(routes).chain(["echo all configured".into()]),
+        )?;
+        site.write(
+            "vpp.conf",
+            [&startup, &format!("api-segment {{ prefix {} }}", site.shared_memory_prefix())],
+        )?;
+        let mut command = Command::new("stdbuf");
+        command.arg("-oL").arg(program()?).arg("-c").arg(site.path("vpp.conf"));
+        let mut launch = Launch::new(
+            order,
+            site,
+            command,
+            "all configured",
+            format!("zero-copy memif, {}", memory.pages()),
+        );
+        (launch.complaint, launch.rings, launch.delay) =
+            (Some("CLI line error"), order.workers.len(), START_TIME);
+        launch.prepared(order, &format!("{startup}\n{commands}"))
+    }
+}
