@@ -63,7 +63,8 @@ pub fn search(
     let (mut pool, mut trials, mut seconds) = (Pool::default(), Vec::new(), 0.0);
     let timed_out = loop {
         // Low loads go first: their failures bound the goals above too, and they strain a device least.
-        let choices = goals.iter().filter_map(|goal| Selector { goal, grid: &grid, pool: &pool }.next());
+        let choices =
+            goals.iter().filter_map(|goal| Selector { goal, goals, grid: &grid, pool: &pool }.next());
         let Some(choice) = choices.min_by_key(|choice| choice.point) else { break false };
         seconds += choice.duration;
         if seconds > time_limit {

@@ -13,8 +13,10 @@ use crate::Trial;
 const GIVE_UP: f64 = 2.0;
 /// The likely upper bound must lean this far towards failing before the load below is classified.
 const CONVINCING: f64 = 1.7;
-/// The most trials spent at the maximum load to learn a forwarding rate.
+/// The most trials usually spent at the maximum load to learn a forwarding rate.
 const OVERLOAD_TRIALS: usize = 11;
+/// A limit within this many steps of a hint seems to bear it out.
+const NEARBY: i64 = 4;
 /// Only this many of the highest loads give hints, or a device that always leaks a little would
 /// lead the search down in steps of that leak.
 const HINTING_LOADS: usize = 3;
@@ -32,6 +34,7 @@ pub(super) struct Choice {
 /// One goal's view of the trials so far.
 pub(super) struct Selector<'a> {
     pub goal: &'a Goal,
+    pub goals: &'a [Goal],
     pub grid: &'a Grid,
     pub pool: &'a Pool,
 }
@@ -51,8 +54,7 @@ impl Selector<'_> {
             return None;
         }
 
-        let mut undecided = pool.points(lower + 1..upper).rev();
-        let low = undecided.find(|&(point, _)| self.may_pass(point)).map_or(lower, |(point, _)| point);
+        let low = self.hope().unwrap_or(lower);
         let Some((high, _)) = pool.points(low + 1..).next() else { return Some(self.confirm(top)) };
         if high == 0 {
             return Some(self.confirm(0));
@@ -74,6 +76,13 @@ impl Selector<'_> {
             return Some(self.probe(between(low, high, hint.unwrap_or(top), stride)));
         }
         Some(self.confirm(self.pick(low, high)))
+    }
+
+    /// The undecided load that is likely to become the lower bound.
+    fn hope(&self) -> Option<i64> {
+        let (lower, upper) = self.pool.bounds(self.goal);
+        let undecided = self.pool.points(lower.unwrap_or(-1) + 1..upper.unwrap_or(i64::MAX));
+        undecided.map(|(point, _)| point).rfind(|&point| self.may_pass(point))
     }
 
     /// Whether a load has passed a trial and is still worth more of them.
@@ -118,18 +127,33 @@ impl Selector<'_> {
     }
 
     /// A pass above every hint suggests that the overload trials caught the device at a bad moment.
+    /// If they all agree and the limit seems close above them, nothing else would reveal a slow mode.
     fn should_repeat_overload(&self, best_hint: i64) -> bool {
-        self.pool.at(self.grid.top).len() < OVERLOAD_TRIALS
-            && self.pool.trials(best_hint + 1..).any(|trial| self.goal.is_good(trial))
+        let overloads = self.pool.at(self.grid.top);
+        let passed_from = |point: i64| self.pool.trials(point..).any(|trial| self.goal.is_good(trial));
+        let agrees = |trial| self.grid.point_below(self.goal.implied_limit(trial)) == best_hint;
+        let beyond = best_hint + NEARBY;
+        let fails_nearby = self.pool.trials(best_hint..beyond).any(|trial| !self.goal.is_good(trial));
+        let is_hidden = overloads.iter().all(agrees) && fails_nearby && !passed_from(beyond);
+        overloads.len() < OVERLOAD_TRIALS * if is_hidden { 2 } else { 1 } && passed_from(best_hint + 1)
     }
 
     /// Which of two neighbouring loads to classify next. It is the lower, which a device that tires
-    /// would fail later, unless the higher is in doubt and may make that work needless.
+    /// would fail later, unless the higher is in doubt and may make that work needless, or serves two goals.
     fn pick(&self, low: i64, high: i64) -> i64 {
         let lean = |point| self.lean(self.pool.at(point).iter(), point);
         let undecided = |point| self.goal.classify(self.pool.at(point)) == Class::Undecided;
-        let doubtful = lean(high) > -CONVINCING && lean(high).abs() < lean(low) + 0.5;
-        if !undecided(low) || (undecided(high) && doubtful) { high } else { low }
+        let doubtful =
+            self.lean(self.pool.trials(high..), high) > -CONVINCING && lean(high).abs() < lean(low) + 0.5;
+        if !undecided(low) || (undecided(high) && (doubtful || self.serves_two(high))) { high } else { low }
+    }
+
+    /// Whether a load only just fails this goal and is likely to be another's lower bound, which
+    /// should not wait while a device tires.
+    fn serves_two(&self, point: i64) -> bool {
+        let near_miss = self.goal.loss_ratio + self.goal.width / 2.0;
+        self.pool.at(point).iter().any(|trial| trial.loss_ratio() < near_miss)
+            && self.goals.iter().any(|goal| Selector { goal, ..*self }.hope() == Some(point))
     }
 
     /// A first trial at a load: short, unless short trials have passed where full ones failed.
