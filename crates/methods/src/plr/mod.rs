@@ -96,7 +96,7 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
         let result = Throughput { loss_ratio, lower, upper: None, throughput, regular: false, stable: true };
         return Ok(Outcome { trials, result });
     }
-    let estimate = soak.estimate(posterior::FINE);
+    let estimate = soak.conclusion();
     let lower = (estimate.lower >= min).then(|| rate(estimate.lower));
     let upper = (estimate.upper <= max).then(|| rate(estimate.upper));
     let throughput = (estimate.median >= min).then(|| rate(estimate.median));

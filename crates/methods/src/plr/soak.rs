@@ -2,7 +2,7 @@
 //! Loads are packets a trial.
 
 use super::model::Sample;
-use super::posterior::{COARSE, Estimate, estimate};
+use super::posterior::{COARSE, Estimate, FINE, estimate};
 
 /// The estimate is renewed whenever the trials have grown by this factor.
 const GROWTH: f64 = 1.35;
@@ -64,15 +64,32 @@ impl Soak {
 
     /// No model need hold in deep overload, where a count of millions would outweigh all else.
     /// So early trials are left out if the search has since stayed below them.
-    pub fn estimate(&self, share: f64) -> Estimate {
+    fn estimate(&self, share: f64) -> Estimate {
         let recent = self.samples.iter().skip(self.samples.len() / 3).map(|s| s.offered).fold(0.0, f64::max);
         let mut lossy: Vec<f64> =
             self.samples.iter().filter(|s| s.lost > self.target * s.offered).map(|s| s.offered).collect();
         lossy.sort_by(f64::total_cmp);
         // The lowest lossy trial always stays, or nothing would bound the estimate from above.
-        let ceiling = lossy.first().map_or(self.max, |load| load.max(recent));
+        let ceiling = lossy.first().map_or(self.max, |&load| {
+            // A loss at a load that the device can forward may be a stall. Trials above all that it
+            // has forwarded lose for another reason, and would hide that.
+            let forwarded = self.samples.iter().map(|s| s.offered - s.lost).fold(0.0, f64::max);
+            if load <= forwarded { recent.min(forwarded) } else { recent }.max(load)
+        });
         let near: Vec<Sample> = self.samples.iter().filter(|s| s.offered <= ceiling).copied().collect();
         estimate(&near, self.target, self.max, share)
+    }
+
+    /// The estimate, with its interval stretched towards what the last quarter of the trials say alone.
+    /// They disagree if the device has drifted, or if its curve is unlike those that were fitted.
+    pub fn conclusion(&self) -> Estimate {
+        let Estimate { lower, median, upper } = self.estimate(FINE);
+        let late = &self.samples[self.samples.len() * 3 / 4..];
+        // So few trials may say next to nothing, which must not swamp the rest.
+        let pull = (estimate(late, self.target, self.max, COARSE).median - median)
+            .max(lower - upper)
+            .min(upper - lower);
+        Estimate { lower: lower + pull.min(0.0) / 2.0, median, upper: upper + pull.max(0.0) / 2.0 }
     }
 
     /// Whether the maximum load lost so clearly less than the target that no model is needed.

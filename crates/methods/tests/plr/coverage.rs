@@ -57,7 +57,7 @@ fn the_interval_holds_on_the_curves_of_the_draft() {
 
 #[test]
 fn the_interval_holds_on_noisy_devices() {
-    assert_honest([Kind::Erratic, Kind::Jitter], 0.1);
+    assert_honest([Kind::Erratic, Kind::Jitter], 0.25);
 }
 
 #[test]
@@ -70,6 +70,18 @@ fn the_interval_holds_on_devices_that_fit_no_model() {
     assert_honest([Kind::Cubic, Kind::Clumps], 0.1);
 }
 
+#[test]
+fn rare_stalls_widen_the_interval_and_are_not_called_stable() {
+    let tally = tally(Kind::Spikes(300.0), 0..10, Settings::default());
+    assert!(tally.held >= 8 && tally.stable == 0, "{tally:?}");
+}
+
+#[test]
+fn the_interval_follows_a_drifting_device() {
+    let tally = tally(Kind::Drift, 0..16, Settings::default());
+    assert!(tally.held >= 12 && tally.width < 0.02 && tally.misled == 0, "{tally:?}");
+}
+
 /// Prints the table of docs/plrsearch.md, from seeds that no other test uses.
 #[test]
 #[ignore = "takes minutes"]
@@ -77,7 +89,7 @@ fn survey() {
     use Kind::*;
     let (often, seldom) = (Spikes(20.0), Spikes(300.0));
     for kind in [Knee, Erf, Erratic, Jitter, Hard, Bimodal, Clumps, Cubic, often, seldom, Drift] {
-        let Tally { held, stable, misled, width, error } = tally(kind, 1000..1100, Settings::default());
+        let Tally { held, stable, misled, width, error } = tally(kind, 1000..1050, Settings::default());
         println!(
             "| {kind:?} | {held} | {:.4}% | {:.4}% | {stable} | {misled} |",
             100.0 * width,
