@@ -45,7 +45,7 @@ impl Facet {
             Smt => cell.smt.then(|| "SMT".into()),
             Frequency => cell.frequency_mhz.map(|mhz| format!("{mhz} MHz")),
             Device => Some(cell.device.clone()),
-            Method => Some(Self::method(&row.method)),
+            Method => (row.method != cell.workload).then(|| Self::method(&row.method)),
         }
     }
 

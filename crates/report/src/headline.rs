@@ -44,8 +44,8 @@ pub fn html(view: &View) -> Markup {
         p.particulars { @for text in particulars(view) { span { (text) } " " } }
         p {
             @if devices.is_empty() { "Nothing was measured." } @else {
-                (counted(measured().count(), "result")) " of " (workloads.join(", "))
-                " on " (devices.join(", ")) "."
+                (counted(measured().count(), "result")) ". Workloads: " (workloads.join(", "))
+                ". Devices: " (devices.join(", ")) "."
             }
         }
         div.warnings { @for each in warnings::all(view) { (warning(&each)) } }

@@ -1,6 +1,6 @@
 //! Where values lie along one side of a chart, and which of them are labelled.
 
-use crate::number::{compact, fixed, time};
+use crate::number::{compact, fixed, short, time};
 
 /// Values are held within this, so that no arithmetic on them overflows.
 const LARGEST: f64 = 1e30;
@@ -44,11 +44,22 @@ impl Axis {
 
     /// Nanoseconds, in whole decades.
     pub fn log_time(values: impl IntoIterator<Item = f64>) -> Self {
-        let (low, high) = extent(values.into_iter().filter(|&value| value >= 1.0));
-        let first = low.max(1.0).log10().floor() as i32;
+        Self::decades(values, 1.0, time)
+    }
+
+    /// Linear, unless the values span so much that the low ones would lie flat.
+    pub fn fitting(values: impl IntoIterator<Item = f64>) -> Self {
+        let (low, high) = extent(values);
+        let is_wide = low >= 1e-6 && high > low * 10.0;
+        if is_wide { Self::decades([low, high], low, short) } else { Self::linear([low, high]) }
+    }
+
+    fn decades(values: impl IntoIterator<Item = f64>, least: f64, label: fn(f64) -> String) -> Self {
+        let (low, high) = extent(values.into_iter().filter(|&value| value >= least));
+        let first = low.max(least).log10().floor() as i32;
         let last = (high.log10().ceil() as i32).max(first + 1);
         let decades = (first..=last).step_by((last - first) as usize / 8 + 1).map(|power| 10f64.powi(power));
-        let ticks = decades.map(|at| (at, time(at))).collect();
+        let ticks = decades.map(|at| (at, label(at))).collect();
         Self { low: first.into(), high: last.into(), logarithmic: true, ticks }
     }
 
@@ -79,6 +90,7 @@ mod tests {
     fn ticks_are_round_and_cover_the_values() {
         assert_eq!(labels(Axis::from_zero([37.2])), "0|10|20|30|40");
         assert_eq!(labels(Axis::linear([0.93, 1.08])), "0.90|0.95|1.00|1.05|1.10");
+        assert_eq!(labels(Axis::fitting([0.08, 3.4])), "0.01|0.1|1|10");
         assert_eq!(labels(Axis::from_zero([55_000.0])), "0|10k|20k|30k|40k|50k|60k");
         assert_eq!(labels(Axis::log_time([0.0, 450.0, 23_000.0])), "100 ns|1 µs|10 µs|100 µs");
     }

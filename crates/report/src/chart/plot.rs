@@ -67,7 +67,7 @@ impl Series {
             (_, Stroke::Crosses, _) => "m-3-3l6 6m0-6l-6 6",
             (Bound::Lower, ..) => "m0-5l4.5 8h-9z",
             (Bound::Upper, ..) => "m0 5l4.5-8h-9z",
-            (.., Colour::Device(index) | Colour::Step(index)) if index % 3 == 1 => "m-2.5-2.5h5v5h-5z",
+            (.., Colour::Device(index)) if index % 3 == 1 => "m-2.5-2.5h5v5h-5z",
             (.., Colour::Device(index) | Colour::Step(index)) if index % 3 == 2 => {
                 "m0-3.5l3.5 3.5-3.5 3.5-3.5-3.5z"
             }

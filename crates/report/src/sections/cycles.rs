@@ -46,7 +46,10 @@ pub fn section(view: &View) -> Section {
         }
     }
     let forwarding = || view.run.rows().filter(|row| row.compute.is_none());
-    let mut charts = side_by_side(view, forwarding(), Bars::Of("TSC cycles per packet"), |row| {
+    // Below full load the figure includes idle polling, so a search's is drawn only for want of an MRR.
+    let at_full_load =
+        forwarding().filter(|row| row.method == "mrr" || view.find(&row.cell, "mrr").is_none());
+    let mut charts = side_by_side(view, at_full_load, Bars::Of("TSC cycles per packet"), |row| {
         Estimate::new(tsc_cycles(row)?, cost_bound(row))
     });
     let mut by_stage = table_by_device("Cycles per stage", &["Stage", "TSC cycles"]).repeating_charts();

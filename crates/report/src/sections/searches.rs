@@ -92,7 +92,7 @@ fn path(view: &View, search: &Measurement) -> Markup {
         }
     }
     let series: Vec<_> = [order].into_iter().chain(bounds).chain(verdicts).collect();
-    let (x, y) = (Axis::from_zero([last.max(4.0)]), Axis::linear(Series::heights(&series)));
+    let (x, y) = (Axis::from_zero([last.max(4.0)]), Axis::fitting(Series::heights(&series)));
     let whole = Row { cell: search.cell.clone(), method: search.method.clone(), ..Row::default() };
     Plot { x, x_title: "Trial", y, subtitle: "Mpps", series }.draw(&view.name(&whole, &[]))
 }
