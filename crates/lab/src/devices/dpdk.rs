@@ -31,7 +31,8 @@ pub(super) fn eal(memory: &Memory) -> String {
         let shares = Vec::from_iter((0..=memory.nodes.last().copied().unwrap_or(0)).map(share)).join(",");
         format!("--in-memory --socket-mem {shares}")
     } else {
-        format!("--no-huge --no-shconf -m {}", memory.mib)
+        // Unless it sees `--legacy-mem`, OVS adds an option that needs huge pages.
+        format!("--no-huge --legacy-mem --no-shconf -m {}", memory.mib)
     };
     format!("--no-pci --no-telemetry --iova-mode va --single-file-segments {pages}")
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use penstock_host::Topology;
+use rustix::process::{Resource, getrlimit};
 
 use super::Order;
 
@@ -44,6 +45,22 @@ impl Memory {
         let page_mib = [1024, 2].into_iter().find(suffices);
         let unit = page_mib.unwrap_or(2);
         Self { mib: pages(unit) * unit, nodes, page_mib }
+    }
+
+    /// For a peer that locks its huge pages, which an ordinary user's limit may not allow.
+    pub fn locked(self) -> Self {
+        const CAP_IPC_LOCK: u64 = 1 << 14;
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let capabilities = status
+            .lines()
+            .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+        // The capability counts only in the first user namespace, which maps every id.
+        let is_exempt = capabilities.is_some_and(|set| set & CAP_IPC_LOCK != 0)
+            && fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.contains("4294967295"));
+        let fits = getrlimit(Resource::Memlock)
+            .current
+            .is_none_or(|limit| limit >= (self.mib * self.nodes.len() * MIB) as u64);
+        Self { page_mib: self.page_mib.filter(|_| is_exempt || fits), ..self }
     }
 
     /// Why the peer does not fit, if it needs `other_bytes` of ordinary memory as well.

@@ -13,7 +13,7 @@ use super::{Device, Order, Running, family::Family, log::Log};
 use crate::site::Site;
 
 /// A device is given its patience over again for each so many routes.
-const ROUTES_A_PATIENCE: usize = 100_000;
+const ROUTES_A_PATIENCE: usize = 50_000;
 
 /// Why a device gave no figures.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -131,12 +131,12 @@ impl Device for Vpp {
         } else if order.job.kind() == JobKind::Bridge && order.entries() > MOST_STATIONS {
             Some(format!("it learns at most {MOST_STATIONS} stations"))
         } else {
-            order.flaw().or_else(|| Memory::of(order, &sizes(order)).shortage(0))
+            order.flaw().or_else(|| Memory::of(order, &sizes(order)).locked().shortage(0))
         }
     }
 
     fn prepare(&self, order: &Order) -> Result<Prepared, String> {
-        let (site, memory) = (site_for(self, order)?, Memory::of(order, &sizes(order)));
+        let (site, memory) = (site_for(self, order)?, Memory::of(order, &sizes(order)).locked());
         let (startup, commands) = (startup(order, &site, &memory), commands(order, &site).join("\n"));
         let routes = order.routing().into_iter().flat_map(|routing| {
             routing.routes.iter().map(|&Route { prefix, port, neighbor }| {
@@ -152,15 +152,11 @@ impl Device for Vpp {
             "vpp.conf",
             [&startup, &format!("api-segment {{ prefix {} }}", site.shared_memory_prefix())],
         )?;
+        let hint = if memory.page_mib.is_none() { " and as high a `ulimit -l`" } else { "" };
+        let setup = format!("zero-copy memif, {}{hint}", memory.pages());
         let mut command = Command::new("stdbuf");
         command.arg("-oL").arg(program()?).arg("-c").arg(site.path("vpp.conf"));
-        let mut launch = Launch::new(
-            order,
-            site,
-            command,
-            "all configured",
-            format!("zero-copy memif, {}", memory.pages()),
-        );
+        let mut launch = Launch::new(order, site, command, "all configured", setup);
         (launch.complaint, launch.rings, launch.delay) =
             (Some("CLI line error"), order.workers.len(), START_TIME);
         launch.prepared(order, &format!("{startup}\n{commands}"))
