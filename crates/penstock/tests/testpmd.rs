@@ -1,4 +1,4 @@
-//! `penstock run` against DPDK's testpmd, over memif.
+//! `penstock run` and `gen` against DPDK's testpmd, over memif.
 
 mod common;
 
@@ -12,10 +12,9 @@ use common::{
     run::Run,
 };
 
-/// A testpmd that joins a memif port to two files, once it is told to `start`.
-fn testpmd(folder: &Folder, memif_options: &str) -> Process {
+/// A testpmd with these virtual `devices`.
+fn testpmd(folder: &Folder, devices: [String; 2]) -> Process {
     let cpus = penstock_host::allowed_cpus().unwrap();
-    let socket = folder.path("link.sock");
     let mut command = Command::new("dpdk-testpmd");
     command.current_dir(folder.root()).env("RUNTIME_DIRECTORY", folder.root());
     command.args([
@@ -28,10 +27,13 @@ fn testpmd(folder: &Folder, memif_options: &str) -> Process {
         "--single-file-segments",
     ]);
     command.arg(format!("--lcores=(0,1)@({cpus})"));
-    command.arg(format!("--vdev=net_memif0,socket={},socket-abstract=no,{memif_options}", socket.display()));
-    command.arg("--vdev=net_pcap0,rx_pcap=dpdk.in,tx_pcap=dpdk.out");
+    command.args(devices.map(|device| format!("--vdev={device}")));
     command.args(["--", "--interactive", "--no-flush-rx", "--no-mlockall", "--total-num-mbufs=8192"]);
     Process::spawn(&mut command)
+}
+
+fn memif_device(folder: &Folder, number: usize, options: &str) -> String {
+    format!("net_memif{number},socket={},socket-abstract=no,{options}", folder.path("link.sock").display())
 }
 
 const ONE_BUFFER: &[usize] = &[60, 61, 128, 1514, 2047, 2048];
@@ -50,7 +52,8 @@ fn exchange(our_options: &str, their_options: &str, our_lengths: &[usize]) {
     let memif = format!("memif:link.sock,{our_options}");
     let run =
         Run::start(&folder, &patch([("link", &memif), ("file", "pcap:rx=penstock.in,tx=penstock.out")]));
-    let mut testpmd = testpmd(&folder, their_options);
+    let files = "net_pcap0,rx_pcap=dpdk.in,tx_pcap=dpdk.out".into();
+    let mut testpmd = testpmd(&folder, [memif_device(&folder, 0, their_options), files]);
     eventually("a link to testpmd", || {
         assert_eq!(testpmd.status(), None, "testpmd ended");
         (run.show("ports")["link"]["up"] == true).then_some(())
@@ -95,6 +98,23 @@ mod needs_testpmd {
     fn as_server_to_a_zero_copy_client() {
         // In this mode, DPDK 22.11 gives a chain that it receives the length of its first buffer.
         exchange("role=server", "role=client,zero-copy=yes", ONE_BUFFER);
+    }
+
+    #[test]
+    fn the_generator_serves_both_ports_of_a_zero_copy_client() {
+        let folder = Folder::new();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
+        command.current_dir(folder.root()).args(["gen", "--json", "--wait", "60s", "--port"]);
+        command.args([0, 1].map(|id| format!("memif:link.sock,role=server,id={id}")));
+        let mut generator = Process::spawn(command.args(["--rate", "100pps", "--duration", "3s"]));
+        eventually("it to listen", || generator.log().contains("waiting for links").then_some(()));
+        let ports = [0, 1].map(|id| memif_device(&folder, id, &format!("id={id},role=client,zero-copy=yes")));
+        let mut testpmd = testpmd(&folder, ports);
+        testpmd.type_line("start");
+        assert!(generator.wait().success(), "{}", generator.log());
+        let result: serde_json::Value = serde_json::from_str(&generator.stdout()).unwrap();
+        let has_frames = |way: usize| result["directions"][way]["received"].as_u64() > Some(0);
+        assert!(has_frames(0) && has_frames(1) && result["foreign"] == 0, "{result}");
     }
 
     #[test]

@@ -18,6 +18,10 @@ pub struct Head<const N: usize> {
 pub type Outgoing = Head<76>;
 /// A frame that was received, of which the rest is gone.
 pub type Incoming = Head<124>;
+/// Fills in frames to send, given how many came before them.
+pub type Build<'a> = &'a mut dyn FnMut(usize, &mut [Outgoing]);
+/// Is shown frames that were received.
+pub type Look<'a> = &'a mut dyn FnMut(&[Incoming]);
 
 impl<const N: usize> Head<N> {
     /// That of a frame of no length.
@@ -46,6 +50,17 @@ impl<const N: usize> Head<N> {
     }
 }
 
+pub(crate) fn build_and_send(
+    port: &mut (impl Port + ?Sized),
+    context: &mut Context,
+    count: usize,
+    build: Build,
+) -> usize {
+    let mut frames = vec![Outgoing::EMPTY; count];
+    build(0, &mut frames);
+    port.send_heads(context, &frames)
+}
+
 pub(crate) fn send_through_pool(
     port: &mut (impl Port + ?Sized),
     context: &mut Context,
@@ -62,14 +77,15 @@ pub(crate) fn send_through_pool(
 pub(crate) fn receive_through_pool(
     port: &mut (impl Port + ?Sized),
     context: &mut Context,
-    heads: &mut [Incoming],
+    limit: usize,
+    look: Look,
 ) -> usize {
     let mut batch = Batch::new();
-    port.receive(context, &mut batch, heads.len());
-    for (head, packet) in heads.iter_mut().zip(&batch) {
-        *head = Head::of(packet.head(), packet.len());
-    }
-    let count = batch.len();
+    port.receive(context, &mut batch, limit);
+    let heads: Vec<_> = batch.iter().map(|packet| Head::of(packet.head(), packet.len())).collect();
     context.buffers.free_all(batch);
-    count
+    if !heads.is_empty() {
+        look(&heads);
+    }
+    heads.len()
 }

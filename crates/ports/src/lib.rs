@@ -12,7 +12,7 @@ mod spelling;
 mod transient;
 
 pub use device::{Device, open_all};
-pub use head::{Head, Incoming, Outgoing};
+pub use head::{Build, Head, Incoming, Look, Outgoing};
 pub use port::{Port, PortError, Replay, Rings, Sent, Sleep};
 pub use spec::{DeviceSpec, SpecError, check_together};
 pub use spelling::suggest;

@@ -3,8 +3,8 @@ use std::os::fd::BorrowedFd;
 use penstock_runtime::{Batch, Context, Time};
 
 use crate::{
-    Incoming, Outgoing,
-    head::{receive_through_pool, send_through_pool},
+    Build, Look, Outgoing,
+    head::{build_and_send, receive_through_pool, send_through_pool},
 };
 
 /// One receive queue and one transmit queue of a device, used by one thread.
@@ -61,10 +61,16 @@ pub trait Port: Send {
         send_through_pool(self, context, frames)
     }
 
-    /// Receives the start of a frame into each of the first of `heads`, and says how many. The rest
-    /// of a frame is not read if the device allows.
-    fn receive_heads(&mut self, context: &mut Context, heads: &mut [Incoming]) -> usize {
-        receive_through_pool(self, context, heads)
+    /// Like [`send_heads`](Self::send_heads), for `count` frames that `build` makes a few at a time,
+    /// given the place of the first. A device can fetch its next buffers meanwhile.
+    fn send_built(&mut self, context: &mut Context, count: usize, build: Build) -> usize {
+        build_and_send(self, context, count, build)
+    }
+
+    /// Receives at most `limit` frames, shows their heads to `look` a few at a time, and says how
+    /// many there were. The rest of a frame is not read if the device allows.
+    fn receive_heads(&mut self, context: &mut Context, limit: usize, look: Look) -> usize {
+        receive_through_pool(self, context, limit, look)
     }
 
     /// Throws away at most `limit` received frames, unread if the device allows, and says how many.

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use penstock_ports::{DeviceSpec, Incoming, Port, PortError};
+use penstock_ports::{DeviceSpec, Port, PortError};
 use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, PoolPart};
 
 use crate::{Timeline, Traffic, looped, queues::Queues, timeline::FileTime};
@@ -103,11 +103,12 @@ impl Generator {
     /// Throws away what arrives until nothing has for `quiet`. It gives up, and says `false`, if
     /// frames still come after `patience`.
     pub fn settle(&mut self, quiet: Duration, patience: Duration) -> bool {
-        let (mut heads, mut now) = ([Incoming::EMPTY; 64], self.timeline.now());
+        let mut now = self.timeline.now();
         let (mut quiet_at, deadline) = (now + quiet, now + patience);
         loop {
             let queues = self.ports.iter_mut().flat_map(|port| &mut port.all);
-            let count: usize = queues.map(|queue| queue.receive_heads(&mut self.context, &mut heads)).sum();
+            let count: usize =
+                queues.map(|queue| queue.receive_heads(&mut self.context, BATCH, &mut |_| {})).sum();
             if count == 0 && now >= quiet_at {
                 return true;
             } else if now >= deadline && count > 0 {

@@ -16,6 +16,7 @@ mod rate;
 mod sizes;
 mod stamp;
 mod stream;
+mod template;
 mod timeline;
 mod traffic;
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use penstock_ports::{Incoming, Outgoing, Port, Rings, Sent};
+use penstock_ports::{Incoming, Look, Outgoing, Port, Rings, Sent};
 use penstock_runtime::{Batch, Context};
 
 use crate::Traffic;
@@ -62,11 +62,13 @@ impl Port for Loop {
         count
     }
 
-    fn receive_heads(&mut self, _: &mut Context, heads: &mut [Incoming]) -> usize {
+    fn receive_heads(&mut self, _: &mut Context, limit: usize, look: Look) -> usize {
         let mut frames = self.inward.frames();
-        let count = heads.len().min(frames.len());
-        for (head, frame) in heads.iter_mut().zip(frames.drain(..count)) {
-            *head = Incoming::of(&frame.bytes, frame.len as usize);
+        let count = limit.min(frames.len());
+        if count > 0 {
+            look(&Vec::from_iter(
+                frames.drain(..count).map(|frame| Incoming::of(&frame.bytes, frame.len as usize)),
+            ));
         }
         count
     }

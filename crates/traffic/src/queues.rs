@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use penstock_packet::ethernet::FCS_LEN;
-use penstock_ports::{Outgoing, Port, PortError};
+use penstock_ports::{Port, PortError};
 use penstock_runtime::Context;
 
 /// The queues of one of the generator's ports. A peer may use fewer, and more one way than the other.
@@ -45,29 +45,28 @@ impl Share {
     }
 }
 
-/// Sends the first of `frames` that a queue of the port numbered `port` has room for, and says how
-/// many. A frame that can never fit is an error, since waiting for room would blame the device.
+/// Has `send` offer frames to the port numbered `port`, and says how many that took. A frame that
+/// can never fit is an error, since waiting for room would blame the device.
 #[inline(always)]
 pub(crate) fn offer(
     port: usize,
-    queue: &mut dyn Port,
+    longest: usize,
     context: &mut Context,
-    frames: &[Outgoing],
+    send: impl FnOnce(&mut Context) -> usize,
 ) -> Result<usize, PortError> {
     let dropped = context.drops.total();
-    let taken = queue.send_heads(context, frames);
+    let taken = send(context);
     if context.drops.total() != dropped {
-        refuse_too_long(port, context, frames)?;
+        refuse_too_long(port, longest + FCS_LEN, context)?;
     }
     Ok(taken)
 }
 
 #[cold]
-fn refuse_too_long(port: usize, context: &Context, frames: &[Outgoing]) -> Result<(), PortError> {
+fn refuse_too_long(port: usize, size: usize, context: &Context) -> Result<(), PortError> {
     if context.drops.counts().iter().all(|(reason, _)| reason != "frame-too-long") {
         return Ok(());
     }
-    let size = frames.iter().map(|frame| frame.len as usize + FCS_LEN).max().unwrap_or(0);
     Err(PortError::BadInput(format!(
         "port {port}: a frame of {size} bytes needs more than the whole ring; \
          use smaller frames, or a larger ring= on the link's client"

@@ -3,7 +3,7 @@ use penstock_packet::{
     ethernet::{self, ether_type},
     field, ipv4, ipv6, protocol, udp,
 };
-use penstock_runtime::Time;
+use penstock_ports::Incoming;
 
 const SIGNATURE: [u8; 2] = [0xd5, 0x7c];
 
@@ -28,6 +28,28 @@ impl Stamp {
     #[inline(always)]
     pub fn words(self) -> [u32; 3] {
         [u32::from_be_bytes([SIGNATURE[0], SIGNATURE[1], self.trial, self.port]), self.sequence, self.due]
+    }
+
+    /// Whether it is the stamp of `frame`, and that has neither tags nor options. This is much
+    /// quicker than [`find`](Self::find).
+    #[inline(always)]
+    pub fn is_on_plain<const IPV6: bool>(self, frame: &Incoming) -> bool {
+        const IP_AT: usize = ethernet::HEADER_LEN;
+        let (head, udp_at) = (&frame.bytes, IP_AT + if IPV6 { ipv6::HEADER_LEN } else { ipv4::HEADER_LEN });
+        let is_udp = match IPV6 {
+            true => be16(head, IP_AT - 2) == ether_type::IPV6 && head[IP_AT + 6] == protocol::UDP,
+            false => {
+                be16(head, IP_AT - 2) == ether_type::IPV4
+                    && head[IP_AT] == 0x45
+                    && head[IP_AT + 9] == protocol::UDP
+            }
+        };
+        let word = |index: usize| u32::from_be_bytes(field(head, udp_at + udp::HEADER_LEN + 4 * index));
+        if !is_udp || self.words().into_iter().enumerate().any(|(index, wanted)| word(index) != wanted) {
+            return false;
+        }
+        let udp_len = usize::from(be16(head, udp_at + 4));
+        udp_at + udp_len.max(udp::HEADER_LEN + Self::LEN) <= frame.len as usize
     }
 
     /// The stamp of a frame of `len` bytes that begins with `head`, if it is a whole test frame.
@@ -59,9 +81,9 @@ pub(crate) struct Stamps {
     pub port: u8,
     pub sequence: u32,
     pub sequence_step: u32,
-    /// Nanoseconds in fixed point, with 64 bits of fraction.
-    pub due: u128,
-    pub due_step: u128,
+    /// Nanoseconds in fixed point, with 32 bits of fraction.
+    pub due: u64,
+    pub due_step: u64,
 }
 
 impl Stamps {
@@ -71,18 +93,13 @@ impl Stamps {
     }
 
     #[inline(always)]
-    pub fn due(&self) -> Time {
-        Time((self.due >> 64) as u64)
-    }
-
-    #[inline(always)]
     pub fn stamp(&self) -> Stamp {
-        Stamp { trial: self.trial, port: self.port, sequence: self.sequence, due: self.due().0 as u32 }
+        Stamp { trial: self.trial, port: self.port, sequence: self.sequence, due: (self.due >> 32) as u32 }
     }
 
     #[inline(always)]
-    pub fn advance(&mut self) {
-        self.sequence = self.sequence.wrapping_add(self.sequence_step);
-        self.due = self.due.wrapping_add(self.due_step);
+    pub fn skip(&mut self, frames: usize) {
+        self.sequence = self.sequence.wrapping_add(self.sequence_step.wrapping_mul(frames as u32));
+        self.due = self.due.wrapping_add(self.due_step.wrapping_mul(frames as u64));
     }
 }

@@ -1,22 +1,18 @@
-use std::net::IpAddr;
+use std::borrow::Cow;
 
-use penstock_packet::{
-    checksum::Sum,
-    ethernet::{self, ether_type},
-    ipv4, ipv6, protocol, set_be16, udp,
-};
 use penstock_ports::Outgoing;
 use penstock_runtime::cpu::Isa;
 
 use crate::{
     Traffic, Vary,
     queues::Share,
-    stamp::{Stamp, Stamps},
+    stamp::Stamps,
+    template::Templates,
     traffic::{low_bits_of_ip, low_bits_of_mac},
 };
 
-const UDP_PORT: u16 = 1024;
-const IP_AT: usize = ethernet::HEADER_LEN;
+/// Shorter rounds are repeated, so that the loops over them are long.
+const SHORTEST_ROUND: usize = 2 * Templates::MOST_AT_ONCE;
 
 /// The last 32 bits of an address, which may count up with the flow.
 #[derive(Clone, Copy)]
@@ -32,174 +28,115 @@ impl Counting {
     }
 
     #[inline(always)]
-    fn of(self, flow: u32) -> [u8; 4] {
-        self.first.wrapping_add(flow & self.mask).to_be_bytes()
+    fn of(self, flow: u32) -> u32 {
+        self.first.wrapping_add(flow & self.mask)
     }
 }
 
 /// The endless series of frames that one queue sends: sizes in turn, flows in a shuffled order.
-#[derive(Clone, Copy)]
 pub(crate) struct Stream<'a> {
-    is_ipv6: bool,
-    /// Zero in the lengths, the checksums and the parts of the IP addresses that may vary.
-    template: Outgoing,
-    /// What the template adds to each checksum, so that a frame need add only what it changes.
-    ip_sum: Sum,
-    udp_sum: Sum,
     /// Source, then destination.
-    macs: [Counting; 2],
     ips: [Counting; 2],
-    flows: Turns<'a, u32>,
+    macs: Option<[Counting; 2]>,
+    flows: Cow<'a, [u32]>,
     /// Empty, or the start of each flow's IPv6 destination.
-    prefixes: &'a [[u8; 12]],
-    lengths: Turns<'a, u16>,
+    prefixes: Cow<'a, [[u8; 12]]>,
+    templates: Templates,
+    /// How many flows and sizes there are in a round, before it was repeated.
+    periods: [usize; 2],
+    flows_done: usize,
+    sizes_done: usize,
 }
 
 impl<'a> Stream<'a> {
     /// The frames of a `share` of the flows of `port`, as they go on after `flows_done`.
-    pub fn new(traffic: &'a Traffic, port: usize, share: Share, flows_done: u64) -> Self {
+    pub fn new(traffic: &'a Traffic, trial: u8, port: usize, share: Share, flows_done: u64) -> Self {
         let (near, far, order) =
             (traffic.endpoints[port], traffic.endpoints[port ^ 1], &traffic.orders[port]);
-        let vary = Some(traffic.vary).filter(|_| !order.is_listed);
-        let (ether_type, ip, addresses_at) = match (near.ip, far.ip) {
-            (IpAddr::V6(source), IpAddr::V6(destination)) => {
-                let [source, destination] = [source, destination].map(|ip| (ip.to_bits() >> 32 << 32).into());
-                let destination = if order.is_listed { 0.into() } else { destination };
-                (
-                    ether_type::IPV6,
-                    ipv6::Header::new(source, destination, protocol::UDP).to_bytes(0).to_vec(),
-                    8,
-                )
-            }
-            _ => {
-                let mut header = ipv4::Header::new(0.into(), 0.into(), protocol::UDP).to_bytes(0);
-                set_be16(&mut header, 2, 0);
-                set_be16(&mut header, 10, 0);
-                (ether_type::IPV4, header.to_vec(), 12)
-            }
-        };
-        let link =
-            ethernet::Header { destination: near.next_hop.unwrap_or(far.mac), source: near.mac, ether_type };
-        let udp_ports = [UDP_PORT.to_be_bytes(); 2].concat();
-        let (headers, places) = ([&link.to_bytes()[..], &ip, &udp_ports].concat(), share.of(order.count()));
-        let counting = |ip| Counting::new(low_bits_of_ip(ip), vary == Some(Vary::Ip));
+        let (vary, places) = (Some(traffic.vary).filter(|_| !order.is_listed), share.of(order.count()));
+        let ip = |ip| Counting::new(low_bits_of_ip(ip), vary == Some(Vary::Ip));
+        let mac = |mac, counts| Counting::new(low_bits_of_mac(mac), counts);
         Self {
-            is_ipv6: near.ip.is_ipv6(),
-            template: Outgoing::of(&headers, 0),
-            ip_sum: Sum::default().bytes(&ip),
-            udp_sum: Sum::default().bytes(&ip[addresses_at..]).bytes(&[0, protocol::UDP]).bytes(&udp_ports),
-            macs: [
-                Counting::new(low_bits_of_mac(link.source), vary == Some(Vary::Mac)),
-                Counting::new(
-                    low_bits_of_mac(link.destination),
-                    vary == Some(Vary::Mac) && near.next_hop.is_none(),
-                ),
-            ],
-            ips: [counting(near.ip), if order.is_listed { Counting::new(0, true) } else { counting(far.ip) }],
-            flows: Turns {
-                values: &order.numbers[places.clone()],
-                next: (flows_done % places.len() as u64) as usize,
-            },
-            prefixes: order.prefixes.get(places).unwrap_or_default(),
-            lengths: Turns { values: traffic.sizes.lengths(), next: 0 },
+            ips: [ip(near.ip), if order.is_listed { Counting::new(0, true) } else { ip(far.ip) }],
+            macs: (vary == Some(Vary::Mac)).then(|| {
+                [mac(near.mac, true), mac(near.next_hop.unwrap_or(far.mac), near.next_hop.is_none())]
+            }),
+            periods: [places.len(), traffic.sizes.lengths().len()],
+            flows_done: (flows_done % places.len() as u64) as usize,
+            flows: repeated(&order.numbers[places.clone()]),
+            prefixes: repeated(order.prefixes.get(places).unwrap_or_default()),
+            templates: Templates::new(
+                near,
+                far,
+                order.is_listed,
+                Stamps::untimed(trial, port).stamp(),
+                &repeated(traffic.sizes.lengths()),
+            ),
+            sizes_done: 0,
         }
     }
 
-    /// Writes the next frames into `heads`. They are the next until [`advance`](Self::advance).
-    pub fn fill(&self, heads: &mut [Outgoing], stamps: Stamps) {
-        Isa::best().run(
-            #[inline(always)]
-            |_| {
-                if self.is_ipv6 {
-                    self.fill_as::<true>(heads, stamps)
-                } else {
-                    self.fill_as::<false>(heads, stamps)
+    /// Writes the next frames but for `skipped` into `heads`, with the first of `stamps`. They are
+    /// the next until [`advance`](Self::advance).
+    pub fn fill(&self, mut skipped: usize, mut heads: &mut [Outgoing], stamps: &mut Stamps) {
+        while !heads.is_empty() {
+            let [flow, size] = self.places_after(skipped);
+            let count = heads
+                .len()
+                .min(self.flows.len() - flow)
+                .min(self.templates.len() - size)
+                .min(Templates::MOST_AT_ONCE);
+            let (now, later) = heads.split_at_mut(count);
+            Isa::best().run(
+                #[inline(always)]
+                |_| self.fill_straight(now, flow, size, stamps),
+            );
+            if let Some([source, destination]) = self.macs {
+                for (head, &flow) in now.iter_mut().zip(&self.flows[flow..]) {
+                    head.bytes[2..6].copy_from_slice(&destination.of(flow).to_be_bytes());
+                    head.bytes[8..12].copy_from_slice(&source.of(flow).to_be_bytes());
                 }
-            },
-        );
+            }
+            (heads, skipped) = (later, skipped + count);
+        }
     }
 
     pub fn advance(&mut self, frames: usize) {
-        self.flows.skip(frames);
-        self.lengths.skip(frames);
+        [self.flows_done, self.sizes_done] = self.places_after(frames);
     }
 
     #[inline(always)]
-    fn fill_as<const IPV6: bool>(mut self, heads: &mut [Outgoing], mut stamps: Stamps) {
-        for head in heads {
-            self.write::<IPV6>(head, stamps.stamp());
-            stamps.advance();
-        }
+    fn places_after(&self, frames: usize) -> [usize; 2] {
+        [(self.flows_done + frames) % self.periods[0], (self.sizes_done + frames) % self.periods[1]]
     }
 
+    /// Fills `heads` from places in the two rounds, neither of which ends sooner.
     #[inline(always)]
-    fn write<const IPV6: bool>(&mut self, head: &mut Outgoing, stamp: Stamp) {
-        let prefix = self.prefixes.get(self.flows.next).filter(|_| IPV6);
-        let (flow, len) = (self.flows.take(), self.lengths.take());
-        let udp_at = IP_AT + if IPV6 { ipv6::HEADER_LEN } else { ipv4::HEADER_LEN };
-        let stamp_at = udp_at + udp::HEADER_LEN;
-        *head = Outgoing { len: len.into(), ..self.template };
-        let frame = &mut head.bytes;
-        frame[2..6].copy_from_slice(&self.macs[1].of(flow));
-        frame[8..12].copy_from_slice(&self.macs[0].of(flow));
-
-        let (source, destination) = (self.ips[0].of(flow), self.ips[1].of(flow));
-        let (source_at, udp_len) = (udp_at - if IPV6 { 20 } else { 8 }, len - udp_at as u16);
-        frame[source_at..source_at + 4].copy_from_slice(&source);
-        frame[udp_at - 4..udp_at].copy_from_slice(&destination);
-        if IPV6 {
-            set_be16(frame, IP_AT + 4, udp_len);
-        } else {
-            let total_len = len - IP_AT as u16;
-            let sum =
-                self.ip_sum.bytes(&source).bytes(&destination).bytes(&u32::from(total_len).to_be_bytes());
-            set_be16(frame, IP_AT + 2, total_len);
-            set_be16(frame, IP_AT + 10, sum.finish());
-        }
-
-        // The length counts twice: in the pseudo-header and in the header.
-        let mut sum =
-            self.udp_sum.bytes(&source).bytes(&destination).bytes(&(2 * u32::from(udp_len)).to_be_bytes());
-        if let Some(prefix) = prefix {
-            frame[udp_at - 16..udp_at - 4].copy_from_slice(prefix);
-            sum = sum.bytes(prefix);
-        }
-        for (place, word) in frame[stamp_at..].as_chunks_mut().0.iter_mut().zip(stamp.words()) {
-            *place = word.to_be_bytes();
-            sum = sum.bytes(&word.to_be_bytes());
-        }
-        set_be16(frame, udp_at + 4, udp_len);
-        // Zero would mean that there is no checksum.
-        set_be16(frame, udp_at + 6, if sum.finish() == 0 { 0xffff } else { sum.finish() });
+    fn fill_straight(&self, heads: &mut [Outgoing], flow: usize, size: usize, stamps: &mut Stamps) {
+        let (count, [source, destination]) = (heads.len(), self.ips);
+        let addresses = |flow| [source.of(flow), destination.of(flow)];
+        let prefixes = self.prefixes.get(flow..flow + count).unwrap_or_default();
+        self.templates.write(size, heads, &self.flows[flow..][..count], addresses, prefixes, *stamps);
+        stamps.skip(count);
     }
 }
 
-/// Values handed out in order, round and round.
-#[derive(Clone, Copy)]
-struct Turns<'a, T> {
-    values: &'a [T],
-    next: usize,
-}
-
-impl<T: Copy> Turns<'_, T> {
-    fn skip(&mut self, count: usize) {
-        self.next = (self.next + count) % self.values.len();
-    }
-
-    #[inline(always)]
-    fn take(&mut self) -> T {
-        let value = self.values[self.next];
-        self.next = if self.next + 1 == self.values.len() { 0 } else { self.next + 1 };
-        value
+fn repeated<T: Copy>(round: &[T]) -> Cow<'_, [T]> {
+    match round.len() {
+        len @ 1..SHORTEST_ROUND => round.repeat(SHORTEST_ROUND.div_ceil(len)).into(),
+        _ => round.into(),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
+    use std::{collections::HashSet, net::IpAddr};
+
+    use penstock_packet::{ethernet::HEADER_LEN as IP_AT, ipv4, ipv6, udp};
+    use penstock_ports::Incoming;
 
     use super::*;
-    use crate::{Endpoint, Family, Flows, SizeSpec};
+    use crate::{Endpoint, Family, Flows, SizeSpec, stamp::Stamp, template::UDP_PORT};
 
     fn traffic(family: Family, count: u32, vary: Vary) -> Traffic {
         let endpoints = (0..2).map(|port| Endpoint::for_port(port, family)).collect();
@@ -209,8 +146,9 @@ mod tests {
     fn next_frame(stream: &mut Stream, stamp: Stamp) -> Vec<u8> {
         let (mut heads, Stamp { trial, port, sequence, due }) = ([Outgoing::EMPTY], stamp);
         stream.fill(
+            0,
             &mut heads,
-            Stamps { sequence, due: u128::from(due) << 64, ..Stamps::untimed(trial, port.into()) },
+            &mut Stamps { sequence, due: u64::from(due) << 32, ..Stamps::untimed(trial, port.into()) },
         );
         stream.advance(1);
         heads[0].pad(&mut Vec::new()).to_vec()
@@ -233,11 +171,10 @@ mod tests {
                     .with_destinations(vec![vec![anywhere()], Vec::from_iter(listed.clone())])
                     .unwrap();
             }
-            let (mut stream, mut flows) = (Stream::new(&traffic, 1, Share::WHOLE, 0), HashSet::new());
+            let (mut stream, mut flows) = (Stream::new(&traffic, 7, 1, Share::WHOLE, 0), HashSet::new());
             // Enough frames for some checksums to come to zero.
             for _ in 0..200_000 {
-                let stamp =
-                    Stamp { trial: random.u8(..), port: 1, sequence: random.u32(..), due: random.u32(..) };
+                let stamp = Stamp { trial: 7, port: 1, sequence: random.u32(..), due: random.u32(..) };
                 let frame = next_frame(&mut stream, stamp);
                 let (source, destination, datagram): (IpAddr, IpAddr, _) = if family == Family::Ipv4 {
                     let ip = ipv4::View::new(&frame[IP_AT..]).unwrap();
@@ -253,6 +190,12 @@ mod tests {
                 );
                 assert_eq!(datagram.as_ptr_range().end, frame.as_ptr_range().end);
                 assert_eq!(Stamp::find(&frame, frame.len()), Some(stamp));
+                let (head, is_ipv6) = (Incoming::of(&frame, frame.len()), family == Family::Ipv6);
+                let is_on = |head| [stamp.is_on_plain::<false>(&head), stamp.is_on_plain::<true>(&head)];
+                assert_eq!(
+                    (is_on(head), is_on(Incoming { len: head.len - 1, ..head })),
+                    ([!is_ipv6, is_ipv6], [false; 2])
+                );
                 flows.insert((source, destination));
             }
             if is_listed {
@@ -269,7 +212,7 @@ mod tests {
         traffic.endpoints[1].next_hop = Some("02:00:00:00:01:01".parse().unwrap());
         for (port, wanted) in [(0, [300, 300, 1]), (1, [1, 300, 1])] {
             let (mut stream, stamp) = (
-                Stream::new(&traffic, port, Share::WHOLE, 0),
+                Stream::new(&traffic, 0, port, Share::WHOLE, 0),
                 Stamp { trial: 0, port: 0, sequence: 0, due: 0 },
             );
             let frames: Vec<_> = (0..600).map(|_| next_frame(&mut stream, stamp)).collect();
@@ -283,9 +226,9 @@ mod tests {
 
     #[test]
     fn a_stamp_is_found_behind_a_vlan_tag_and_never_in_a_cut_frame() {
-        let stamp = Stamp { trial: 1, port: 2, sequence: 3, due: 4 };
+        let stamp = Stamp { trial: 1, port: 0, sequence: 3, due: 4 };
         let frame =
-            next_frame(&mut Stream::new(&traffic(Family::Ipv4, 1, Vary::Ip), 0, Share::WHOLE, 0), stamp);
+            next_frame(&mut Stream::new(&traffic(Family::Ipv4, 1, Vary::Ip), 1, 0, Share::WHOLE, 0), stamp);
         let tagged = [&frame[..12], &[0x81, 0, 0, 7], &frame[12..]].concat();
         assert_eq!(Stamp::find(&tagged, tagged.len()), Some(stamp));
         assert!((0..tagged.len()).all(|len| Stamp::find(&tagged[..len], len).is_none()));

@@ -17,8 +17,8 @@ use super::{
     zero_copy,
 };
 use crate::{
-    Incoming, Outgoing, Port, Rings, Sent, Sleep,
-    head::{receive_through_pool, send_through_pool},
+    Build, Look, Outgoing, Port, Rings, Sent, Sleep,
+    head::{build_and_send, receive_through_pool, send_through_pool},
     port::receive_and_free,
 };
 
@@ -200,15 +200,20 @@ impl Port for Queue {
         sent.packets
     }
 
-    fn receive_heads(&mut self, context: &mut Context, heads: &mut [Incoming]) -> usize {
-        let isa = self.isa;
-        let count = self.skimming(context, |receiver| {
-            isa.run(
-                #[inline(always)]
-                |_| receiver.receive_heads(heads),
-            )
+    fn send_built(&mut self, context: &mut Context, count: usize, build: Build) -> usize {
+        if self.endpoint.spec.zero_copy {
+            return build_and_send(self, context, count, build);
+        }
+        let sent = self.sending(context, |sender, context, sent| match sender {
+            Sender::Copying(sender) => sender.send_built(context, count, build, sent),
+            Sender::ZeroCopy(_) => Ok(()),
         });
-        count.unwrap_or_else(|| receive_through_pool(self, context, heads))
+        sent.packets
+    }
+
+    fn receive_heads(&mut self, context: &mut Context, limit: usize, look: Look) -> usize {
+        let count = self.skimming(context, |receiver| receiver.receive_heads(limit, look));
+        count.unwrap_or_else(|| receive_through_pool(self, context, limit, look))
     }
 
     fn discard(&mut self, context: &mut Context, limit: usize) -> usize {

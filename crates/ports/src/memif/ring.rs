@@ -38,6 +38,16 @@ impl Descriptor {
     /// The flag that says that the frame goes on in the next slot.
     pub const NEXT: u16 = 1;
 
+    /// # Safety
+    /// `slot` is one of a ring's.
+    #[inline(always)]
+    pub unsafe fn read(slot: *const Slot) -> Self {
+        let words = slot.cast::<u64>();
+        // SAFETY: the caller vouches for the slot. Volatile reads are never repeated.
+        let (first, offset) = unsafe { (words.read_volatile(), words.add(1).cast::<u32>().read_volatile()) };
+        Self { flags: first as u16, region: (first >> 16) as u16, len: (first >> 32) as u32, offset }
+    }
+
     #[inline(always)]
     pub fn has_next(self) -> bool {
         self.flags & Self::NEXT != 0
@@ -161,12 +171,8 @@ impl Ring {
 
     #[inline(always)]
     pub fn read(&self, slot: usize) -> Descriptor {
-        // SAFETY: the slot is inside the ring, which is aligned. Volatile reads are never repeated.
-        let (first, offset) = unsafe {
-            let words = self.at(slot).cast::<u64>();
-            (words.read_volatile(), words.add(1).cast::<u32>().read_volatile())
-        };
-        Descriptor { flags: first as u16, region: (first >> 16) as u16, len: (first >> 32) as u32, offset }
+        // SAFETY: the slot is inside the ring, which is aligned.
+        unsafe { Descriptor::read(self.at(slot)) }
     }
 
     #[inline(always)]

@@ -17,13 +17,14 @@ const SAMPLE_GAP: usize = 4099;
 /// Keeps one queue full.
 pub(super) struct Feeder<'a> {
     frames: Cow<'a, [Outgoing]>,
+    longest: usize,
     next: usize,
     rests_until: Time,
 }
 
 impl<'a> Feeder<'a> {
-    pub fn new(frames: Cow<'a, [Outgoing]>) -> Self {
-        Self { frames, next: 0, rests_until: Time::default() }
+    pub fn new(frames: Cow<'a, [Outgoing]>, longest: usize) -> Self {
+        Self { frames, longest, next: 0, rests_until: Time::default() }
     }
 
     #[inline(always)]
@@ -39,7 +40,7 @@ impl<'a> Feeder<'a> {
         context: &mut Context,
     ) -> Result<usize, PortError> {
         let burst = &self.frames[self.next..self.frames.len().min(self.next + BATCH)];
-        let taken = offer(port, queue, context, burst)?;
+        let taken = offer(port, self.longest, context, |context| queue.send_heads(context, burst))?;
         if taken < burst.len().min(DRIBBLE) {
             self.rests_until = Time(context.now.0 + REST_NANOS);
         }

@@ -100,7 +100,8 @@ impl<'a> Flood<'a> {
         for ((lanes, round), queues) in self.lanes.iter_mut().zip(&self.frames.rounds).zip(&generator.ports) {
             let shares = queues.shares(round.flows);
             if lanes.feeders.len() != shares.len() {
-                lanes.feeders = shares.map(|share| Feeder::new(round.part(share))).collect();
+                lanes.feeders =
+                    shares.map(|share| Feeder::new(round.part(share), self.frames.longest)).collect();
             }
             lanes.collectors.resize(queues.all.len(), Collector::new(self.frames.mix_frames));
         }

@@ -20,6 +20,7 @@ pub struct Prebuilt {
     pub(super) rounds: Vec<Round>,
     /// How many frames it takes to see every size.
     pub(super) mix_frames: usize,
+    pub(super) longest: usize,
 }
 
 pub(super) struct Round {
@@ -57,10 +58,18 @@ impl Prebuilt {
             let flows = traffic.orders[port].count();
             let no_memory = |error| BadRequest(format!("no memory for the frames of {flows} flows: {error}"));
             let mut frames = HugeSlice::zeroed(count_of(flows)).map_err(no_memory)?;
-            Stream::new(traffic, port, Share::WHOLE, 0).fill(&mut frames, Stamps::untimed(trial, port));
+            Stream::new(traffic, trial, port, Share::WHOLE, 0).fill(
+                0,
+                &mut frames,
+                &mut Stamps::untimed(trial, port),
+            );
             Ok(Round { frames, flows, partner: traffic.partner(port) })
         };
-        Ok(Self { rounds: (0..traffic.ports).map(round).collect::<Result<_, _>>()?, mix_frames })
+        Ok(Self {
+            rounds: (0..traffic.ports).map(round).collect::<Result<_, _>>()?,
+            mix_frames,
+            longest: traffic.sizes.longest(),
+        })
     }
 
     /// How many frames all ports' rounds hold.

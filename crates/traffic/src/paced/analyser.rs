@@ -21,7 +21,7 @@ pub(super) struct Analyser {
 
 impl Analyser {
     pub fn new(trial: u8, source: usize, senders: &[Sender], is_timed: bool) -> Self {
-        let windows = senders.iter().map(|sender| Window::new(sender.frames_in_all())).collect();
+        let windows = senders.iter().map(|sender| Window::new(sender.turns.frames_in_all())).collect();
         Self { trial, source, windows, latencies: is_timed.then(Latencies::default) }
     }
 
@@ -58,7 +58,8 @@ impl Analyser {
         let reached = senders.iter().map(Sender::reached).max().unwrap_or(0) * queues;
         let sequence = restore(stamp.sequence, reached).ok_or(late)?;
         let (queue, number) = ((sequence % queues) as usize, sequence / queues);
-        let was_sent = number < senders[queue].reached() && senders[queue].stamps(number).stamp() == stamp;
+        let was_sent =
+            number < senders[queue].reached() && senders[queue].turns.stamps(number).stamp() == stamp;
         was_sent.then_some((queue, number)).ok_or(late)
     }
 
@@ -74,7 +75,7 @@ impl Analyser {
         now: Time,
         counts: &mut Counts,
     ) -> usize {
-        let (window, mut stamps) = (&mut self.windows[queue], sender.stamps(number));
+        let window = &mut self.windows[queue];
         let most = match window.note(number) {
             Arrival::InOrder => (sender.reached() - number).min(heads.len() as u64) as usize,
             Arrival::Reordered => {
@@ -90,14 +91,13 @@ impl Analyser {
                 return 1;
             }
         };
-        let (run, bytes) = run_of(&heads[..most], stamps);
+        let (run, bytes) = run_of(&heads[..most], sender.turns.stamps(number));
         window.note_next(run as u64 - 1);
         counts.received += run as u64;
         counts.received_bytes += bytes + (run * FCS_LEN) as u64;
         if let Some(latencies) = &mut self.latencies {
-            for _ in 0..run {
-                latencies.record(now.0.saturating_sub(stamps.due().0));
-                stamps.advance();
+            for number in number..number + run as u64 {
+                latencies.record(now.0.saturating_sub(sender.turns.due(number).0));
             }
         }
         run
@@ -113,13 +113,27 @@ fn stamp_of(head: &Incoming) -> Option<Stamp> {
 
 /// How many of the first of `heads` bear `stamps`, and their bytes.
 #[inline(always)]
-fn run_of(heads: &[Incoming], mut stamps: Stamps) -> (usize, u64) {
+fn run_of(heads: &[Incoming], stamps: Stamps) -> (usize, u64) {
+    match heads {
+        [first, ..] if stamps.stamp().is_on_plain::<false>(first) => {
+            run_by(heads, stamps, Stamp::is_on_plain::<false>)
+        }
+        [first, ..] if stamps.stamp().is_on_plain::<true>(first) => {
+            run_by(heads, stamps, Stamp::is_on_plain::<true>)
+        }
+        _ => run_by(heads, stamps, |stamp, head| stamp_of(head) == Some(stamp)),
+    }
+}
+
+/// Kept apart, so that it has the registers to itself.
+#[inline(never)]
+fn run_by(heads: &[Incoming], mut stamps: Stamps, is_on: impl Fn(Stamp, &Incoming) -> bool) -> (usize, u64) {
     let (mut run, mut bytes) = (0, 0);
     for head in heads {
-        if stamp_of(head) != Some(stamps.stamp()) {
+        if !is_on(stamps.stamp(), head) {
             break;
         }
-        stamps.advance();
+        stamps.skip(1);
         (run, bytes) = (run + 1, bytes + u64::from(head.len));
     }
     (run, bytes)

@@ -93,6 +93,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn percentiles_rise_as_far_as_the_count_supports() {
+        let [mut odd, mut even] = [(); 2].map(|()| Latencies::default());
+        assert_eq!(odd.percentiles(), []);
+        (1..=1000).for_each(|nanos| if nanos % 2 == 1 { &mut odd } else { &mut even }.record(nanos));
+        odd.merge(&even);
+        let points = odd.percentiles();
+        assert_eq!((points[0], points[6], points[points.len() - 1].0), ((0.0, 1), (50.0, 500), 99.9));
+        (0..1_000_000).for_each(|nanos| odd.record(nanos));
+        let points = odd.percentiles();
+        assert_eq!((points.len(), points[37].0), (38, 99.9999));
+        assert!(points.is_sorted_by(|a, b| a.0 < b.0 && a.1 <= b.1));
+    }
+
+    #[test]
     fn the_summary_of_a_ramp_is_known() {
         let mut latencies = Latencies::default();
         assert_eq!(latencies.summary(), None);

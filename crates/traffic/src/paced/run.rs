@@ -3,7 +3,7 @@ use std::{
     time::Duration,
 };
 
-use penstock_ports::{Incoming, Outgoing, PortError, Replay};
+use penstock_ports::{PortError, Replay};
 use penstock_runtime::{BATCH, Time};
 
 use super::{
@@ -21,8 +21,6 @@ use crate::{
 
 /// The most slots in a ring.
 const LARGEST_RING: usize = 16_384;
-/// The frames read at once, which stay in the first-level cache until they are counted.
-const READ_AT_ONCE: usize = 128;
 
 /// A trial under way.
 pub(super) struct Run<'a> {
@@ -38,8 +36,6 @@ pub(super) struct Run<'a> {
     /// The frames found a ringful at a time, when the device may have had no room for more.
     pub piled_up: u64,
     trial: Trial,
-    outgoing: Vec<Outgoing>,
-    incoming: Vec<Incoming>,
     stop: &'a AtomicBool,
 }
 
@@ -55,7 +51,7 @@ impl<'a> Run<'a> {
         let schedule = Schedule::new(Time(0), trial.duration, trial.pps, traffic.ports);
         let senders_of = |(port, queues): (usize, &Queues)| {
             let sender = |share: Share| {
-                let stream = Stream::new(traffic, port, share, queues.flows_done);
+                let stream = Stream::new(traffic, number, port, share, queues.flows_done);
                 let turns = schedule.turns(number, port, share);
                 Sender::new(turns, stream, queues.all[share.queue].as_ref(), &traffic.sizes, &trial)
             };
@@ -72,8 +68,6 @@ impl<'a> Run<'a> {
             counts: Counts::default(),
             piled_up: 0,
             trial,
-            outgoing: vec![Outgoing::EMPTY; BATCH],
-            incoming: vec![Incoming::EMPTY; READ_AT_ONCE],
             stop,
         }
     }
@@ -85,7 +79,7 @@ impl<'a> Run<'a> {
         // The clock starts only now that all is set up.
         let (mut polled, mut last_call) = (self.generator.timeline.now(), None);
         self.schedule.start_at(polled);
-        self.senders.iter_mut().flatten().for_each(|sender| sender.start_at(polled));
+        self.senders.iter_mut().flatten().for_each(|sender| sender.turns.start_at(polled));
         loop {
             let Generator { ports, context, timeline, .. } = &mut *self.generator;
             let now = timeline.now();
@@ -101,7 +95,7 @@ impl<'a> Run<'a> {
             let mut next_due = if poll.is_after_end { now + RETRY } else { self.schedule.end };
             for (senders, queues) in self.senders.iter_mut().zip(ports) {
                 for (sender, queue) in senders.iter_mut().zip(&mut queues.all) {
-                    let took_some = sender.send(queue.as_mut(), context, poll, &mut self.outgoing)?;
+                    let took_some = sender.send(queue.as_mut(), context, poll)?;
                     let due = sender.next_due();
                     next_due = next_due.min(if due > now || took_some { due } else { now + RETRY });
                 }
@@ -151,8 +145,10 @@ impl<'a> Run<'a> {
                     }
                     Replay::Live | Replay::Ended => break,
                 };
-                let count = file.receive_heads(context, &mut self.incoming);
-                analyser.count(&self.incoming[..count], &[], context.now, &mut self.counts);
+                let now = context.now;
+                file.receive_heads(context, BATCH, &mut |heads| {
+                    analyser.count(heads, &[], now, &mut self.counts)
+                });
             }
         }
         Ok(())
@@ -176,7 +172,7 @@ impl<'a> Run<'a> {
             let senders = &self.senders[self.traffic.partner(port)];
             for queue in &mut queues.all {
                 let limit = match queue.replay()? {
-                    Replay::Live => READ_AT_ONCE,
+                    Replay::Live => BATCH,
                     Replay::Next(recorded) => {
                         next = next.min(recorded);
                         usize::from(recorded <= now)
@@ -188,15 +184,15 @@ impl<'a> Run<'a> {
                     }
                     Replay::Waiting | Replay::Ended => 0,
                 };
-                let (mut count, mut pile) = (READ_AT_ONCE, 0);
-                while count == READ_AT_ONCE && pile < LARGEST_RING {
-                    count = queue.receive_heads(context, &mut self.incoming[..limit]);
-                    if count > 0 {
+                let (mut count, mut pile) = (BATCH, 0);
+                while count == BATCH && pile < LARGEST_RING {
+                    count = queue.receive_heads(context, limit, &mut |heads| {
                         let read_at = if self.trial.is_timed { timeline.now() } else { now };
-                        analyser.count(&self.incoming[..count], senders, read_at, &mut self.counts);
-                        (next, pile) = (now, pile + count);
-                    }
+                        analyser.count(heads, senders, read_at, &mut self.counts);
+                    });
+                    pile += count;
                 }
+                next = if pile > 0 { now } else { next };
                 if pile > 0
                     && queue.rings().is_some_and(|rings| self.traffic.sizes.may_fill(pile, rings.receive))
                 {

@@ -38,17 +38,17 @@ impl Schedule {
         Turns { schedule: self, trial, port, share, first, step: share.queues as u64 * self.ports }
     }
 
-    /// In fixed point, and such that dropping the fraction rounds it.
     #[inline(always)]
-    fn due(&self, frame: u64) -> u128 {
-        (u128::from(self.start.0) << 64) + u128::from(frame) * self.fixed_period + (1 << 63)
+    fn due(&self, frame: u64) -> Time {
+        const HALF: u128 = 1 << 63;
+        Time(self.start.0 + ((u128::from(frame) * self.fixed_period + HALF) >> 64) as u64)
     }
 
     /// How many frames should have been sent by `now`.
     #[inline]
     pub fn due_by(&self, now: Time) -> u64 {
         let mut frames = (((now.0 - self.start.0) as f64 / self.period) as u64).min(self.frames);
-        while frames < self.frames && (self.due(frames) >> 64) as u64 <= now.0 {
+        while frames < self.frames && self.due(frames) <= now {
             frames += 1;
         }
         frames
@@ -94,17 +94,25 @@ impl Turns {
         self.among(self.schedule.frames)
     }
 
-    /// The stamps of its frames from `number` on.
+    /// When its frame `number` is due.
+    #[inline(always)]
+    pub fn due(&self, number: u64) -> Time {
+        self.schedule.due(number * self.step + self.first)
+    }
+
+    /// The stamps of its frames from `number` on. Their times drift by under 1 ns in 2³² frames.
     #[inline(always)]
     pub fn stamps(&self, number: u64) -> Stamps {
         let Share { queue, queues } = self.share;
+        let (start, period) =
+            (self.schedule.start.0 << 32 | 1 << 31, (self.schedule.fixed_period >> 32) as u64);
         Stamps {
             trial: self.trial,
             port: self.port as u8,
             sequence: (number * queues as u64 + queue as u64) as u32,
             sequence_step: queues as u32,
-            due: self.schedule.due(number * self.step + self.first),
-            due_step: u128::from(self.step) * self.schedule.fixed_period,
+            due: start.wrapping_add(period.wrapping_mul(number * self.step + self.first)),
+            due_step: period.wrapping_mul(self.step),
         }
     }
 }
@@ -120,7 +128,7 @@ mod tests {
             let turns = schedule.turns(0, 1, Share { queue: 1, queues: 3 });
             let last = turns.frames_in_all() - 1;
             for sequence in [0, 1, 2, 1000, last / 2, last] {
-                let due = turns.stamps(sequence).due();
+                let due = turns.due(sequence);
                 assert_eq!(
                     [due.0 - 1, due.0].map(|at| turns.among(schedule.due_by(Time(at)))),
                     [sequence, sequence + 1]

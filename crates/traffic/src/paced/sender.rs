@@ -1,4 +1,4 @@
-use penstock_ports::{Outgoing, Port, PortError};
+use penstock_ports::{Port, PortError};
 use penstock_runtime::{BATCH, Context, Time};
 
 use super::{
@@ -7,7 +7,7 @@ use super::{
     schedule::Turns,
     wire::{Debt, Standing},
 };
-use crate::{Limit, Sizes, queues::offer, stamp::Stamps, stream::Stream};
+use crate::{Limit, Sizes, queues::offer, stream::Stream};
 
 /// The most bytes in a batch, so that long frames do not keep the other queues waiting.
 const BATCH_BYTES: f64 = 128.0 * 1024.0;
@@ -28,12 +28,13 @@ pub(super) struct Poll {
 
 /// Sends one queue's frames in order as they fall due.
 pub(super) struct Sender<'a> {
-    turns: Turns,
+    pub turns: Turns,
     stream: Stream<'a>,
     /// The fewest and the most frames in a batch, but for the last.
     least: u64,
     most: u64,
     slots_a_frame: usize,
+    longest: usize,
     due: u64,
     pub sent: u64,
     /// Given up at a full ring.
@@ -56,16 +57,13 @@ impl<'a> Sender<'a> {
             least: least as u64,
             most: most as u64,
             slots_a_frame,
+            longest: sizes.longest(),
             due: 0,
             sent: 0,
             refused: 0,
             backlog: Backlog::default(),
             debt: trial.is_like_a_wire.then(Debt::default),
         }
-    }
-
-    pub fn start_at(&mut self, start: Time) {
-        self.turns.start_at(start);
     }
 
     /// The number of its next frame.
@@ -79,28 +77,17 @@ impl<'a> Sender<'a> {
         self.due - self.reached()
     }
 
-    pub fn frames_in_all(&self) -> u64 {
-        self.turns.frames_in_all()
-    }
-
-    /// The stamps of its frames from `number` on.
-    #[inline(always)]
-    pub fn stamps(&self, number: u64) -> Stamps {
-        self.turns.stamps(number)
-    }
-
     /// When it will have enough for a batch.
     pub fn next_due(&self) -> Time {
-        self.stamps(self.reached() + self.least - 1).due()
+        self.turns.due(self.reached() + self.least - 1)
     }
 
-    /// Offers a batch of the frames that are due, built in `heads`, and says whether any went.
+    /// Offers a batch of the frames that are due, and says whether any went.
     pub fn send(
         &mut self,
         queue: &mut dyn Port,
         context: &mut Context,
         poll: Poll,
-        heads: &mut [Outgoing],
     ) -> Result<bool, PortError> {
         let due_before = std::mem::replace(&mut self.due, self.turns.among(poll.frames_due));
         let waiting = self.waiting();
@@ -118,9 +105,12 @@ impl<'a> Sender<'a> {
             debt.update(Standing { waiting, missed, unread, ring });
         }
         // A port learns of its link only when it is offered something.
-        let heads = &mut heads[..wanted.min(room).max(1)];
-        self.stream.fill(heads, self.stamps(self.reached()));
-        let taken = offer(self.turns.port(), queue, context, heads)?;
+        let (count, mut stamps) = (wanted.min(room).max(1), self.turns.stamps(self.reached()));
+        let taken = offer(self.turns.port(), self.longest, context, |context| {
+            queue.send_built(context, count, &mut |skipped, heads| {
+                self.stream.fill(skipped, heads, &mut stamps)
+            })
+        })?;
         self.stream.advance(taken);
         self.sent += taken as u64;
         let cause = match taken < wanted {

@@ -1,5 +1,7 @@
 //! Rings whose frames are copied to and from the pool: every server's, and a client's by default.
 
+mod feeding;
+mod heads;
 mod receiver;
 mod sender;
 mod skimming;
@@ -12,7 +14,6 @@ use super::{
     region::Span,
     ring::{Descriptor, Fault, Ring},
 };
-use crate::Outgoing;
 
 /// How many slots ahead a buffer is fetched.
 const AHEAD: usize = 12;
@@ -86,49 +87,6 @@ impl Borrowed<'_> {
             }
         };
         region.map_or(std::ptr::null(), |region| region.start.as_ptr().wrapping_add(offset as usize))
-    }
-}
-
-/// Something to send.
-trait Frame {
-    fn length(&self) -> usize;
-
-    /// # Safety
-    /// There is room at `to` for its length, outside the frame itself.
-    unsafe fn write(&self, to: *mut u8);
-}
-
-impl Frame for &[u8] {
-    #[inline(always)]
-    fn length(&self) -> usize {
-        self.len()
-    }
-
-    #[inline(always)]
-    unsafe fn write(&self, to: *mut u8) {
-        // SAFETY: the caller vouches for the room.
-        unsafe { copy(self.as_ptr(), to, self.len()) };
-    }
-}
-
-impl Frame for &Outgoing {
-    #[inline(always)]
-    fn length(&self) -> usize {
-        self.len as usize
-    }
-
-    #[inline(always)]
-    unsafe fn write(&self, to: *mut u8) {
-        let (head, len) = (&self.bytes, self.length());
-        // SAFETY: the caller vouches for the room, and no more than the head is read.
-        unsafe {
-            if len <= head.len() {
-                copy(head.as_ptr(), to, len);
-            } else {
-                to.copy_from_nonoverlapping(head.as_ptr(), head.len());
-                to.add(head.len()).write_bytes(0, len - head.len());
-            }
-        }
     }
 }
 

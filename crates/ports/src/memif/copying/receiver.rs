@@ -1,9 +1,12 @@
 use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Context, DropReason, MAX_FRAME, Packet, cpu};
 
 use super::{AHEAD, Storage, copy};
-use crate::memif::{
-    TOO_LONG,
-    ring::{Descriptor, Fault, Ring, frame_slots},
+use crate::{
+    Incoming,
+    memif::{
+        TOO_LONG,
+        ring::{Descriptor, Fault, Ring, frame_slots},
+    },
 };
 
 pub struct Receiver {
@@ -14,11 +17,13 @@ pub struct Receiver {
     /// Until a received frame has spanned slots, discarding counts slots and reads none of them.
     pub(super) has_seen_chain: bool,
     scratch: Vec<u8>,
+    /// Empty until a generator looks at frames.
+    pub(super) heads: Vec<Incoming>,
 }
 
 impl Receiver {
     pub fn new(ring: Ring, storage: Storage) -> Self {
-        Self { ring, storage, offered: 0, has_seen_chain: false, scratch: Vec::new() }
+        Self { ring, storage, offered: 0, has_seen_chain: false, scratch: Vec::new(), heads: Vec::new() }
     }
 
     #[inline(always)]

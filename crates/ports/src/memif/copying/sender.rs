@@ -1,6 +1,6 @@
 use penstock_runtime::{Batch, Context, Packet, cpu};
 
-use super::{AHEAD, Borrowed, Frame, Storage, copy};
+use super::{AHEAD, Borrowed, Storage, copy};
 use crate::{
     Outgoing, Sent,
     memif::{
@@ -11,14 +11,16 @@ use crate::{
 
 pub struct Sender {
     pub ring: Ring,
-    storage: Storage,
+    pub(super) storage: Storage,
     scratch: Vec<u8>,
     /// Zero but for the head of a frame.
-    padded: Vec<u8>,
+    pub(super) padded: Vec<u8>,
+    /// Empty until a generator builds frames.
+    pub(super) built: Vec<Outgoing>,
 }
 
 /// What became of a frame.
-enum Put {
+pub(super) enum Put {
     Done,
     NoRoom,
     NeverFits,
@@ -26,7 +28,7 @@ enum Put {
 
 impl Sender {
     pub fn new(ring: Ring, storage: Storage) -> Self {
-        Self { ring, storage, scratch: Vec::new(), padded: Vec::new() }
+        Self { ring, storage, scratch: Vec::new(), padded: Vec::new(), built: Vec::new() }
     }
 
     #[inline(always)]
@@ -50,45 +52,19 @@ impl Sender {
         context.buffers.free_all(batch.drain(..taken));
         outcome
     }
-
-    #[inline(always)]
-    pub fn send_heads(
-        &mut self,
-        context: &mut Context,
-        frames: &[Outgoing],
-        sent: &mut Sent,
-    ) -> Result<(), Fault> {
-        let mut writer = Writer::new(&self.ring, &self.storage, frames.len())?;
-        // A generator's frames lie one after another, in far more memory than the cache.
-        let fetching = frames.iter().inspect(|frame| cpu::prefetch(frame.bytes.as_ptr().wrapping_add(2048)));
-        let (mut count, mut outcome) = (writer.put_plain(fetching), Ok(()));
-        for frame in &frames[count..] {
-            match writer.put(frame.pad(&mut self.padded)) {
-                Ok(Put::Done) => count += 1,
-                other => {
-                    outcome =
-                        other.map(|put| context.drops.add(TOO_LONG, matches!(put, Put::NeverFits).into()));
-                    break;
-                }
-            }
-        }
-        Writer::publish(writer.used, &mut self.ring);
-        sent.packets = count;
-        outcome
-    }
 }
 
 /// Fills slots, and publishes them all at once.
-struct Writer<'a> {
-    ring: Ring,
-    storage: Borrowed<'a>,
-    room: usize,
-    used: usize,
+pub(super) struct Writer<'a> {
+    pub ring: Ring,
+    pub storage: Borrowed<'a>,
+    pub room: usize,
+    pub used: usize,
 }
 
 impl<'a> Writer<'a> {
     #[inline(always)]
-    fn new(ring: &Ring, storage: &'a Storage, frames: usize) -> Result<Self, Fault> {
+    pub fn new(ring: &Ring, storage: &'a Storage, frames: usize) -> Result<Self, Fault> {
         let storage = storage.borrow();
         let room = ring.available()?;
         if room > 0 {
@@ -102,7 +78,7 @@ impl<'a> Writer<'a> {
     /// A server's usual case, in a loop with little else in it: each of `frames` fits one buffer,
     /// and those all lie in one region. Says how many it put before one that needs [`Self::put`].
     #[inline(always)]
-    fn put_plain(&mut self, frames: impl Iterator<Item = impl Frame>) -> usize {
+    fn put_plain<'f>(&mut self, frames: impl Iterator<Item = &'f [u8]>) -> usize {
         let (Storage::Theirs(regions), ring, first) = (self.storage, &self.ring, self.used) else { return 0 };
         let number = ring.read(ring.slot(first)).region;
         let Some(&region) = regions.get(usize::from(number)) else { return 0 };
@@ -112,16 +88,16 @@ impl<'a> Writer<'a> {
                     .start
                     .as_ptr()
                     .wrapping_add(ring.read(ring.slot(self.used + AHEAD)).offset as usize);
-                prefetch_buffer(later, frame.length());
+                prefetch_buffer(later, frame.len());
             }
-            let (slot, len) = (ring.slot(self.used), frame.length());
+            let (slot, len) = (ring.slot(self.used), frame.len());
             let offered = ring.read(slot);
             let to = region.locate(offered.offset, offered.len);
             let Some(to) = to.filter(|_| offered.region == number && len <= offered.len as usize) else {
                 break;
             };
             // SAFETY: as in `put`.
-            unsafe { frame.write(to) };
+            unsafe { copy(frame.as_ptr(), to, len) };
             ring.write(slot, Descriptor { flags: 0, region: number, len: len as u32, ..offered });
             self.used += 1;
         }
@@ -129,7 +105,7 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn put(&mut self, frame: &[u8]) -> Result<Put, Fault> {
+    pub fn put(&mut self, frame: &[u8]) -> Result<Put, Fault> {
         if self.used + AHEAD < self.room {
             prefetch_buffer(self.storage.guess(&self.ring, self.ring.slot(self.used + AHEAD)), frame.len());
         } else if self.used == self.room {
@@ -150,7 +126,7 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn publish(used: usize, ring: &mut Ring) {
+    pub fn publish(used: usize, ring: &mut Ring) {
         if used > 0 {
             ring.advance(used);
             ring.publish(ring.cursor);

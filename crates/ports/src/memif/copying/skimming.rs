@@ -2,67 +2,71 @@
 
 use penstock_runtime::cpu;
 
-use super::{Receiver, copy};
+use super::{
+    AHEAD, Receiver, copy,
+    heads::{CHUNK, Stretch},
+};
 use crate::{
-    Incoming,
+    Incoming, Look,
     memif::ring::{Descriptor, Fault, frame_slots},
 };
 
-/// How many slots ahead a buffer is fetched. The loop is short, so it is further than elsewhere.
-const AHEAD: usize = 16;
-
 impl Receiver {
-    #[inline(always)]
-    pub fn receive_heads(&mut self, heads: &mut [Incoming]) -> Result<usize, Fault> {
-        let mut available = self.ring.available()?;
-        let mut count = 0;
-        while available > 0 && count < heads.len() {
-            let wanted = available.min(heads.len() - count);
-            let plain = self.read_plain(&mut heads[count..][..wanted])?;
-            (count, available) = (count + plain, available - plain);
-            if plain < wanted {
-                let Some(slots) = frame_slots(&self.ring, available)? else { break };
-                self.read_chain(&mut heads[count], slots)?;
-                (count, available) = (count + 1, available - slots);
-            }
+    pub fn receive_heads(&mut self, limit: usize, look: Look) -> Result<usize, Fault> {
+        let (mut available, mut count) = (self.ring.available()?, 0);
+        let mut heads = std::mem::take(&mut self.heads);
+        heads.resize(CHUNK, Incoming::EMPTY);
+        if available > 0 {
+            self.ring.prefetch(available.min(limit), false);
         }
+        while available > 0 && count < limit {
+            let read = self.read_some(&mut heads[..CHUNK.min(limit - count)], &mut available, count == 0)?;
+            if read == 0 {
+                break;
+            }
+            look(&heads[..read]);
+            count += read;
+        }
+        self.heads = heads;
         self.hand_back();
         Ok(count)
     }
 
-    /// Reads frames of one slot, up to the first that is not.
+    /// Reads frames from the `available` slots into the first of `heads`, and says how many.
     #[inline(always)]
-    fn read_plain(&mut self, heads: &mut [Incoming]) -> Result<usize, Fault> {
-        let (ring, storage, wanted) = (&self.ring.clone(), self.storage.borrow(), heads.len());
-        ring.prefetch(wanted, false);
-        (0..wanted.min(AHEAD)).for_each(|ahead| cpu::prefetch(storage.guess(ring, ring.slot(ahead))));
-        let mut count = 0;
-        for head in heads {
-            if count + AHEAD < wanted {
-                cpu::prefetch(storage.guess(ring, ring.slot(count + AHEAD)));
-            }
-            let (slot, from) = storage.buffer(ring, ring.slot(count), false)?;
-            if slot.has_next() {
-                break;
-            }
-            head.len = slot.len;
-            // SAFETY: the source was checked, and no more is copied than the head holds.
-            unsafe { copy(from, head.bytes.as_mut_ptr(), head.known().len()) };
-            count += 1;
+    fn read_some(
+        &mut self,
+        heads: &mut [Incoming],
+        available: &mut usize,
+        is_first: bool,
+    ) -> Result<usize, Fault> {
+        let stretch = Stretch::new(&self.ring, self.storage.borrow(), 0, *available, is_first);
+        if let Some(plain @ 1..) = stretch.map(|stretch| stretch.read(heads)) {
+            self.ring.advance(plain);
+            *available -= plain;
+            return Ok(plain);
         }
-        self.ring.advance(count);
-        Ok(count)
+        for (count, head) in heads.iter_mut().enumerate() {
+            let Some(slots) = frame_slots(&self.ring, *available)? else { return Ok(count) };
+            if *available > AHEAD {
+                cpu::prefetch(self.storage.borrow().guess(&self.ring, self.ring.slot(AHEAD)));
+            }
+            self.read_any(head, slots)?;
+            *available -= slots;
+        }
+        Ok(heads.len())
     }
 
-    #[cold]
-    fn read_chain(&mut self, head: &mut Incoming, slots: usize) -> Result<(), Fault> {
-        self.has_seen_chain = true;
+    /// Reads a frame of so many `slots`, wherever they point.
+    #[inline(always)]
+    fn read_any(&mut self, head: &mut Incoming, slots: usize) -> Result<(), Fault> {
+        self.has_seen_chain |= slots > 1;
         head.len = 0;
         for slot in (0..slots).map(|ahead| self.ring.slot(ahead)) {
             let (descriptor, from) = self.storage.borrow().buffer(&self.ring, slot, false)?;
             let known = head.known().len();
             let rest = &mut head.bytes[known..];
-            // SAFETY: as in `read_plain`.
+            // SAFETY: the source was checked, and no more is copied than the head holds.
             unsafe { copy(from, rest.as_mut_ptr(), rest.len().min(descriptor.len as usize)) };
             head.len = head.len.saturating_add(descriptor.len);
         }
