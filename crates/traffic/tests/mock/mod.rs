@@ -73,9 +73,15 @@ impl Mock {
     }
 
     pub fn generator(&self) -> Generator {
-        let count = self.world().arrivals.len();
+        self.generator_with(1)
+    }
+
+    /// A generator that takes so many of the mock's ports as the `queues` of each of its own.
+    pub fn generator_with(&self, queues: usize) -> Generator {
+        let (count, queue) =
+            (self.world().arrivals.len(), |index| Box::new(MockPort(self.clone(), index)) as _);
         let ports =
-            (0..count).map(|index| vec![Box::new(MockPort(self.clone(), index)) as Box<dyn Port>]).collect();
+            (0..count).step_by(queues).map(|first| (first..first + queues).map(queue).collect()).collect();
         let pool = Pool::new(&[PoolPart { node: None, buffers: 4096 }]).unwrap();
         Generator::new(ports, pool.buffers(0), Box::new(self.clone()))
     }
