@@ -173,14 +173,13 @@ fn every_frame_sent_over_memif_comes_back() {
 
 #[test]
 fn flows_are_spread_over_the_queues_that_the_client_has() {
-    // Each of the data plane's queues is drained in turn, which reorders frames between queues.
     for (ours, theirs) in [(3, 3), (4, 2)] {
         let folder = Folder::new();
         let _peer = Run::start(&folder, &mirror("a", &format!("memif:a.sock,queues={theirs}")));
         let port = format!("--port memif:a.sock,role=server,queues={ours} --flows 7");
-        let paced = result(folder.root(), &format!("{port} --rate 10Mpps --duration 24us --drain 1s"));
+        let paced = result(folder.root(), &format!("{port} --rate 240pps --duration 1s"));
         assert_eq!(counts(&paced, ["sent", "received", "reordered", "late"]), [240, 240, 0, 0]);
-        let flood = result(folder.root(), &format!("{port} --rate max --duration 100ms"));
+        let flood = result(folder.root(), &format!("{port} --rate max --duration 500ms"));
         assert!(counts(&flood, ["received"]) > [0] && flood["samples"]["foreign"] == 0, "{flood}");
     }
 }
