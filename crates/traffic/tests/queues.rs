@@ -37,3 +37,10 @@ fn each_flow_keeps_to_one_queue_and_queues_may_overtake_each_other() {
         assert_eq!((flows_by_queue(&mock), generator.in_flight()), (wanted, 3 * 2 * 1024));
     }
 }
+
+#[test]
+fn frames_in_flight_are_bounded_by_the_rings_each_way() {
+    let mock = Mock::cable(2, Duration::ZERO);
+    (mock.world().ring, mock.world().way_out) = (Some((16, TEN_MILLIS)), 64);
+    assert_eq!(mock.generator().in_flight(), 2 * (16 + 64));
+}
