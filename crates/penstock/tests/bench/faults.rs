@@ -8,13 +8,13 @@ use crate::{
 /// The error and log of `device` on `workload`, beside which penstock must get its figure.
 fn failure_of(workload: &str, device: &str) -> (String, String) {
     let suite = format!(
-        "[[tests]]\nworkloads = '{workload}'\nscales = 4000\ndevices = ['bad', 'penstock']\n[devices]\nbad = {device}"
+        "[[tests]]\nworkloads = '{workload}'\nscales = 4000\ndevices = ['penstock', 'bad']\n[devices]\nbad = {device}"
     );
     let desk = Desk::with_suite(&suite);
     let rows =
         desk.run(&format!("bench suite.toml --json {BRIEFLY}")).expect(1, "1 of 2 results failed").rows();
-    assert!(rows[0]["mpps"].is_null() && rows[1]["mpps"].is_number() && desk.is_clear(), "{rows:?}");
-    (column(&rows, "error")[0].into(), column(&rows, "log")[0].into())
+    assert!(rows[0]["mpps"].is_number() && rows[1]["mpps"].is_null() && desk.is_clear(), "{rows:?}");
+    (column(&rows, "error")[1].into(), column(&rows, "log")[1].into())
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn sigint_sigterm_and_sighup_leave_nothing_behind() {
 fn a_killed_run_goes_on_from_its_last_trial() {
     let desk = Desk::with_suite(
         "pause = '200ms'\n[[tests]]\nworkloads = ['patch', 'bridge']\nmethods = ['mrr', 'plr']\nline_rate = '100Mbps'\n\
-         [methods.mrr]\ntrials = 1\nduration = '10ms'\n[methods.plr]\nduration = '240ms'",
+         [methods.mrr]\ntrials = 1\nduration = '10ms'\n[methods.plr]\ntime_limit = '240ms'",
     );
     let bench = desk.start("bench suite.toml");
     desk.await_trials(1, 2);

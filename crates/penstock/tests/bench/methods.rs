@@ -14,7 +14,7 @@ fn every_method_finds_a_slow_links_rate() {
         "drain = '20s'\n[[tests]]\nworkloads = 'ip4'\nscales = 100\nsizes = 105\nline_rate = '5Mbps'\n\
          methods = ['mrr', 'mlr', 'binary', 'plr', 'latency', 'frame-loss', 'back-to-back']\n\
          [methods.mlr]\nduration = '20ms'\nduration_sum = '100ms'\nwidth = 0.1\n\
-         [methods.binary]\nduration = '20ms'\nwidth = 0.1\n[methods.plr]\nduration = '360ms'\n\
+         [methods.binary]\nduration = '20ms'\nwidth = 0.1\n[methods.plr]\ntime_limit = '360ms'\n\
          [methods.mrr]\nduration = '20ms'\ntrials = 3\n[methods.frame-loss]\nduration = '20ms'\n\
          [methods.latency]\nduration = '20ms'\ntrials = 2\npercents = [100, 0]\nof = 'mrr'\n\
          [methods.back-to-back]\nlongest = '20ms'\nrepetitions = 2",
