@@ -31,10 +31,9 @@ pub struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// The least queues a port that give every worker equally many.
+    /// The queues of each port: one for each worker, so that no frame has to pass between workers.
     pub fn queues(&self) -> usize {
-        let workers = self.workers.len();
-        (1..workers).find(|queues| (queues * self.ports).is_multiple_of(workers)).unwrap_or(workers)
+        self.workers.len()
     }
 
     /// Why no device could carry it out.
@@ -134,10 +133,9 @@ mod tests {
     }
 
     #[test]
-    fn every_worker_gets_equally_many_queues() {
-        for (ports, workers, queues) in [(2, 1, 1), (2, 2, 1), (2, 3, 3), (2, 4, 2), (4, 6, 3), (16, 8, 1)] {
-            assert_eq!(order(ports, &Vec::from_iter(0..workers)).queues(), queues, "{ports} {workers}");
-        }
+    fn every_worker_gets_a_queue_of_every_port() {
+        let dealt = Vec::from_iter(order(2, &[4, 5]).dealt_queues());
+        assert_eq!(dealt, [(0, 0, 0), (0, 1, 1), (1, 0, 0), (1, 1, 1)]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::{
 use penstock_dataplane::Stats;
 use penstock_ports::DeviceSpec;
 use penstock_runtime::BATCH;
-use penstock_traffic::{Flood, FloodReport, Generator, Limit, Report, Trial};
+use penstock_traffic::{Counts, Flood, FloodReport, Generator, Limit, Report, Trial};
 
 use super::{
     Bench,
@@ -24,8 +24,9 @@ use crate::{
 /// Long enough to fill the caches again after another device's turn.
 pub(super) const WARMING: Duration = Duration::from_millis(50);
 const GLANCE: Duration = Duration::from_millis(10);
-/// This long without a frame shows that no more are coming.
-const QUIET: Duration = Duration::from_millis(3);
+const QUIET: Duration = Duration::from_millis(1);
+/// The rate and seconds of the frames that show a device to be empty.
+const MARKER: (f64, f64) = (64_000.0, 0.001);
 /// After this long without traffic a bridge may have forgotten its stations.
 const FORGETTING: Duration = Duration::from_secs(30);
 
@@ -218,19 +219,26 @@ impl<'a> Rig<'a> {
         let report = self.generator.paced(&self.loaded.case.traffic, trial, self.stop);
         let report = report.map_err(|error| error.to_string())?;
         self.device.check()?;
-        // A flood would take a late frame for a wrong one.
-        self.is_quiet = report.counts.lost == 0;
+        // A flood would take a late frame for a wrong one, and a device that hung must be found out.
+        self.is_quiet = report.counts.lost == 0 && report.counts.received > 0;
         self.settle()?;
-        if report.counts.received == 0 || report.limited_by == Some(Limit::Link) {
+        if report.limited_by == Some(Limit::Link) {
             self.verify()?;
         }
         Ok(report)
     }
 
+    /// Empties the device. Silence alone would not do, as a stalled device is silent too: a few more
+    /// frames are sent, and have to come back.
     fn settle(&mut self) -> Result<(), String> {
-        let Self { generator, device, is_quiet, .. } = self;
-        device.wait_to("stop sending", || {
-            *is_quiet = *is_quiet || generator.settle(QUIET, WARMING);
+        let marker = self.trial(MARKER.0, MARKER.1)?.untimed();
+        let Self { generator, device, is_quiet, loaded, stop, .. } = self;
+        device.wait_to("forward a light load", || {
+            if !*is_quiet && generator.settle(QUIET, WARMING) {
+                let report = generator.paced(&loaded.case.traffic, marker, stop);
+                let Counts { unsent, received, lost, .. } = report.map_err(|error| error.to_string())?.counts;
+                *is_quiet = unsent == 0 && received > 0 && (lost == 0 || generator.settle(QUIET, WARMING));
+            }
             Ok(is_quiet.then_some(()))
         })
     }

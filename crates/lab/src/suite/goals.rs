@@ -8,7 +8,7 @@ use super::{Flaw, Method, field::Field, values};
 
 /// The default goals, which need no `loss_ratio`.
 pub const NAMED: [(&str, Goal); 2] = [("ndr", Goal::NDR), ("pdr", Goal::PDR)];
-/// What `[methods.mlr]` may set for all its goals.
+/// What `[method.mlr]` may set for all its goals.
 pub const SHARED_KEYS: &[&str] = &["exceed_ratio", "duration", "initial_duration", "duration_sum", "width"];
 const MOST: usize = 100;
 
@@ -23,7 +23,7 @@ pub fn fields(goal: &mut Goal) -> Vec<(&'static str, Field<'_>)> {
     ]
 }
 
-/// The goals of the `[methods.mlr]` table.
+/// The goals of the `[method.mlr]` table.
 pub fn read(shared: Value) -> Result<Vec<(String, Goal)>, Mistake> {
     if let Some(value) = shared.get("loss_ratio") {
         let hint = "give it to one goal, as in goals = [{ name = \"mine\", loss_ratio = 0.001 }]";

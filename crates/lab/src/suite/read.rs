@@ -4,14 +4,14 @@ use penstock_control::config::{Document, Format, Mistake, Value, check_version};
 
 use super::{Described, Flaw, Known, Method, Suite, Test, described, test, values};
 
-const TOP_KEYS: &[&str] = &["version", "name", "drain", "pause", "tests"];
+const TOP_KEYS: &[&str] = &["version", "name", "drain", "pause", "tests", "method", "device"];
 const FORMAT: Format = Format {
     if_unreadable: "name a suite's TOML file",
     if_too_large: "name a suite's TOML file",
     if_misplaced: |key| match key {
         _ if TOP_KEYS.contains(&key) => Some("move it above the first heading"),
         _ if test::KEYS.contains(&key) => Some("move it under [[tests]], or above the first heading"),
-        _ if described::KEYS.contains(&key) => Some("move it under [devices.NAME]"),
+        _ if described::KEYS.contains(&key) => Some("move it under [device.NAME]"),
         _ => None,
     },
 };
@@ -29,7 +29,7 @@ impl Suite {
     }
 
     fn from_document(document: &Document, name: &str, known: &Known) -> Result<Self, Mistake> {
-        let tree = document.parse().map_err(|mistake| explain_clash(document, mistake))?;
+        let tree = document.parse().map_err(|mistake| explain_plural(document, mistake))?;
         let root = document.root(&tree);
         root.get("version").map(check_version).transpose()?;
         root.allow_keys(&[TOP_KEYS, test::KEYS].concat())?;
@@ -40,8 +40,17 @@ impl Suite {
             match value.key {
                 "drain" => suite.drain = values::time(value, Duration::ZERO)?,
                 "pause" => suite.pause = values::time(value, Duration::ZERO)?,
-                "methods" if value.is_table() => suite.read_methods(value)?,
-                "devices" if value.is_table() => suite.read_devices(root, known)?,
+                "method" | "device" if !value.is_table() => {
+                    let message = format!("`{0}` is a heading, as in [{0}.NAME]", value.key);
+                    return Err(value.mistake(message, format!("to choose some, write `{}s`", value.key)));
+                }
+                "methods" | "devices" if value.is_table() => {
+                    return Err(
+                        value.mistake(format!("`{}` is a list of names", value.key), heading_for(value.key))
+                    );
+                }
+                "method" => suite.read_methods(value)?,
+                "device" => suite.read_devices(root, known)?,
                 _ => defaults.set(value)?,
             }
         }
@@ -52,7 +61,7 @@ impl Suite {
             checked.map(|()| suite.tests.push(test)).map_err(|flaw| flaw.within(&[table, root]))
         };
         match root.get("tests") {
-            None => add(only_test(root, defaults), root)?,
+            None => add(defaults, root)?,
             Some(tests) => {
                 for table in tests.one_or_more() {
                     table.allow_keys(test::KEYS)?;
@@ -76,7 +85,7 @@ impl Suite {
     }
 
     fn read_devices(&mut self, root: Value, known: &Known) -> Result<(), Mistake> {
-        for table in root.entries_of("devices")? {
+        for table in root.entries_of("device")? {
             let name = table.key;
             if known.devices.contains(&name) {
                 let hint = format!("give yours another name, such as my-{name}");
@@ -90,29 +99,17 @@ impl Suite {
     }
 }
 
-/// TOML has no room at the top for a list beside tables of the same name, so the tables are the list.
-fn only_test(root: Value, mut test: Test) -> Test {
-    let headings =
-        |key| Vec::from_iter(root.get(key).into_iter().flat_map(Value::members).map(|table| table.key));
-    if let methods @ [_, ..] = &headings("methods")[..] {
-        test.methods = methods.iter().filter_map(|name| name.parse().ok()).collect();
-    }
-    if let devices @ [_, ..] = &headings("devices")[..] {
-        test.devices = devices.iter().map(ToString::to_string).collect();
-    }
-    test
+fn heading_for(list: &str) -> String {
+    format!("write the heading as [{}.NAME]", list.trim_end_matches('s'))
 }
 
-/// Mends the hint if the TOML parser stopped at such a table.
-fn explain_clash(document: &Document, mistake: Mistake) -> Mistake {
+/// Mends the hint if the TOML parser stopped at a heading that is named like a list.
+fn explain_plural(document: &Document, mistake: Mistake) -> Mistake {
     let line = document.text_of(mistake.line).trim_start();
-    let clash = ["methods", "devices"].into_iter().find(|key| line.starts_with(&format!("[{key}.")));
-    match clash.filter(|_| mistake.message.contains("cannot extend")) {
-        Some(key) => Mistake {
-            message: format!("TOML does not allow [{key}.NAME] after `{key} = ...` at the top"),
-            hint: format!("move `{key} = ...` under a [[tests]] heading"),
-            ..mistake
-        },
+    match ["methods", "devices"].into_iter().find(|key| line.starts_with(&format!("[{key}."))) {
+        Some(key) => {
+            Mistake { message: format!("`{key}` is a list of names"), hint: heading_for(key), ..mistake }
+        }
         None => mistake,
     }
 }

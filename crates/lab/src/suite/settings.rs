@@ -88,7 +88,7 @@ impl MethodSettings {
         }
     }
 
-    /// Takes in a `[methods.NAME]` table.
+    /// Takes in a `[method.NAME]` table.
     pub(super) fn read(&mut self, method: Method, table: Value) -> Result<(), Mistake> {
         let mut keys = Vec::from_iter(self.fields(method).iter().map(|(key, _)| *key));
         if method == Method::Mlr {

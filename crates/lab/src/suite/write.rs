@@ -23,16 +23,16 @@ impl Suite {
         }
         let mut settings = self.methods.clone();
         for method in Method::ALL {
-            add(&format!("methods.{method}"), entries(settings.fields(method)));
+            add(&format!("method.{method}"), entries(settings.fields(method)));
             for (name, goal) in settings.goals.iter_mut().filter(|_| method == Method::Mlr) {
                 add(
-                    "[methods.mlr.goals]",
+                    "[method.mlr.goals]",
                     [vec![("name", quoted(name))], entries(goals::fields(goal))].concat(),
                 );
             }
         }
         for (name, device) in &self.devices {
-            add(&format!("devices.{}", quoted(name)), device.entries());
+            add(&format!("device.{}", quoted(name)), device.entries());
         }
         text
     }

@@ -67,14 +67,14 @@ fn each_setting_of_a_method_sets_its_own_field() {
         r#"
         [[tests]]
         workloads = "ip4"
-        [methods]
+        [method]
         mrr = { duration = "350ms", trials = 3 }
         binary = { loss_ratio = "1%", duration = "2m", trials = 4, width = 0.03 }
         plr = { loss_ratio = 1e-9, time_limit = "100days 1ns" }
         latency = { of = "soak", percents = [99.9, "5%"], duration = "7s", trials = 5 }
         frame-loss = { duration = "8s", step = "5%" }
         back-to-back = { longest = "9ms", repetitions = 6, width = 0.04 }
-        [methods.mlr]
+        [method.mlr]
         duration = "100ms"
         exceed_ratio = 0
         time_limit = "1h"
@@ -114,18 +114,21 @@ fn latency_is_of_the_last_throughput_before_it() {
         ("'mlr', 'plr', 'latency'", "latency.of = 'ndr'", "ndr"),
     ] {
         let suite =
-            parse(&format!("[[tests]]\nworkloads = 'ip4'\nmethods = [{methods}]\n[methods]\n{settings}"));
+            parse(&format!("[[tests]]\nworkloads = 'ip4'\nmethods = [{methods}]\n[method]\n{settings}"));
         assert_eq!(suite.methods.latency_of(&suite.tests[0].methods), Some(of));
     }
 }
 
 #[test]
-fn a_test_at_the_top_uses_the_methods_and_devices_that_have_tables() {
+fn a_test_at_the_top_may_stand_beside_settings_and_devices() {
     let suite = parse(
-        "workloads = 'ip4'\n[methods.mlr]\n[methods.latency]\n[devices.'v1.2']\ncommand = \"a\\nb\\u007f\"",
+        "workloads = 'ip4'\nmethods = 'mlr'\n[method.mlr]\n[method.plr]\n[device.'v1.2']\ncommand = \"a\\nb\\u007f\"",
     );
-    assert_eq!(suite.tests[0].methods, [Method::Mlr, Method::Latency]);
-    assert_eq!(suite.tests[0].devices, ["v1.2"]);
+    assert_eq!(
+        (&suite.tests[0].methods[..], &suite.tests[0].devices[..]),
+        (&[Method::Mlr][..], &["penstock".into()][..])
+    );
+    assert!(suite.devices.contains_key("v1.2"));
 }
 
 #[test]
@@ -133,7 +136,7 @@ fn a_file_gives_its_name_and_its_folder() {
     let folder = tempfile::Builder::new().prefix("a,b").tempdir().unwrap();
     let path = folder.path().join("night.ly.toml");
     let ports = ["memif:a.sock,secret=x", "memif:@b,role=server"];
-    fs::write(&path, format!("workloads = 'patch'\n[devices.mine]\nports = {ports:?}\nversion = '2'"))
+    fs::write(&path, format!("workloads = 'patch'\n[device.mine]\nports = {ports:?}\nversion = '2'"))
         .unwrap();
     let suite = Suite::read(&path, &KNOWN).unwrap();
     let mine = &suite.devices["mine"];

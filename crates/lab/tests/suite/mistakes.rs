@@ -26,9 +26,10 @@ fn at_the_top() {
             ("pause = '-1s'", "cannot be `-1s`"),
             ("tests = []", "no tests"),
             ("tests = [1]", "takes a table"),
-            ("command = 'x'", "under [devices.NAME]"),
-            ("methods = ['mlr']\n[methods.mlr]", "under a [[tests]] heading"),
-            ("devices = ['mine']\n[devices.mine]", "under a [[tests]] heading"),
+            ("command = 'x'", "under [device.NAME]"),
+            ("methods = ['mlr']\n[methods.mlr]", "as [method.NAME]"),
+            ("[devices.mine]", "as [device.NAME]"),
+            ("method = 'mlr'", "write `methods`"),
         ],
     );
     assert_mistakes("", &[("[[tests]]", "no `workloads`"), ("workloads = ['ipv4']", "did you mean `ip4`?")]);
@@ -60,7 +61,7 @@ fn in_a_test() {
     );
     assert_mistakes(&format!("workloads = 'ip4'\n{many}\n[[tests]]"), &[("[[tests]]", "10002 cells")]);
     assert_mistakes(
-        "methods.latency.of = 'pdr'\ndevices.mine.ports = ['memif:@a', 'memif:@b']\n[[tests]]\nworkloads = 'ip4'",
+        "method.latency.of = 'pdr'\ndevice.mine.ports = ['memif:@a', 'memif:@b']\n[[tests]]\nworkloads = 'ip4'",
         &[("methods = ['mrr', 'latency']", "is of `pdr`"), ("devices = 'mine'\nports = 4", "lists 2")],
     );
 }
@@ -68,7 +69,7 @@ fn in_a_test() {
 #[test]
 fn in_a_methods_settings() {
     assert_mistakes(
-        "[[tests]]\nworkloads = 'ip4'\n[methods]",
+        "[[tests]]\nworkloads = 'ip4'\n[method]",
         &[
             ("frame_loss.step = 0.1", "did you mean `frame-loss`?"),
             ("mrr = 5", "takes a table"),
@@ -98,14 +99,14 @@ fn in_a_described_device() {
     assert_mistakes(
         "[[tests]]\nworkloads = 'ip4'",
         &[
-            ("[devices.vpp]", "is built in"),
-            ("[devices.mine]", "neither"),
-            ("[devices.mine]\ncommand = ''", "is empty"),
-            ("[devices.mine]\nports = ['memif:@a', 'memif:@b']\nready = 'up'", "no `command`"),
-            ("[devices.mine]\nports = 'memif:@a'", "even number"),
-            ("[devices.mine]\nports = ['memif:@a', 'memif:@a,id=0']", "twice"),
-            ("[devices.mine]\nports = ['memif:@a', 'pcap:tx=a']", "has a file"),
-            ("[devices.mine]\nports = ['memf:@a']", "did you mean `memif`?"),
+            ("[device.vpp]", "is built in"),
+            ("[device.mine]", "neither"),
+            ("[device.mine]\ncommand = ''", "is empty"),
+            ("[device.mine]\nports = ['memif:@a', 'memif:@b']\nready = 'up'", "no `command`"),
+            ("[device.mine]\nports = 'memif:@a'", "even number"),
+            ("[device.mine]\nports = ['memif:@a', 'memif:@a,id=0']", "twice"),
+            ("[device.mine]\nports = ['memif:@a', 'pcap:tx=a']", "has a file"),
+            ("[device.mine]\nports = ['memf:@a']", "did you mean `memif`?"),
         ],
     );
 }

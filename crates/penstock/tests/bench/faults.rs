@@ -8,7 +8,7 @@ use crate::{
 /// The error and log of `device` on `workload`, beside which penstock must get its figure.
 fn failure_of(workload: &str, device: &str) -> (String, String) {
     let suite = format!(
-        "[[tests]]\nworkloads = '{workload}'\nscales = 4000\ndevices = ['penstock', 'bad']\n[devices]\nbad = {device}"
+        "[[tests]]\nworkloads = '{workload}'\nscales = 4000\ndevices = ['penstock', 'bad']\n[device]\nbad = {device}"
     );
     let desk = Desk::with_suite(&suite);
     let rows =
@@ -29,7 +29,7 @@ fn a_device_that_forwards_wrongly_fails_its_own_row() {
         ("ip4", r"sed -i '/^10\.[0-9]*\.3\./d' routes.txt", "even at a light load, the data plane lost"),
         (
             "bridge",
-            "sed -i 's/bridges.lan/patches.wire/; /^max_macs/d' penstock.toml",
+            "sed -i 's/bridges.lan/patches.wire/; /^max_macs/d; /^ageing/d' penstock.toml",
             "should have been filtered",
         ),
     ] {
@@ -50,8 +50,8 @@ fn a_device_that_does_not_start_fails_with_its_log() {
 fn a_device_that_dies_or_hangs_is_started_afresh_for_the_next_method() {
     for (name, wanted) in [("KILL", "SIGKILL"), ("STOP", "the data plane did not")] {
         let desk = Desk::with_suite(
-            "[[tests]]\nworkloads = 'patch'\nmethods = ['mrr', 'binary']\n[methods.mrr]\ntrials = 10000\nduration = '20ms'\n\
-             [methods.binary]\nduration = '10ms'\nwidth = 0.9",
+            "[[tests]]\nworkloads = 'patch'\nmethods = ['mrr', 'binary']\n[method.mrr]\ntrials = 10000\nduration = '20ms'\n\
+             [method.binary]\nduration = '10ms'\nwidth = 0.9",
         );
         let bench = desk.start("bench suite.toml --json");
         desk.await_trials(0, 1);

@@ -20,13 +20,14 @@ fn sigint_sigterm_and_sighup_leave_nothing_behind() {
 fn a_killed_run_goes_on_from_its_last_trial() {
     let desk = Desk::with_suite(
         "pause = '200ms'\n[[tests]]\nworkloads = ['patch', 'bridge']\nmethods = ['mrr', 'plr']\nline_rate = '100Mbps'\n\
-         [methods.mrr]\ntrials = 1\nduration = '10ms'\n[methods.plr]\ntime_limit = '240ms'",
+         [method.mrr]\ntrials = 1\nduration = '10ms'\n[method.plr]\ntime_limit = '240ms'",
     );
     let bench = desk.start("bench suite.toml");
     desk.await_trials(1, 2);
     signal("STOP", bench.id());
-    desk.run("bench --resume").expect(2, "run 1");
+    let rival = desk.run("bench --resume");
     signal("KILL", bench.id());
+    rival.expect(1, "another process is writing run 1");
     assert_eq!(finish(bench).status, None);
     eventually(|| desk.is_clear().then_some(()));
 

@@ -13,11 +13,11 @@ fn every_method_finds_a_slow_links_rate() {
     let desk = Desk::with_suite(
         "drain = '20s'\n[[tests]]\nworkloads = 'ip4'\nscales = 100\nsizes = 105\nline_rate = '5Mbps'\n\
          methods = ['mrr', 'mlr', 'binary', 'plr', 'latency', 'frame-loss', 'back-to-back']\n\
-         [methods.mlr]\nduration = '20ms'\nduration_sum = '100ms'\nwidth = 0.1\n\
-         [methods.binary]\nduration = '20ms'\nwidth = 0.1\n[methods.plr]\ntime_limit = '360ms'\n\
-         [methods.mrr]\nduration = '20ms'\ntrials = 3\n[methods.frame-loss]\nduration = '20ms'\n\
-         [methods.latency]\nduration = '20ms'\ntrials = 2\npercents = [100, 0]\nof = 'mrr'\n\
-         [methods.back-to-back]\nlongest = '20ms'\nrepetitions = 2",
+         [method.mlr]\nduration = '20ms'\nduration_sum = '100ms'\nwidth = 0.1\n\
+         [method.binary]\nduration = '20ms'\nwidth = 0.1\n[method.plr]\ntime_limit = '360ms'\n\
+         [method.mrr]\nduration = '20ms'\ntrials = 3\n[method.frame-loss]\nduration = '20ms'\n\
+         [method.latency]\nduration = '20ms'\ntrials = 2\npercents = [100, 0]\nof = 'mrr'\n\
+         [method.back-to-back]\nlongest = '20ms'\nrepetitions = 2",
     );
     let tables = desk.run("bench suite.toml").expect(0, "stored").out;
     assert!(
@@ -60,7 +60,7 @@ fn every_method_finds_a_slow_links_rate() {
 fn devices_take_turns_and_get_a_paired_ratio() {
     let twin = EDITED.replace("EDIT", "true");
     let desk = Desk::with_suite(&format!(
-        "[[tests]]\nworkloads = 'patch'\ndevices = 'penstock'\n[devices]\ntwin = {twin}"
+        "[[tests]]\nworkloads = 'patch'\ndevices = 'penstock'\n[device]\ntwin = {twin}"
     ));
     let rows = desk
         .run("bench suite.toml --against twin --trials 7 --duration 10ms --json")
