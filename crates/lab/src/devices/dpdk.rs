@@ -13,9 +13,14 @@ use crate::site::Site;
 /// What DPDK needs besides buffers and tables.
 pub(super) const BASE_BYTES: usize = 64 * MIB;
 
-/// An mbuf's data room. It holds a whole frame, since the zero-copy driver mishandles chains.
+/// A buffer holds a whole frame, since the memif driver mishandles chains.
+fn frame_room(order: &Order) -> usize {
+    order.longest_frame.next_multiple_of(1024).max(2048)
+}
+
+/// An mbuf's data room, with its headroom.
 pub(super) fn buffer_len(order: &Order) -> usize {
-    order.longest_frame.next_multiple_of(1024).max(2048) + 128
+    frame_room(order) + 128
 }
 
 /// The memory for so many mbufs, with their headers and what is lost at the ends of pages.
@@ -42,8 +47,8 @@ pub(super) fn memif(order: &Order, port: usize) -> String {
     let mac = order.routing().map(|routing| format!(",mac={}", routing.links[port].mac)).unwrap_or_default();
     // The driver takes only an absolute path.
     let socket = format!("socket=/proc/self/cwd/{SOCKET},socket-abstract=no");
-    let zero_copy = if SHIM.is_ok() { "yes" } else { "no" };
-    format!("net_memif{port},role=client,id={port},{socket},zero-copy={zero_copy}{mac}")
+    let mode = if SHIM.is_ok() { "zero-copy=yes".into() } else { format!("bsize={}", frame_room(order)) };
+    format!("net_memif{port},role=client,id={port},{socket},{mode}{mac}")
 }
 
 /// The options of a program that is given its ports at the start, with an lcore on each of `cpus`.
