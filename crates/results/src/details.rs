@@ -60,6 +60,9 @@ pub struct LatencyPoint {
     pub frames: u64,
     /// Over all directions.
     pub loss_ratio: f64,
+    /// The share of the time for which the generator itself was behind. About as great a share of the
+    /// frames, at the slow end, may owe their latency to it.
+    pub generator_lag: f64,
     pub min: u64,
     pub mean: u64,
     pub p50: u64,

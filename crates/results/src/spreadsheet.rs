@@ -12,7 +12,7 @@ const ROW: &[&str] = &[
     "frame_size", "mpps", "mpps_stdev", "mpps_lower", "mpps_upper", "gbps", "loss_ratio", "regular", "stable",
     "cycles_per_packet", "limited_by", "checked", "setup",
     "ratio_of", "ratio", "ratio_lower", "ratio_upper",
-    "percent", "offered_mpps", "lost_ratio",
+    "percent", "offered_mpps", "lost_ratio", "generator_lag",
     "from_port", "to_port", "min_ns", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns",
     "burst_frames", "buffer_seconds", "iterations_per_second",
     "error", "skipped",
@@ -78,7 +78,7 @@ fn points(row: &Row) -> Vec<Value> {
     let latencies = row.latency.iter().flat_map(|latency| &latency.points).map(|point| {
         json!({
             "percent": point.percent, "offered_mpps": point.mpps, "lost_ratio": point.loss_ratio,
-            "from_port": point.from_port, "to_port": point.to_port,
+            "generator_lag": point.generator_lag, "from_port": point.from_port, "to_port": point.to_port,
             "min_ns": point.min, "mean_ns": point.mean, "max_ns": point.max,
             "p50_ns": point.p50, "p90_ns": point.p90, "p99_ns": point.p99,
         })

@@ -139,3 +139,21 @@ fn a_looped_generator_gets_back_all_that_it_sends() {
         assert!(report.latency.unwrap().max > 0 && report.directions.len() == ports);
     }
 }
+
+#[test]
+fn lag_is_the_generators_time_behind_and_not_the_devices() {
+    let lag = |mock: &Mock, pps| run(mock, Trial::new(pps, micros(100_000), micros(50_000)).unwrap()).lag;
+    assert_eq!([lag(&device(), 50_000.0), lag(&device(), 200_000.0)], [0.0, 0.0]);
+    let stalling = device();
+    stalling.world().stall = Some((Mock::START + micros(10_000), Mock::START + micros(30_000)));
+    assert!((0.2..0.21).contains(&lag(&stalling, 50_000.0)));
+}
+
+#[test]
+fn a_fast_queue_times_a_sample_with_the_same_result() {
+    let timed = |trial| run(&Mock::cable(1, micros(30)), trial).directions.remove(0).latencies;
+    let trial = Trial::new(4e6, micros(10_000), micros(1000)).unwrap();
+    let (all, some) = (timed(trial), timed(trial.timing_a_sample()));
+    assert_eq!((all.frames(), some.frames()), (40_000, 8_000));
+    assert!(all.summary().unwrap().p50.abs_diff(some.summary().unwrap().p50) < 300);
+}

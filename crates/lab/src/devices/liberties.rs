@@ -30,7 +30,10 @@ impl Liberties {
         if self.keeps_ipv6_hop_limit && ether_type == IPV6 && head[21].checked_add(1) == Some(got_head[21]) {
             allowed[21] = got_head[21];
         }
-        if self.negative_zero_checksum && ether_type == IPV4 && head[24..] == [0, 0] {
+        if self.negative_zero_checksum
+            && ether_type == IPV4
+            && (&head[24..], &got_head[24..]) == (&[0; 2], &[0xff; 2])
+        {
             allowed[24..].fill(0xff);
         }
         allowed == *got_head && rest == got_rest

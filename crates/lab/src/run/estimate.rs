@@ -11,7 +11,7 @@ use crate::suite::{Method, Suite};
 
 /// Seconds to start and check a device, and for each entry of its table.
 const START: (f64, f64) = (0.3, 2e-6);
-const PEER_START: (f64, f64) = (2.0, 1e-5);
+const PEER_START: (f64, f64) = (2.0, 2e-5);
 
 impl Bench {
     /// The seconds that `contest` should take. A search takes longer on a noisy device.

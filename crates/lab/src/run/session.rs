@@ -69,9 +69,9 @@ impl Session<'_, '_, '_> {
         self.keep(self.trial_of(load, seconds, &report))
     }
 
-    /// A trial in which every frame is timed. One that finds no room waits, so that a stall shows.
+    /// A trial in which frames are timed. One that finds no room waits, so that a stall shows.
     pub fn timed(&mut self, load: f64, seconds: f64) -> Result<(Trial, Report), String> {
-        let trial = self.rig.trial(load, seconds)?;
+        let trial = self.rig.trial(load, seconds)?.timing_a_sample();
         self.take_turn()?;
         self.rest();
         let report = self.rig.paced(trial)?;

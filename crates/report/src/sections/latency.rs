@@ -13,9 +13,12 @@ use crate::{
 };
 
 const MOST_NINES: f64 = 7.0;
+/// From this share on, the generator shows in p90.
+const MUCH_LAG: f64 = 0.1;
 
 pub fn section(view: &View) -> Section {
-    let headings = ["Ports", "Load", "Mpps", "Loss", "Timed", "Min", "Mean", "p50", "p90", "p99", "Max"];
+    let headings =
+        ["Ports", "Load", "Mpps", "Loss", "Lag", "Timed", "Min", "Mean", "p50", "p90", "p99", "Max"];
     let mut table = table_by_device("Latency", &headings);
     let mut charts = Vec::new();
     for (row, latency) in view.run.rows().filter_map(|row| Some((row, row.latency.as_ref()?))) {
@@ -37,7 +40,8 @@ pub fn section(view: &View) -> Section {
         title: "Latency",
         guide: "One way, from when a frame was due to be sent. Each step to the right is a tail ten times \
                 rarer. The floor is what the generator measures at the same load through no device; it is \
-                not subtracted.",
+                not subtracted. Lag is the share of the time for which the generator itself was behind: \
+                that much of the tail may be its doing.",
         charts,
         tables: vec![table],
         ..Section::default()
@@ -52,7 +56,14 @@ fn figures(latency: &Latency, point: &LatencyPoint, ports: &str) -> Vec<String> 
     let times = [point.min, point.mean, point.p50, point.p90, point.p99, point.max];
     let times = times.map(|at| if point.frames == 0 { String::new() } else { time(at as f64) });
     let timed = fixed(point.frames as f64, 0);
-    let first = [ports.into(), load(latency, point), figure(point.mpps), percent(point.loss_ratio), timed];
+    let first = [
+        ports.into(),
+        load(latency, point),
+        figure(point.mpps),
+        percent(point.loss_ratio),
+        percent(point.generator_lag),
+        timed,
+    ];
     first.into_iter().chain(times).collect()
 }
 
@@ -71,7 +82,10 @@ fn plot(latency: &Latency, points: &[&LatencyPoint], title: &str, subtitle: &str
     points.sort_by(|a, b| a.percent.total_cmp(&b.percent));
     let (mut series, mut floors) = (Vec::new(), Vec::new());
     for (index, point) in points.into_iter().enumerate() {
-        let (name, colour) = (load(latency, point), Colour::Step(index));
+        let (mut name, colour) = (load(latency, point), Colour::Step(index));
+        if point.generator_lag >= MUCH_LAG {
+            name += &format!(" (generator lag {})", percent(point.generator_lag));
+        }
         let mut points = curve(point);
         for (percentile, at) in [(50.0, point.p50), (90.0, point.p90), (99.0, point.p99)] {
             let title = (point.frames > 0).then(|| format!("{name}, p{percentile}: {}", time(at as f64)));

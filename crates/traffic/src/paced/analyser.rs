@@ -3,7 +3,7 @@ use penstock_ports::Incoming;
 use penstock_runtime::{Time, cpu::Isa};
 
 use super::{
-    Counts, Latencies,
+    Counts, Latencies, Trial,
     sender::Sender,
     window::{Arrival, Window},
 };
@@ -17,12 +17,23 @@ pub(super) struct Analyser {
     /// One for each of that port's senders, as only frames of one queue are in any order.
     windows: Vec<Window>,
     pub latencies: Option<Latencies>,
+    /// One frame in this many is timed.
+    timing_gap: u64,
 }
 
 impl Analyser {
-    pub fn new(trial: u8, source: usize, senders: &[Sender], is_timed: bool) -> Self {
+    pub fn new(number: u8, source: usize, senders: &[Sender], trial: &Trial) -> Self {
         let windows = senders.iter().map(|sender| Window::new(sender.turns.frames_in_all())).collect();
-        Self { trial, source, windows, latencies: is_timed.then(Latencies::default) }
+        let least_gap = senders.first().map_or(1.0, |sender| sender.turns.pps() / trial.most_timed);
+        // A prime, so that the timed frames go through every size of a mix.
+        let timing_gap = [1, 5, 11, 23, 47].into_iter().find(|&gap| gap as f64 >= least_gap).unwrap_or(97);
+        Self {
+            trial: number,
+            source,
+            windows,
+            latencies: trial.is_timed.then(Latencies::default),
+            timing_gap,
+        }
     }
 
     /// Adds `heads`, which were read at `now`, to `counts`. `senders` are the source's.
@@ -96,7 +107,8 @@ impl Analyser {
         counts.received += run as u64;
         counts.received_bytes += bytes + (run * FCS_LEN) as u64;
         if let Some(latencies) = &mut self.latencies {
-            for number in number..number + run as u64 {
+            let first = number.next_multiple_of(self.timing_gap);
+            for number in (first..number + run as u64).step_by(self.timing_gap as usize) {
                 latencies.record(now.0.saturating_sub(sender.turns.due(number).0));
             }
         }

@@ -15,6 +15,8 @@ pub(super) struct Backlog {
     spent: [u64; 3],
     /// The part of the device's time for which the generator was off its CPU.
     held_up: u64,
+    /// Nanoseconds of the whole trial for which the generator was over a batch behind, or off its CPU.
+    pub lagged: u64,
 }
 
 impl Backlog {
@@ -22,6 +24,9 @@ impl Backlog {
         let elapsed = self.noted.map_or(0, |noted| now.0 - noted.0);
         if self.cause == Some(Limit::Device) {
             self.held_up += elapsed.saturating_sub(LONGEST_POLL);
+        }
+        if self.cause == Some(Limit::Generator) || elapsed > LONGEST_POLL {
+            self.lagged += elapsed;
         }
         match cause {
             None => (self.spent, self.held_up) = ([0; 3], 0),

@@ -78,6 +78,8 @@ pub struct Report {
     pub directions: Vec<Direction>,
     /// Why frames were unsent. If none were, it is the generator if its reading can explain the loss.
     pub limited_by: Option<Limit>,
+    /// The share of the time for which the generator itself was behind, and so added to the latency.
+    pub lag: f64,
 }
 
 impl Generator {
@@ -120,8 +122,11 @@ impl Run<'_> {
             }
         }
         counts.lost = counts.sent - counts.received;
+        let duration = self.schedule.end.since(self.schedule.start);
+        let lagged = self.senders.iter().flatten().map(Sender::lagged).max().unwrap_or(0);
         Report {
-            duration: self.schedule.end.since(self.schedule.start),
+            duration,
+            lag: (lagged as f64 / duration.as_nanos().max(1) as f64).min(1.0),
             counts,
             latency: all.and_then(|all| all.summary()),
             directions,

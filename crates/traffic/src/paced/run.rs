@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
             queues.shares(traffic.orders[port].count()).map(sender).collect()
         };
         let senders: Vec<Vec<_>> = generator.ports.iter().enumerate().map(senders_of).collect();
-        let analyser = |source: usize| Analyser::new(number, source, &senders[source], trial.is_timed);
+        let analyser = |source: usize| Analyser::new(number, source, &senders[source], &trial);
         Self {
             analysers: (0..traffic.ports).map(|port| analyser(traffic.partner(port))).collect(),
             generator,

@@ -125,6 +125,11 @@ impl<'a> Sender<'a> {
         Ok(taken > 0)
     }
 
+    /// The nanoseconds for which it was behind though the ring had room.
+    pub fn lagged(&self) -> u64 {
+        self.backlog.lagged
+    }
+
     /// Why frames are still waiting, if any are.
     pub fn limit(&self) -> Option<Limit> {
         let chief = self.backlog.chief_cause()?;

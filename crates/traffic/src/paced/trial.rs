@@ -10,6 +10,8 @@ pub struct Trial {
     pub(super) drain: Duration,
     pub(super) is_like_a_wire: bool,
     pub(super) is_timed: bool,
+    /// The frames a second that each queue times, at most.
+    pub(super) most_timed: f64,
     pub(super) ends_early: bool,
 }
 
@@ -26,7 +28,15 @@ impl Trial {
         } else if duration.is_zero() || duration.max(drain) > Self::LONGEST {
             Err(BadRequest("a trial must last some time, and at most 365 days".into()))
         } else {
-            Ok(Self { pps, duration, drain, is_like_a_wire: false, is_timed: true, ends_early: false })
+            Ok(Self {
+                pps,
+                duration,
+                drain,
+                is_like_a_wire: false,
+                is_timed: true,
+                most_timed: f64::INFINITY,
+                ends_early: false,
+            })
         }
     }
 
@@ -41,6 +51,13 @@ impl Trial {
     #[must_use]
     pub fn untimed(self) -> Self {
         Self { is_timed: false, ..self }
+    }
+
+    /// Times at most a million frames a second of each queue, evenly spaced, which lets the generator
+    /// go nearly as fast as with none.
+    #[must_use]
+    pub fn timing_a_sample(self) -> Self {
+        Self { most_timed: 1e6, ..self }
     }
 
     /// Ends the drain as soon as every frame sent is back. A duplicate that comes later is missed.

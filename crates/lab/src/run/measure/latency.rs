@@ -1,8 +1,8 @@
 //! Latency in each direction at shares of a throughput, beside the generator's own.
 
 use penstock_methods::latency;
-use penstock_results::{Latency, LatencyPoint, Row, Trial};
-use penstock_traffic::{self as traffic, Direction, Generator};
+use penstock_results::{Latency, LatencyPoint, Row};
+use penstock_traffic::{self as traffic, Direction, Generator, Report};
 
 use super::Brief;
 use crate::run::session::{Session, counts_of};
@@ -20,15 +20,12 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
         });
     };
     // The trials of one load are merged as they come, since each histogram is large.
-    let mut merged: Vec<Vec<Direction>> = Vec::new();
+    let mut merged: Vec<Merged> = Vec::new();
     let mut timed = |load, duration| {
         let (trial, report) = session.timed(load, duration)?;
-        match merged.get_mut((session.trials.len() - 1) / settings.trials as usize) {
-            Some(sums) => sums
-                .iter_mut()
-                .zip(&report.directions)
-                .for_each(|(sum, more)| sum.latencies.merge(&more.latencies)),
-            None => merged.push(report.directions),
+        match merged.last_mut().filter(|last| last.trials < settings.trials) {
+            Some(last) => last.add(&report),
+            None => merged.push(Merged::of(report)),
         }
         Ok(counts_of(&trial))
     };
@@ -38,38 +35,61 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let (mut points, mut floor) = (Vec::new(), Vec::new());
     let traffic = &session.rig.loaded.case.traffic;
     let mut looped = Generator::looped(traffic).map_err(|error| error.to_string())?;
-    for ((found, directions), trials) in
-        found.points.iter().zip(&merged).zip(session.trials.chunks(settings.trials as usize))
-    {
-        let loss_ratio = trials.iter().map(Trial::loss_ratio).sum::<f64>() / trials.len() as f64;
-        points.extend(directions.iter().filter_map(|direction| point(found, direction, loss_ratio)));
-        let trial = session.rig.trial(found.load, settings.duration.min(LONGEST_FLOOR))?;
+    for (found, merged) in found.points.iter().zip(&merged) {
+        points.extend(merged.points(found));
+        let trial = session.rig.trial(found.load, settings.duration.min(LONGEST_FLOOR))?.timing_a_sample();
         let alone = looped.paced(traffic, trial, &session.bench.stop).map_err(|error| error.to_string())?;
-        let first =
-            alone.directions.first().and_then(|direction| point(found, direction, alone.counts.loss_ratio()));
-        floor.extend(first.map(|point| LatencyPoint { to_port: 0, ..point }));
+        floor
+            .extend(Merged::of(alone).points(found).next().map(|point| LatencyPoint { to_port: 0, ..point }));
     }
     let limited_by = brief.result_of(of).and_then(|row| row.limited_by);
     Ok(Row { latency: Some(Latency { of: of.into(), points, floor }), limited_by, ..brief.blank.clone() })
 }
 
-fn point(found: &latency::Point, direction: &Direction, loss_ratio: f64) -> Option<LatencyPoint> {
-    let Direction { from_port, to_port, latencies } = direction;
-    let traffic::Latency { min, mean, p50, p90, p99, max } = latencies.summary()?;
-    Some(LatencyPoint {
-        percent: found.percent,
-        mpps: found.load / 1e6,
-        from_port: *from_port as u32,
-        to_port: *to_port as u32,
-        frames: latencies.frames(),
-        loss_ratio,
-        min,
-        mean,
-        p50,
-        p90,
-        p99,
-        max,
-        percentiles: latencies.percentiles(),
-        histogram: latencies.encoded(),
-    })
+/// The trials at one load.
+struct Merged {
+    trials: u32,
+    directions: Vec<Direction>,
+    /// Summed over the trials.
+    loss_ratio: f64,
+    lag: f64,
+}
+
+impl Merged {
+    fn of(Report { directions, counts, lag, .. }: Report) -> Self {
+        Self { trials: 1, directions, loss_ratio: counts.loss_ratio(), lag }
+    }
+
+    fn add(&mut self, report: &Report) {
+        for (sum, more) in self.directions.iter_mut().zip(&report.directions) {
+            sum.latencies.merge(&more.latencies);
+        }
+        self.trials += 1;
+        self.loss_ratio += report.counts.loss_ratio();
+        self.lag += report.lag;
+    }
+
+    /// One for each direction in which a frame came back.
+    fn points(&self, found: &latency::Point) -> impl Iterator<Item = LatencyPoint> {
+        self.directions.iter().filter_map(|Direction { from_port, to_port, latencies }| {
+            let traffic::Latency { min, mean, p50, p90, p99, max } = latencies.summary()?;
+            Some(LatencyPoint {
+                percent: found.percent,
+                mpps: found.load / 1e6,
+                from_port: *from_port as u32,
+                to_port: *to_port as u32,
+                frames: latencies.frames(),
+                loss_ratio: self.loss_ratio / f64::from(self.trials),
+                generator_lag: self.lag / f64::from(self.trials),
+                min,
+                mean,
+                p50,
+                p90,
+                p99,
+                max,
+                percentiles: latencies.percentiles(),
+                histogram: latencies.encoded(),
+            })
+        })
+    }
 }

@@ -64,7 +64,7 @@ impl Outcome {
     }
 
     pub fn paced(report: &Report, floor: Option<Latency>, traffic: &Traffic) -> Self {
-        let Report { duration, counts, latency, directions, limited_by } = report;
+        let Report { duration, counts, latency, directions, limited_by, .. } = report;
         Self {
             seconds: duration.as_secs_f64(),
             sent: counts.sent,

@@ -38,19 +38,32 @@ pub fn white_box(rows: &[&Row]) -> Section {
 }
 
 pub fn latency(rows: &[&Row]) -> Section {
-    let title = "One-way latency in µs, for the slowest direction; the floor is the generator's own p50";
-    let mut section = Section::new(title, &["load", "Mpps", "p50", "p90", "p99", "max", "floor"]);
+    let title = "One-way latency in µs, for the slowest direction.\n\
+        The floor is the generator's own p50. Lag is its time behind, which may explain that much of the tail.";
+    let mut section = Section::new(title, &["load", "Mpps", "p50", "p90", "p99", "max", "floor", "lag"]);
     let micros = |nanos: u64| figure(nanos as f64 / 1e3);
     for (row, latency) in rows.iter().filter_map(|row| Some((row, row.latency.as_ref()?))) {
         for directions in latency.points.chunk_by(|one, next| one.percent == next.percent) {
-            let LatencyPoint { percent, mpps, .. } = directions[0];
+            let LatencyPoint { percent, mpps, generator_lag, .. } = directions[0];
             let worst = |of: fn(&LatencyPoint) -> u64| or_dash(directions.iter().map(of).max().map(micros));
             let floor =
                 latency.floor.iter().find(|floor| floor.percent == percent).map(|floor| micros(floor.p50));
             let [p50, p90, p99, max] =
                 [worst(|it| it.p50), worst(|it| it.p90), worst(|it| it.p99), worst(|it| it.max)];
             let load = format!("{percent}% {}", printable(&latency.of));
-            section.line(row, &[&load, &figure(mpps), &p50, &p90, &p99, &max, &or_dash(floor)]);
+            section.line(
+                row,
+                &[
+                    &load,
+                    &figure(mpps),
+                    &p50,
+                    &p90,
+                    &p99,
+                    &max,
+                    &or_dash(floor),
+                    &format!("{:.0}%", 100.0 * generator_lag),
+                ],
+            );
         }
     }
     section
