@@ -205,7 +205,6 @@ fn the_examples_and_the_manual_run_without_a_warning() {
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let files = fs::read_dir(project.join("examples")).unwrap().map(|entry| entry.unwrap().path());
     let examples = files.filter(|path| path.extension().is_some_and(|extension| extension == "toml"));
-    let examples = examples.filter(|path| !path.ends_with("suite.toml"));
     let mut configs: Vec<String> = examples.map(|path| fs::read_to_string(path).unwrap()).collect();
     let manual = fs::read_to_string(project.join("docs/configuration.md")).unwrap();
     let block = |language| manual.split_once(language).unwrap().1.split_once("```").unwrap().0;

@@ -14,7 +14,7 @@ mod text;
 mod trial;
 
 pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, WhiteBox, WorkerCost};
-pub use row::{Cell, Limit, Ratio, Row};
+pub use row::{Cell, Cpus, Limit, Ratio, Row};
 pub use run::{Heading, Measurement, Run};
 pub use spreadsheet::{rows_as_csv, trials_as_csv};
 pub use store::{RunSummary, Store, StoreError};

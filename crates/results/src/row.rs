@@ -20,6 +20,8 @@ pub struct Cell {
     pub smt: bool,
     /// What the workers' cores were held at, if anything.
     pub frequency_mhz: Option<u32>,
+    /// The speed of each link in bits a second, if the load was held to it.
+    pub line_rate_bps: Option<u64>,
 }
 
 /// What kept a rate from being higher.
@@ -67,13 +69,18 @@ pub struct Row {
     pub loss_ratio: Option<f64>,
     pub regular: Option<bool>,
     pub stable: Option<bool>,
-    /// Time-stamp counter cycles.
+    /// The time-stamp counter cycles that the workers have for each frame when they are flooded.
     pub cycles_per_packet: Option<f64>,
     pub limited_by: Option<Limit>,
     /// How many forwarded frames were compared with what had to come out.
     pub checked: Option<u64>,
     /// How the device was set up, where that bears on its speed: its pages, whether it copies.
     pub setup: Option<String>,
+    /// Where the busy threads ran.
+    pub cpus: Option<Cpus>,
+    /// Why its figures may not be the device's best, or may not repeat: a sentence each.
+    #[serde(default)]
+    pub caveats: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ratio: Option<Ratio>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +105,14 @@ pub struct Row {
     pub skipped: Option<String>,
 }
 
+/// The CPUs of a measurement, by Linux's numbers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Cpus {
+    pub workers: Vec<usize>,
+    pub generator: usize,
+}
+
 /// Another device's rate over this row's, from trials that took turns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ratio {
@@ -109,6 +124,6 @@ pub struct Ratio {
     pub lower: Option<f64>,
     /// Its upper end.
     pub upper: Option<f64>,
-    /// How many ratios it rests on.
+    /// How many ratios it rests on. A search has none, as its trials are not paired.
     pub pairs: u32,
 }

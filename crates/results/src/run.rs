@@ -52,6 +52,8 @@ pub struct Measurement {
     pub method: String,
     /// The device's command line and configuration, without its tables.
     pub configuration: String,
+    /// The highest load that the method could offer, in frames a second, if it had one.
+    pub max_load: Option<f64>,
     /// In the order run.
     pub trials: Vec<Trial>,
     /// One row, or one for each goal of `mlr`. There are none if it was interrupted.

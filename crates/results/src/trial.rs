@@ -6,6 +6,8 @@ use crate::Limit;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Trial {
+    /// When it ended, in seconds since 1970.
+    pub ended: Option<f64>,
     /// Frames a second; `None` if the device was offered all that it would take.
     pub load: Option<f64>,
     /// Seconds.

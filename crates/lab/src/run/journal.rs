@@ -53,7 +53,7 @@ impl<'a> Journal<'a> {
     }
 
     pub fn finish(&self, measurement: i64, rows: &[Row]) -> Result<(), StoreError> {
-        lock(&self.store).finish_measurement(measurement, rows)
+        lock(&self.store).finish_measurements(&[(measurement, rows)])
     }
 
     /// Stores a measurement that has no trials, as it was skipped or its device did not start.

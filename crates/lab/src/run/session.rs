@@ -119,6 +119,7 @@ impl Session<'_, '_, '_> {
             report.counts;
         let by_device = (lost + duplicate > 0).then_some(traffic::Limit::Device);
         Trial {
+            ended: None,
             load: Some(load),
             duration,
             sent,

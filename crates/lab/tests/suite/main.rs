@@ -159,7 +159,7 @@ fn the_suites_that_ship_are_valid() {
     }
     assert_eq!(Suite::built_in("ip4", &KNOWN), None);
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    parse(&fs::read_to_string(root.join("examples/suite.toml")).unwrap());
+    parse(&fs::read_to_string(root.join("examples/suites/own.toml")).unwrap());
 }
 
 #[test]

@@ -22,14 +22,17 @@ CREATE TABLE measurements (
     workers INTEGER NOT NULL,
     smt BOOLEAN NOT NULL,
     frequency_mhz INTEGER,
+    line_rate_bps INTEGER,
     method TEXT NOT NULL,
-    configuration TEXT NOT NULL
+    configuration TEXT NOT NULL,
+    max_load REAL
 );
 CREATE INDEX measurements_by_run ON measurements (run);
 
 CREATE TABLE trials (
     id INTEGER PRIMARY KEY,
     measurement INTEGER NOT NULL REFERENCES measurements ON DELETE CASCADE,
+    ended REAL,
     load REAL,
     duration REAL NOT NULL,
     sent INTEGER NOT NULL,
@@ -55,6 +58,7 @@ CREATE TABLE results (
     workers INTEGER NOT NULL,
     smt BOOLEAN NOT NULL,
     frequency_mhz INTEGER,
+    line_rate_bps INTEGER,
     method TEXT NOT NULL,
     frame_size REAL,
     mpps REAL,
@@ -69,6 +73,8 @@ CREATE TABLE results (
     limited_by TEXT,
     checked INTEGER,
     setup TEXT,
+    cpus JSON TEXT,
+    caveats JSON TEXT NOT NULL,
     error TEXT,
     log TEXT,
     skipped TEXT,

@@ -56,6 +56,17 @@ impl Store {
         })
     }
 
+    /// Records the highest load that a measurement may offer.
+    pub fn set_max_load(&self, measurement: i64, pps: f64) -> Result<(), StoreError> {
+        self.transact(Immediate, |connection| {
+            require(connection, "measurement", measurement)?;
+            let pps = Some(pps).filter(|pps| pps.is_finite());
+            Ok(connection
+                .execute("UPDATE measurements SET max_load = ? WHERE id = ?", (pps, measurement))
+                .map(drop)?)
+        })
+    }
+
     /// Adds a trial. A count beyond `i64::MAX` is kept as that.
     pub fn add_trial(&self, measurement: i64, trial: &Trial) -> Result<(), StoreError> {
         let duration = if trial.duration.is_finite() { trial.duration } else { 0.0 };
@@ -66,14 +77,18 @@ impl Store {
         })
     }
 
-    /// Sets a measurement's results, all or none, in place of any that it had.
+    /// Sets some measurements' results, all or none, in place of any that they had.
     ///
     /// A figure that is not finite is kept as unknown, and a detail that needs it is left out.
-    pub fn finish_measurement(&self, measurement: i64, rows: &[Row]) -> Result<(), StoreError> {
+    pub fn finish_measurements(&self, results: &[(i64, &[Row])]) -> Result<(), StoreError> {
         self.transact(Immediate, |connection| {
-            require(connection, "measurement", measurement)?;
-            connection.execute("DELETE FROM results WHERE measurement = ?", [measurement])?;
-            for row in rows {
+            for &(measurement, _) in results {
+                require(connection, "measurement", measurement)?;
+                connection.execute("DELETE FROM results WHERE measurement = ?", [measurement])?;
+            }
+            for (measurement, row) in
+                results.iter().flat_map(|(id, rows)| rows.iter().map(move |row| (id, row)))
+            {
                 let row = Row {
                     ratio: readable(&row.ratio),
                     white_box: readable(&row.white_box),
