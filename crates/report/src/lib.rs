@@ -27,3 +27,8 @@ pub fn html(runs: &[Run]) -> String {
 pub fn markdown(runs: &[Run]) -> String {
     markdown::document(&View::of_all(runs))
 }
+
+/// Lines for a terminal about the cells whose rates lie far apart: one for each likely cause.
+pub fn warnings(run: &Run) -> Vec<String> {
+    View::of_all(std::slice::from_ref(run)).iter().flat_map(warnings::apart::lines).collect()
+}

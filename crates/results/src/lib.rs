@@ -17,6 +17,6 @@ pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, Whi
 pub use row::{Cell, Cpus, Limit, Ratio, Row};
 pub use run::{Heading, Measurement, Run};
 pub use spreadsheet::{rows_as_csv, trials_as_csv};
-pub use store::{RunSummary, Store, StoreError};
+pub use store::{RunSummary, Store, StoreError, check_label};
 pub use text::{printable, printable_json};
 pub use trial::Trial;

@@ -1,6 +1,6 @@
 //! Cells whose methods disagree about the throughput.
 
-use penstock_results::Row;
+use penstock_results::{Row, printable};
 
 use super::{Case, Warning};
 use crate::{
@@ -22,8 +22,23 @@ const METHODS: [(&str, &str); 5] = [
     ("plr", "stalls too rare for short trials to meet show up in a long test"),
 ];
 
-pub fn warnings(view: &View) -> Vec<Warning> {
+/// The cases, gathered by the place in `METHODS` of their likely cause.
+fn by_cause(view: &View) -> Vec<Vec<(usize, Case)>> {
     let cases = across(view.rates(), &[Facet::Method]).into_iter().filter_map(|rows| case(view, &rows));
+    group(cases, |case| case.0)
+}
+
+/// Each cause with its first case, as plain text.
+pub fn lines(view: &View) -> Vec<String> {
+    let line = |alike: Vec<(usize, Case)>| {
+        let (cause, first) = (METHODS[alike[0].0].1, &alike[0].1.text);
+        let more = (alike.len() > 1).then(|| format!(", and in {}", counted(alike.len() - 1, "more cell")));
+        printable(&format!("rates lie far apart in {first}{}; most likely {cause}", more.unwrap_or_default()))
+    };
+    by_cause(view).into_iter().map(line).collect()
+}
+
+pub fn warnings(view: &View) -> Vec<Warning> {
     let warning = |alike: Vec<(usize, Case)>| {
         let (method, cause) = METHODS[alike[0].0];
         let title = format!("Rates lie far apart in {}", counted(alike.len(), "cell"));
@@ -34,7 +49,7 @@ pub fn warnings(view: &View) -> Vec<Warning> {
         );
         Warning::new(title, explanation, alike.into_iter().map(|case| case.1).collect())
     };
-    group(cases, |case| case.0).into_iter().map(warning).collect()
+    by_cause(view).into_iter().map(warning).collect()
 }
 
 /// If a cell's rates lie far apart, the place in `METHODS` of the one below the widest step.

@@ -1,6 +1,6 @@
 //! What a reader must know before quoting a figure.
 
-mod apart;
+pub mod apart;
 
 use penstock_results::{Limit, Row};
 

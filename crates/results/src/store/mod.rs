@@ -16,7 +16,7 @@ use std::{
 use claim::Claim;
 use error::Fault;
 pub use error::StoreError;
-pub use read::RunSummary;
+pub use read::{RunSummary, check_label};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 /// A result store. A write that has returned outlasts the death of the process.

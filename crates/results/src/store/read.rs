@@ -41,8 +41,7 @@ impl Store {
     pub fn find(&self, name: &str) -> Result<i64, StoreError> {
         let query = "SELECT id FROM runs WHERE id = ?1 OR ?2 = 'last' OR label = ?2
                      ORDER BY id IS ?1 DESC, id DESC LIMIT 1";
-        // A label such as the commit 0012345 is not run 12345.
-        let number = name.parse::<i64>().ok().filter(|number| number.to_string() == name);
+        let number = run_number(name);
         self.transact(Deferred, |connection| {
             let found = connection.query_row(query, (number, name), |record| record.get(0)).optional()?;
             found.ok_or_else(|| {
@@ -66,6 +65,23 @@ impl Store {
             Ok(Run { measurements: measurements.collect::<Result<_, _>>()?, ..from_value(run)? })
         })
     }
+}
+
+/// Refuses a label that `Store::find` could take for another run, or that names nothing.
+pub fn check_label(label: &str) -> Result<(), String> {
+    match label {
+        "last" => Err("`last` always means the latest run; choose another label".into()),
+        _ if label.trim().is_empty() => Err("a label cannot be empty".into()),
+        _ if run_number(label).is_some() => {
+            Err(format!("`{label}` would mean run {label}; add a letter, as in `v{label}`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A label such as the commit 0012345 is not run 12345.
+fn run_number(name: &str) -> Option<i64> {
+    name.parse::<i64>().ok().filter(|number| *number >= 0 && number.to_string() == name)
 }
 
 fn measurement(connection: &Connection, mut record: Value) -> Result<Measurement, Fault> {
