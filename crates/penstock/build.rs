@@ -25,7 +25,7 @@ fn commit() -> Option<String> {
             println!("cargo::rerun-if-changed={}", watched.display());
         }
     }
-    output("git", &["rev-parse", "--short", "HEAD"])
+    output("git", &["rev-parse", "HEAD"])
 }
 
 fn output(program: impl AsRef<OsStr>, arguments: &[&str]) -> Option<String> {

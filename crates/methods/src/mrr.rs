@@ -6,7 +6,7 @@ use crate::{Error, Loads, Measurer, Throughput, Trial, limits};
 /// How close the bounds must be to each other, and a repeat to the mean.
 const TOLERANCE: f64 = 0.01;
 /// Fewer trials than this agree by luck too often.
-const LEAST_WITNESSES: u32 = 5;
+const LEAST_WITNESSES: usize = 5;
 
 /// How many trials, and how long.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,21 +59,29 @@ pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> 
     settings.check()?;
     let run = |_| Trial::run(measurer, loads.max, settings.duration);
     let trials = (0..settings.trials).map(run).collect::<Result<Vec<_>, _>>()?;
+    let rates = Vec::from_iter(trials.iter().map(Trial::forwarding_rate));
+    let (result, stdev) = of_rates(&rates, Some(loads.max)).expect("there are trials, and rates are finite");
+    Ok(Outcome { trials, result, stdev })
+}
 
-    // Shares of the load cannot overflow when squared.
-    let losses = Spread::of(&trials.iter().map(Trial::loss_ratio).collect::<Vec<_>>());
-    let Spread { mean: loss_ratio, stdev, margin } = losses.expect("there are trials, and ratios are finite");
-    let throughput = loads.max * (1.0 - loss_ratio);
-    let [stdev, margin] = [stdev, margin].map(|share| share.map(|share| share * loads.max));
+/// The result and standard deviation of trials that forwarded `rates`, or None without finite ones.
+/// `most` is the load, if they had one. Without it the loss ratio is 0.
+pub fn of_rates(rates: &[f64], most: Option<f64>) -> Option<(Throughput, Option<f64>)> {
+    // Shares cannot overflow when squared, and a power of two divides exactly.
+    let unit = 2f64.powi(rates.iter().fold(1.0, |top, rate| rate.max(top)).log2().min(1023.0) as i32);
+    let Spread { mean, stdev, margin } = Spread::of(&Vec::from_iter(rates.iter().map(|rate| rate / unit)))?;
+    let [stdev, margin] = [stdev, margin].map(|share| share.map(|share| share * unit));
+    let ceiling = most.unwrap_or(f64::MAX);
+    let throughput = (mean * unit).min(ceiling);
+    let loss_ratio = most.filter(|&most| throughput < most).map_or(0.0, |most| (most - throughput) / most);
     let lower = margin.map(|margin| (throughput - margin).max(0.0));
-    let upper = margin.filter(|_| loss_ratio > 0.0).map(|margin| (throughput + margin).min(loads.max));
+    let upper = margin.filter(|_| throughput < ceiling).map(|margin| (throughput + margin).min(ceiling));
     // Both tests are strict, so that a device which forwards nothing meets neither.
     let regular = lower.zip(upper).is_some_and(|(lower, upper)| upper - lower < TOLERANCE * upper);
     // A repeat's mean is as uncertain as this one, which doubles the variance between them.
-    let stable = settings.trials >= LEAST_WITNESSES
+    let stable = rates.len() >= LEAST_WITNESSES
         && margin.is_some_and(|margin| margin * 2f64.sqrt() < TOLERANCE * throughput);
-    let result = Throughput { loss_ratio, lower, upper, throughput: Some(throughput), regular, stable };
-    Ok(Outcome { trials, result, stdev })
+    Some((Throughput { loss_ratio, lower, upper, throughput: Some(throughput), regular, stable }, stdev))
 }
 
 #[cfg(test)]
@@ -113,6 +121,16 @@ mod tests {
         let found = losing(&[0; 10]).result;
         assert_eq!((found.throughput, found.lower, found.upper), (Some(1e6), Some(1e6), None));
         assert!(!found.regular && found.stable);
+    }
+
+    #[test]
+    fn plain_rates_are_bounded_only_by_a_known_load() {
+        let bounds = |most| of_rates(&[8.0, 10.0, 12.0], most).map(|(found, _)| found.upper.map(f64::round));
+        assert_eq!([None, Some(12.0), Some(9.0)].map(bounds), [Some(15.0), Some(12.0), None].map(Some));
+        assert_eq!(of_rates(&[f64::MAX, 0.0], None).unwrap().0.throughput, Some(f64::MAX / 2.0));
+        for rates in [&[][..], &[f64::NAN], &[f64::INFINITY]] {
+            assert_eq!(of_rates(rates, None), None);
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@ use super::{
     Order,
     memory::{MIB, Memory},
     order::SOCKET,
+    prepared::Launch,
     shim::SHIM,
 };
 use crate::site::Site;
@@ -71,10 +72,11 @@ pub(super) fn command(program: &str, site: &Site) -> Result<Command, String> {
     Ok(command)
 }
 
-/// Its kind of links and memory.
-pub(super) fn setup(memory: &Memory) -> String {
-    match &*SHIM {
-        Ok(_) => format!("zero-copy memif, {}", memory.pages()),
-        Err(why) => format!("copying memif (not its best: {why}), {}", memory.pages()),
-    }
+/// A launch of a [`command`], which says what it runs on.
+pub(super) fn launch(order: &Order, site: Site, command: Command, ready: &str, memory: &Memory) -> Launch {
+    let links = if SHIM.is_ok() { "zero-copy" } else { "copying" };
+    let mut launch = Launch::new(order, site, command, ready, format!("{links} memif, {}", memory.pages()));
+    let copying = SHIM.as_ref().err().map(|why| format!("It ran on copying memif, not its best: {why}."));
+    launch.handicaps.extend(copying.into_iter().chain(memory.handicap("")));
+    launch
 }

@@ -74,15 +74,20 @@ impl Memory {
     }
 
     /// Its kind, for a device's setup.
-    pub fn pages(&self) -> String {
+    pub fn pages(&self) -> &'static str {
         match self.page_mib {
-            Some(2) => "reserved 2 MiB pages".into(),
-            Some(_) => "reserved 1 GiB pages".into(),
-            None => format!(
-                "small pages; not its best, which needs {} MiB of free huge pages",
-                self.mib * self.nodes.len()
-            ),
+            Some(2) => "reserved 2 MiB pages",
+            Some(_) => "reserved 1 GiB pages",
+            None => "small pages",
         }
+    }
+
+    /// What it lacks, if it is on small pages. `also` is what else huge ones would need.
+    pub fn handicap(&self, also: &str) -> Option<String> {
+        let mib = self.mib * self.nodes.len();
+        self.page_mib
+            .is_none()
+            .then(|| format!("It ran on small pages, and its best needs {mib} MiB of free huge pages{also}."))
     }
 }
 
@@ -95,7 +100,7 @@ mod tests {
         let sys = tempfile::tempdir().unwrap();
         let choose = |nodes: &[usize]| {
             let memory = Memory::under(sys.path(), nodes.iter().copied().collect(), &[99 * MIB, MIB]);
-            assert_eq!(memory.pages().contains("not its best"), memory.page_mib.is_none());
+            assert_eq!(memory.handicap("").is_some(), memory.page_mib.is_none());
             (memory.page_mib, memory.mib)
         };
         let set = |folder: &str, kib: usize, file: &str, count: usize| {

@@ -6,7 +6,7 @@ use super::{
     Device, Order, Prepared, dpdk,
     installed::{ask, find, need, version_after},
     memory::{MIB, Memory},
-    prepared::{Launch, site_for},
+    prepared::site_for,
 };
 use crate::job::{Job, JobKind, Route};
 
@@ -151,7 +151,7 @@ impl Device for Ovs {
         let (script, mut command) = (script(order, &memory), dpdk::command("unshare", &site)?);
         command.args(namespace()?).args(["sh", "-c", &script, "ovs"]).arg(daemon()?);
         command.arg(need("ovsdb-server", PACKAGE)?);
-        let mut launch = Launch::new(order, site, command, "all configured", dpdk::setup(&memory));
+        let mut launch = dpdk::launch(order, site, command, "all configured", &memory);
         (launch.complaint, launch.rings) = (Some(COMPLAINT), send_rings(order));
         // Its workers move themselves, and all else stays behind.
         launch.cpus = [order.spare_cpu].into_iter().collect();

@@ -50,6 +50,7 @@ pub(super) struct Launch {
     pub delay: Duration,
     /// Its kind of links and memory.
     pub setup: String,
+    pub handicaps: Vec<String>,
     /// Whether it answers on penstock's control socket.
     pub has_stats: bool,
     routes: usize,
@@ -71,6 +72,7 @@ impl Launch {
             cpus: order.all_cpus(),
             ready: ready.into(),
             setup,
+            handicaps: Vec::new(),
             has_stats: false,
             routes,
         }
@@ -103,9 +105,26 @@ impl Prepared {
     /// Starts it, and returns once its configuration is in force. No wait on it outlasts `stop` or
     /// `patience`, of which loading a big table is given more.
     pub fn start(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
-        let mut running = Running { process: None, setup: "cabled".into(), has_stats: false, patience, stop };
+        let mut running = Running {
+            process: None,
+            setup: "cabled".into(),
+            handicaps: Vec::new(),
+            has_stats: false,
+            patience,
+            stop,
+        };
         let Some(Launch {
-            site, mut command, cpus, ready, complaint, delay, setup, has_stats, routes, ..
+            site,
+            mut command,
+            cpus,
+            ready,
+            complaint,
+            delay,
+            setup,
+            handicaps,
+            has_stats,
+            routes,
+            ..
         }) = self.launch
         else {
             return Ok(running);
@@ -120,7 +139,7 @@ impl Prepared {
             reason: format!("cannot start {program} on CPUs {cpus}: {error}"),
             log: String::new(),
         })?);
-        (running.setup, running.has_stats) = (setup, has_stats);
+        (running.setup, running.handicaps, running.has_stats) = (setup, handicaps, has_stats);
         let loading = patience.saturating_mul(1 + (routes / ROUTES_A_PATIENCE) as u32).saturating_add(delay);
         match running.get_ready(&ready, complaint, loading) {
             Ok(()) => Ok(running),

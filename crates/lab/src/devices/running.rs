@@ -21,6 +21,7 @@ pub struct Running {
     /// None for a device that is only cabled.
     pub(super) process: Option<(Family, Log)>,
     pub(super) setup: String,
+    pub(super) handicaps: Vec<String>,
     pub(super) has_stats: bool,
     pub(super) patience: Duration,
     pub(super) stop: Arc<AtomicBool>,
@@ -119,6 +120,11 @@ impl Running {
     /// Its kind of links and memory, such as "zero-copy memif, reserved 2 MiB pages".
     pub fn setup(&self) -> String {
         self.setup.clone()
+    }
+
+    /// A sentence for each way in which it is not at its best here.
+    pub fn handicaps(&self) -> Vec<String> {
+        self.handicaps.clone()
     }
 
     /// Ends it after a failure. Says how it died, if it did so by itself, and gives the end of its log.

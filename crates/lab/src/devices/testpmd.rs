@@ -4,7 +4,7 @@ use super::{
     Device, Order, Prepared, dpdk,
     installed::{ask, need, version_after},
     memory::Memory,
-    prepared::{Launch, site_for},
+    prepared::site_for,
 };
 use crate::job::JobKind;
 
@@ -46,7 +46,7 @@ impl Device for Testpmd {
         );
         let mut command = dpdk::command("stdbuf", &site)?;
         command.arg("-oL").arg(need("dpdk-testpmd", "dpdk-dev")?).args(options.split(' '));
-        Launch::new(order, site, command, "packet forwarding - ports=", dpdk::setup(&memory))
+        dpdk::launch(order, site, command, "packet forwarding - ports=", &memory)
             .prepared(order, &format!("dpdk-testpmd {options}"))
     }
 }

@@ -152,11 +152,11 @@ impl Device for Vpp {
             "vpp.conf",
             [&startup, &format!("api-segment {{ prefix {} }}", site.shared_memory_prefix())],
         )?;
-        let hint = if memory.page_mib.is_none() { " and as high a `ulimit -l`" } else { "" };
-        let setup = format!("zero-copy memif, {}{hint}", memory.pages());
+        let setup = format!("zero-copy memif, {}", memory.pages());
         let mut command = Command::new("stdbuf");
         command.arg("-oL").arg(program()?).arg("-c").arg(site.path("vpp.conf"));
         let mut launch = Launch::new(order, site, command, "all configured", setup);
+        launch.handicaps.extend(memory.handicap(" and as high a `ulimit -l`"));
         (launch.complaint, launch.rings, launch.delay) =
             (Some("CLI line error"), order.workers.len(), START_TIME);
         launch.prepared(order, &format!("{startup}\n{commands}"))

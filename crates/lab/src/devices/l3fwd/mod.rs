@@ -9,7 +9,7 @@ use penstock_traffic::Family;
 use super::{
     Device, Liberties, Order, Prepared, dpdk,
     memory::{MIB, Memory},
-    prepared::{Launch, site_for},
+    prepared::site_for,
 };
 use crate::job::JobKind;
 
@@ -83,7 +83,7 @@ impl Device for L3fwd {
         let mut command = dpdk::command("/bin/sh", &site)?;
         command.args(["-c", source::BUILD_AND_RUN, "l3fwd"]).arg(&program).args(options.split(' '));
         command.envs(variables.iter().map(|(name, value)| (name, value.to_string())));
-        let mut launch = Launch::new(order, site, command, "entering main loop", dpdk::setup(&memory));
+        let mut launch = dpdk::launch(order, site, command, "entering main loop", &memory);
         launch.rings = order.workers.len();
         if !program.exists() {
             source::copy_to(&launch.site)?;
