@@ -28,8 +28,9 @@ fn stored(labels: &[&str]) -> Folder {
         let run = store.begin_run(&Heading { label: Some(label.into()), ..sample.heading.clone() }).unwrap();
         for each in &sample.measurements {
             let id = store.begin_measurement(run, &each.cell, &each.method, &each.configuration).unwrap();
+            each.max_load.into_iter().for_each(|pps| store.set_max_load(id, pps).unwrap());
             each.trials.iter().for_each(|trial| store.add_trial(id, trial).unwrap());
-            store.finish_measurement(id, &each.results).unwrap();
+            store.finish_measurements(&[(id, &each.results)]).unwrap();
         }
     }
     folder
@@ -99,20 +100,22 @@ fn csv_has_a_line_for_each_result_or_trial() {
     let (rows, trials) = (sheet(&folder, "export --format csv"), sheet(&folder, "export --trials"));
     assert_eq!((rows.len(), trials.len()), (9, 4));
     for (line, wanted) in [
-        (&rows[0], "run=1 label=1.10 commit=0012345 mpps=10.123456789012344 ratio=0.9 ratio_upper="),
-        (&rows[2], "device=007 size=64:7,1518:1 smt=true method=pdr loss_ratio=0.005"),
+        (&rows[0], "run=1 label=1.10 commit=0012345 mpps=10.123456789012344 ratio=0.9 ratio_pairs=21"),
+        (&rows[2], "device=007 size=64:7,1518:1 line_rate_bps=100000000000 method=pdr loss_ratio=0.005"),
         (&rows[3], "percent=50.0 to_port=1 p99_ns=5 mpps="),
         (&rows[4], "offered_mpps=12.0 lost_ratio=0.125 limited_by=device"),
-        (&trials[0], "method=mrr trial=1 load= received=2500000 mpps=10.0"),
+        (&trials[0], "method=mrr trial=1 ended=1767323046.25 load= received=2500000 mpps=10.0"),
     ] {
         for (column, value) in wanted.split(' ').filter_map(|pair| pair.split_once('=')) {
             assert_eq!(line[column], value, "{column}");
         }
     }
+    assert_eq!([&rows[0]["worker_cpus"], &rows[0]["generator_cpu"]], ["1 3", "2"]);
+    assert_eq!(rows[0]["caveats"], "A core is shared. | It has no huge pages.");
     // A misspelled column would always be empty.
     for lines in [&rows, &trials] {
         let unused = lines[0].keys().filter(|&column| lines.iter().all(|line| line[column].is_empty()));
-        assert_eq!(Vec::from_iter(unused.filter(|column| *column != "ratio_upper")), [""; 0]);
+        assert_eq!(Vec::from_iter(unused), [""; 0]);
     }
     assert!(printed(&mut penstock(&folder, "export --format csv")).contains(",\"1.10\","));
 }

@@ -5,13 +5,23 @@ use serde_json::{Value, json};
 use crate::{Row, Run, printable};
 
 const RUN: &[&str] = &["run", "started", "suite", "label", "host", "commit"];
-const CELL: &[&str] =
-    &["workload", "device", "size", "scale", "ports", "workers", "smt", "frequency_mhz", "method"];
+const CELL: &[&str] = &[
+    "workload",
+    "device",
+    "size",
+    "scale",
+    "ports",
+    "workers",
+    "smt",
+    "frequency_mhz",
+    "line_rate_bps",
+    "method",
+];
 #[rustfmt::skip]
 const ROW: &[&str] = &[
     "frame_size", "mpps", "mpps_stdev", "mpps_lower", "mpps_upper", "gbps", "loss_ratio", "regular", "stable",
-    "cycles_per_packet", "limited_by", "checked", "setup",
-    "ratio_of", "ratio", "ratio_lower", "ratio_upper",
+    "cycles_per_packet", "limited_by", "checked", "setup", "worker_cpus", "generator_cpu", "caveats",
+    "ratio_of", "ratio", "ratio_lower", "ratio_upper", "ratio_pairs",
     "percent", "offered_mpps", "lost_ratio", "generator_lag",
     "from_port", "to_port", "min_ns", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns",
     "burst_frames", "buffer_seconds", "iterations_per_second",
@@ -19,8 +29,8 @@ const ROW: &[&str] = &[
 ];
 #[rustfmt::skip]
 const TRIAL: &[&str] = &[
-    "measurement", "trial", "load", "duration", "sent", "unsent", "received", "duplicate", "reordered", "late",
-    "foreign", "latency_ns", "limited_by", "mpps", "loss_ratio",
+    "measurement", "max_load", "trial", "ended", "load", "duration", "sent", "unsent", "received", "duplicate",
+    "reordered", "late", "foreign", "latency_ns", "limited_by", "mpps", "loss_ratio",
 ];
 
 /// A line for each row, or for each point of a row of `latency` or `frame-loss`.
@@ -46,7 +56,7 @@ pub fn trials_as_csv(runs: &[Run]) -> String {
             for (index, trial) in measurement.trials.iter().enumerate() {
                 let more = json!({
                     "method": measurement.method, "measurement": measurement.id, "trial": index + 1,
-                    "mpps": trial.mpps(), "loss_ratio": trial.loss_ratio(),
+                    "max_load": measurement.max_load, "mpps": trial.mpps(), "loss_ratio": trial.loss_ratio(),
                 });
                 sheet.add(&[&heading, &cell, &more, &json!(trial)]);
             }
@@ -64,9 +74,13 @@ fn heading(Run { id, started, heading, .. }: &Run) -> Value {
 
 fn details(row: &Row) -> Value {
     let (ratio, burst, compute) = (json!(row.ratio), json!(row.back_to_back), json!(row.compute));
+    let cpus = row.cpus.as_ref();
+    let workers = cpus.map(|cpus| Vec::from_iter(cpus.workers.iter().map(usize::to_string)).join(" "));
     json!({
+        "worker_cpus": workers, "generator_cpu": cpus.map(|cpus| cpus.generator),
+        "caveats": (!row.caveats.is_empty()).then(|| row.caveats.join(" | ")),
         "ratio_of": ratio["of"], "ratio": ratio["value"],
-        "ratio_lower": ratio["lower"], "ratio_upper": ratio["upper"],
+        "ratio_lower": ratio["lower"], "ratio_upper": ratio["upper"], "ratio_pairs": ratio["pairs"],
         "offered_mpps": burst["mpps"], "burst_frames": burst["frames"],
         "buffer_seconds": burst["buffer_seconds"],
         "iterations_per_second": compute["iterations_per_second"],

@@ -5,7 +5,7 @@ mod refusals;
 
 use std::path::PathBuf;
 
-use penstock_results::{Cell, Heading, Ratio, Row, Run, Store, Trial};
+use penstock_results::{Cell, Heading, Ratio, Row, Run, Store, Trial, check_label};
 use rusqlite::Connection;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -27,8 +27,9 @@ fn write(store: &Store, run: &Run) -> i64 {
     let id = store.begin_run(&run.heading).unwrap();
     for each in &run.measurements {
         let measurement = store.begin_measurement(id, &each.cell, &each.method, &each.configuration).unwrap();
+        each.max_load.into_iter().for_each(|pps| store.set_max_load(measurement, pps).unwrap());
         each.trials.iter().for_each(|trial| store.add_trial(measurement, trial).unwrap());
-        store.finish_measurement(measurement, &each.results).unwrap();
+        store.finish_measurements(&[(measurement, &each.results)]).unwrap();
     }
     store.finish_run(id).unwrap();
     id
@@ -74,6 +75,16 @@ fn a_run_is_found_by_number_by_label_or_as_the_last() {
 }
 
 #[test]
+fn a_label_that_would_name_another_run_is_refused() {
+    for (label, reason) in [("last", "latest run"), ("", "empty"), (" ", "empty"), ("77", "run 77")] {
+        assert!(check_label(label).unwrap_err().contains(reason), "{label}");
+    }
+    for label in ["base", "002", "1.10", "Last", "99999999999999999999"] {
+        assert_eq!(check_label(label), Ok(()));
+    }
+}
+
+#[test]
 fn figures_out_of_range_leave_the_rest_readable() {
     let (_folder, path) = place();
     let store = Store::open(&path).unwrap();
@@ -83,7 +94,7 @@ fn figures_out_of_range_leave_the_rest_readable() {
     let kept = Row { gbps: Some(f64::MAX), setup: Some("a\0b".into()), ..Row::default() };
     let ratio = Some(Ratio { value: f64::INFINITY, ..Ratio::default() });
     let row = Row { mpps: Some(f64::NAN), checked: Some(1 << 63), ratio, ..kept.clone() };
-    store.finish_measurement(measurement, &[row]).unwrap();
+    store.finish_measurements(&[(measurement, &[row])]).unwrap();
 
     let (read, most) = (store.run(run).unwrap().measurements.remove(0), i64::MAX as u64);
     assert_eq!(read.trials, [Trial { sent: most, ..Trial::default() }]);
@@ -98,13 +109,15 @@ fn results_are_set_all_or_none() {
     let rows = |methods: &[&str]| -> Vec<Row> {
         methods.iter().map(|&method| Row { method: method.into(), ..Row::default() }).collect()
     };
-    store.finish_measurement(measurement, &rows(&["first"])).unwrap();
-    store.finish_measurement(measurement, &rows(&["second"])).unwrap();
+    store.finish_measurements(&[(measurement, &rows(&["first"]))]).unwrap();
+    store.finish_measurements(&[(measurement, &rows(&["second"]))]).unwrap();
     let trap = "CREATE TRIGGER trap BEFORE INSERT ON results WHEN new.method = 'pdr'
                 BEGIN SELECT raise(FAIL, 'trapped'); END";
     Connection::open(&path).unwrap().execute_batch(trap).unwrap();
-    assert!(store.finish_measurement(measurement, &rows(&["ndr", "pdr"])).is_err());
-    assert_eq!(store.run(run).unwrap().measurements[0].results, rows(&["second"]));
+    let other = store.begin_measurement(run, &Cell::default(), "mlr", "").unwrap();
+    let (sound, trapped) = (rows(&["third"]), rows(&["ndr", "pdr"]));
+    assert!(store.finish_measurements(&[(measurement, &sound), (other, &trapped)]).is_err());
+    assert_eq!(Vec::from_iter(store.run(run).unwrap().rows().cloned()), rows(&["second"]));
 }
 
 #[test]
@@ -128,7 +141,7 @@ fn a_version_1_store_opens_whole_and_takes_more_runs() {
     assert_eq!(write(&Store::open(&path).unwrap(), &run), 2);
 }
 
-/// Fields may have been added since, but none renamed or removed.
+/// Fields may have been added since, but none renamed or removed, not even in the host crate's types.
 fn assert_holds(found: &Value, wanted: &Value) {
     match wanted {
         Value::Object(fields) => {

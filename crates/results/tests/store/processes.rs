@@ -40,7 +40,7 @@ impl Writer {
             let measurement = store.begin_measurement(run, &Cell::default(), "mlr", "").unwrap();
             store.add_trial(measurement, &Trial { sent, ..Trial::default() }).unwrap();
             println!("stored {run} {sent}");
-            store.finish_measurement(measurement, &vec![Row::default(); 3]).unwrap();
+            store.finish_measurements(&[(measurement, &vec![Row::default(); 3])]).unwrap();
             // SQLite's lock is not fair, so a writer that never rests would starve the others.
             thread::sleep(Duration::from_micros(200));
         }

@@ -88,7 +88,8 @@ fn what_is_not_there_is_bad_input() {
         store.finish_run(1),
         store.begin_measurement(1, &Cell::default(), "mrr", "").map(drop),
         store.add_trial(1, &Trial::default()),
-        store.finish_measurement(1, &[]),
+        store.set_max_load(1, 1.0),
+        store.finish_measurements(&[(1, &[])]),
     ] {
         assert!(matches!(outcome, Err(StoreError::BadInput(_))), "{outcome:?}");
     }
