@@ -17,7 +17,7 @@ fn folder_with_runs() -> Folder {
         let cell = Cell { workload: "ipv4".into(), device: "penstock".into(), ..Cell::default() };
         let measurement = store.begin_measurement(run, &cell, "mrr", "").unwrap();
         let row = Row { cell, method: "mrr".into(), mpps: Some(mpps), ..Row::default() };
-        store.finish_measurement(measurement, &[row]).unwrap();
+        store.finish_measurements(&[(measurement, &[row])]).unwrap();
         store.finish_run(run).unwrap();
     }
     folder
@@ -46,8 +46,10 @@ fn markdown_goes_to_standard_output_or_a_file_and_the_first_run_is_the_baseline(
     let folder = folder_with_runs();
     let text = report(&folder, "before 2 --format markdown", 0).stdout();
     assert!(text.contains("| 20.0 | 30.0 | 1.50× |"), "{text}");
-    assert_eq!(report(&folder, "1 last --format markdown --output table.md", 0).stdout(), "");
+    assert_eq!(report(&folder, "1 last --output table.md", 0).stdout(), "");
     assert_eq!(folder.read("table.md"), text.as_bytes());
+    report(&folder, "--format html --output page.md", 0);
+    assert!(folder.read("page.md").starts_with(b"<!DOCTYPE html>"));
 }
 
 #[test]

@@ -2,7 +2,21 @@
 
 use penstock_results::{Limit, Row};
 
-use crate::number::{figure, significant};
+use crate::number::{figure, mean, significant};
+
+/// What follows a figure that has caveats.
+pub const DAGGER: &str = "†";
+
+/// The dagger, if `row` has caveats.
+pub fn dagger(row: &Row) -> &'static str {
+    if row.caveats.is_empty() { "" } else { DAGGER }
+}
+
+/// Whether it is a search that passed at the highest load that the links carry.
+pub fn reaches_line_rate(row: &Row) -> bool {
+    let is_open_ended = row.mpps.is_some() && row.mpps_upper.is_none();
+    row.regular.is_some() && row.limited_by == Some(Limit::Link) && is_open_ended
+}
 
 /// How a figure stands to the device's own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,12 +72,14 @@ pub struct Estimate {
     pub value: f64,
     pub interval: Option<(f64, f64)>,
     pub bound: Bound,
+    /// Whether any row that it rests on has some.
+    pub has_caveats: bool,
 }
 
 impl Estimate {
     /// `None` unless `value` is a number.
     pub fn new(value: f64, bound: Bound) -> Option<Self> {
-        value.is_finite().then_some(Self { value, interval: None, bound })
+        value.is_finite().then_some(Self { value, interval: None, bound, has_caveats: false })
     }
 
     pub fn exact(value: f64) -> Option<Self> {
@@ -72,15 +88,32 @@ impl Estimate {
 
     /// A row's throughput in Mpps.
     pub fn mpps(row: &Row) -> Option<Self> {
-        Some(Self::new(row.mpps?, Bound::of(row.limited_by))?.within(row.mpps_lower, row.mpps_upper))
+        Some(
+            Self::new(row.mpps?, Bound::of(row.limited_by))?
+                .resting_on(row)
+                .within(row.mpps_lower, row.mpps_upper),
+        )
     }
 
     /// A row's throughput in Gbit/s.
     pub fn gbps(row: &Row) -> Option<Self> {
         let mpps = Self::mpps(row)?;
-        let gbps = Self::new(row.gbps?, mpps.bound)?;
+        let gbps = Self::new(row.gbps?, mpps.bound)?.resting_on(row);
         let in_bits = |end: Option<f64>| Some(end? / mpps.value * gbps.value);
         Some(gbps.within(in_bits(row.mpps_lower), in_bits(row.mpps_upper)))
+    }
+
+    /// Of those of `all` that bound anything, with their count.
+    pub fn geometric_mean(all: impl IntoIterator<Item = Self>) -> Option<(Self, usize)> {
+        let all: Vec<_> = all.into_iter().filter(|each| each.bound != Bound::Neither).collect();
+        let bound = all.iter().fold(Bound::Exact, |bound, each| bound.times(each.bound));
+        let mean = Self::new(mean(all.iter().map(|each| each.value.ln()))?.exp(), bound)?;
+        Some((Self { has_caveats: all.iter().any(|each| each.has_caveats), ..mean }, all.len()))
+    }
+
+    /// Takes on the caveats of `row`.
+    pub fn resting_on(self, row: &Row) -> Self {
+        Self { has_caveats: self.has_caveats || !row.caveats.is_empty(), ..self }
     }
 
     pub fn within(self, lower: Option<f64>, upper: Option<f64>) -> Self {
@@ -93,12 +126,16 @@ impl Estimate {
         let quotient = Self::new(self.value / other.value, self.bound.times(other.bound.inverse()))?;
         let ends = self.interval.zip(other.interval).filter(|(_, below)| below.0 > 0.0);
         let (lower, upper) = ends.map(|(above, below)| (above.0 / below.1, above.1 / below.0)).unzip();
-        Some(quotient.within(lower, upper))
+        Some(Self { has_caveats: self.has_caveats || other.has_caveats, ..quotient.within(lower, upper) })
+    }
+
+    fn dagger(self) -> &'static str {
+        if self.has_caveats { DAGGER } else { "" }
     }
 
     /// Such as `≥ 37.2`.
     pub fn text(self) -> String {
-        format!("{}{}", self.bound.sign(), figure(self.value))
+        format!("{}{}{}", self.bound.sign(), figure(self.value), self.dagger())
     }
 
     /// Such as `36.9–37.5`, or nothing.
@@ -112,7 +149,13 @@ impl Estimate {
         let digits = if (1.0..2.0).contains(&self.value) || self.value >= 10.0 { 3 } else { 2 };
         let write = |value: f64| significant(value, if value < 1.0 { 2 } else { digits });
         let interval = self.interval.map(|(lower, upper)| format!(" ({}–{})", write(lower), write(upper)));
-        format!("{}{}×{}", self.bound.sign(), write(self.value), interval.unwrap_or_default())
+        format!(
+            "{}{}×{}{}",
+            self.bound.sign(),
+            write(self.value),
+            self.dagger(),
+            interval.unwrap_or_default()
+        )
     }
 
     /// The value and the ends of the interval.

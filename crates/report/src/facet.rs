@@ -13,6 +13,7 @@ pub enum Facet {
     Workers,
     Smt,
     Frequency,
+    LineRate,
     Device,
     Method,
 }
@@ -21,11 +22,11 @@ use Facet::*;
 
 impl Facet {
     /// Those that are said once if a whole run shares them.
-    pub const SETTINGS: [Self; 5] = [Size, Ports, Workers, Smt, Frequency];
+    pub const SETTINGS: [Self; 6] = [Size, Ports, Workers, Smt, Frequency, LineRate];
 
     /// In the order that names give them.
     pub fn all_but(without: &[Self]) -> impl Iterator<Item = Self> {
-        let all = [Workload, Scale, Size, Ports, Workers, Smt, Frequency, Device, Method];
+        let all = [Workload, Scale, Size, Ports, Workers, Smt, Frequency, LineRate, Device, Method];
         all.into_iter().filter(|facet| !without.contains(facet))
     }
 
@@ -44,6 +45,8 @@ impl Facet {
             Workers => Some(counted(cell.workers as usize, "worker")),
             Smt => cell.smt.then(|| "SMT".into()),
             Frequency => cell.frequency_mhz.map(|mhz| format!("{mhz} MHz")),
+            // Unrounded, since rows are told apart by this text.
+            LineRate => cell.line_rate_bps.map(|bps| format!("{} Gbit/s links", bps as f64 / 1e9)),
             Device => Some(cell.device.clone()),
             Method => (row.method != cell.workload).then(|| Self::method(&row.method)),
         }

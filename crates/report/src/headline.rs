@@ -1,11 +1,16 @@
 //! What was run on what, and what to beware of.
 
 use maud::{Markup, html};
+use penstock_results::Row;
 
 use crate::{
+    estimate::Estimate,
     facet::Facet,
     number::counted,
-    sections::throughput::{mean_ratios, rival},
+    sections::{
+        comparison,
+        throughput::{mean_ratios, rival},
+    },
     view::{View, group},
     warnings::{self, Warning},
 };
@@ -49,17 +54,38 @@ pub fn html(view: &View) -> Markup {
             }
         }
         div.warnings { @for each in warnings::all(view) { (warning(&each)) } }
-        div.tiles { @for (row, ratio, count) in mean_ratios(view) {
-            div {
-                b { (ratio.multiple()) }
-                span { (rival(row).unwrap_or_default()) " over " (row.cell.device) }
-                small {
-                    (Facet::Method.of(row)) ", "
-                    @if count > 1 { "geometric mean of " (count) } @else {
-                        (view.name(row, &[Facet::Device, Facet::Method]))
-                    }
-                }
-            }
+    }
+}
+
+/// The main figures of one run: its paired ratios.
+pub fn ratios(view: &View) -> Markup {
+    let subject = |row: &Row| format!("{} over {}", rival(row).unwrap_or_default(), row.cell.device);
+    tiles(view, mean_ratios(view), subject)
+}
+
+/// The main figures of a later run: its change from the baseline.
+pub fn changes(baseline: &View, view: &View) -> Markup {
+    html! {
+        @if let Some(mismatch) = comparison::mismatch(baseline, view) { (warning(&mismatch)) } @else {
+            h3 { (view.title()) " over " (baseline.title()) }
+            (tiles(view, comparison::mean_changes(baseline, view), |row| row.cell.device.clone()))
+        }
+    }
+}
+
+/// What a mean of `count` ratios, of which `row` has one, was taken over.
+pub fn basis(view: &View, row: &Row, count: usize) -> String {
+    let cells = match count {
+        1 => view.name(row, &[Facet::Device, Facet::Method]),
+        _ => format!("geometric mean of {count}"),
+    };
+    format!("{}, {cells}", Facet::Method.of(row))
+}
+
+fn tiles(view: &View, means: Vec<(&Row, Estimate, usize)>, subject: impl Fn(&Row) -> String) -> Markup {
+    html! {
+        div.tiles { @for (row, mean, count) in means {
+            div { b { (mean.multiple()) } span { (subject(row)) } small { (basis(view, row, count)) } }
         } }
     }
 }

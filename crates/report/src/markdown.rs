@@ -6,36 +6,58 @@ use crate::{
     estimate::Estimate,
     facet::Facet::{self, Device, Method},
     headline,
-    sections::{self, comparison, throughput::rival},
+    sections::{
+        self, comparison,
+        throughput::{is_paired, rival},
+    },
     table::{Table, as_markdown},
     view::{View, across, group},
-    warnings,
+    warnings::{self, Warning},
 };
 
 pub fn document(views: &[View]) -> String {
-    let mut blocks = Vec::new();
+    let mut blocks: Vec<_> = views.iter().skip(1).map(|view| changes(&views[0], view)).collect();
     for (index, view) in views.iter().enumerate() {
         let (title, particulars) = (headline::title(view), headline::particulars(view).join("; "));
-        blocks.push(as_markdown(&format!("{title}: {particulars}.")) + "\n");
-        let mut tables = Vec::new();
+        blocks.push(paragraph(&format!("{title}: {particulars}.")));
         if index > 0 {
             let section = comparison::section(&views[0], view);
-            blocks.extend(section.notes.iter().map(|note| as_markdown(note) + "\n"));
-            tables = section.tables;
-        } else if view.rates().next().is_none() {
-            tables.extend(sections::WITHOUT_RATES.iter().flat_map(|make| make(view).tables));
-        } else if views.len() == 1 {
+            blocks.extend(section.notes.iter().map(|note| paragraph(note)));
+            blocks.extend(section.tables.iter().map(captioned));
+        } else if views.len() == 1 && view.rates().next().is_some() {
             let (caption, table) = by_device(view);
-            blocks.push(as_markdown(&caption) + "\n");
-            tables.push(table);
+            blocks.extend([paragraph(&caption), table.markdown()]);
         }
-        blocks.extend(tables.iter().filter(|table| !table.rows.is_empty()).map(Table::markdown));
-        let bullet =
-            |warning: &warnings::Warning| format!("- **{}.** {}\n", warning.title, warning.explanation);
+        blocks.extend(sections::IN_BRIEF.map(|make| captioned(&make(view))));
         blocks.push(warnings::all(view).iter().map(bullet).collect());
     }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
+}
+
+fn paragraph(text: &str) -> String {
+    as_markdown(text) + "\n"
+}
+
+/// Nothing, if it has no rows.
+fn captioned(table: &Table) -> String {
+    if table.rows.is_empty() { String::new() } else { format!("{}:\n\n{}", table.title, table.markdown()) }
+}
+
+fn bullet(warning: &Warning) -> String {
+    format!("- **{}.** {}", as_markdown(&warning.title), paragraph(&warning.explanation))
+}
+
+fn changes(baseline: &View, view: &View) -> String {
+    if let Some(mismatch) = comparison::mismatch(baseline, view) {
+        return bullet(&mismatch);
+    }
+    let line = |(row, mean, count): (&Row, Estimate, usize)| {
+        let subject = format!("for {} ({})", row.cell.device, headline::basis(view, row, count));
+        format!("- **{}** {}", mean.multiple(), paragraph(&subject))
+    };
+    let lines: String = comparison::mean_changes(baseline, view).into_iter().map(line).collect();
+    paragraph(&format!("The rates of {} over those of {}:", view.title(), baseline.title())) + "\n" + &lines
 }
 
 /// A caption, and a table with a row for each workload and a column for each device.
@@ -44,10 +66,10 @@ fn by_device(view: &View) -> (String, Table) {
     let lines: Vec<_> = with_rates.filter(|rows| rows.iter().any(|row| row.mpps.is_some())).collect();
     let rows = || lines.iter().flatten().copied();
     let first = rows().find_map(rival);
-    let is_paired = |row: &Row| first.is_some() && rival(row) == first;
+    let has_ratio = |row: &Row| first.is_some() && rival(row) == first;
     let mut columns: Vec<_> = group(rows(), |row| &row.cell.device)
         .iter()
-        .map(|rows| (rows[0].cell.device.as_str(), rows.iter().any(|row| is_paired(row))))
+        .map(|rows| (rows[0].cell.device.as_str(), rows.iter().any(|row| has_ratio(row))))
         .collect();
     columns.sort_by_key(|column| Some(column.0) != first);
     let heading =
@@ -60,8 +82,8 @@ fn by_device(view: &View) -> (String, Table) {
     for rows in &lines {
         let cell = |&(device, has_ratios): &(&str, bool)| {
             let Some(row) = rows.iter().find(|row| row.cell.device == device) else { return String::new() };
-            match (view.ratio(row).filter(|_| is_paired(row)), Estimate::mpps(row)) {
-                (Some(ratio), _) => ratio.multiple(),
+            match (view.ratio(row).filter(|_| has_ratio(row)), Estimate::mpps(row)) {
+                (Some(ratio), _) => ratio.multiple() + if is_paired(row) { "" } else { " unpaired" },
                 (None, Some(rate)) => rate.text() + if has_ratios { " Mpps" } else { "" },
                 (None, None) => if row.error.is_some() { "failed" } else { "" }.into(),
             }
@@ -70,7 +92,8 @@ fn by_device(view: &View) -> (String, Table) {
     }
     let method =
         if let [rows] = &methods[..] { format!(" by {}", Method.of(rows[0])) } else { String::new() };
-    let multiples = first
-        .map(|first| format!(" A multiple is {first}'s rate over that device's, with its 95% interval."));
+    let multiples = first.map(|first| {
+        format!(" A multiple is {first}'s rate over that device's, with a 95% interval if paired.")
+    });
     (format!("Throughput{method}, summed over all directions.{}", multiples.unwrap_or_default()), table)
 }

@@ -66,9 +66,11 @@ pub fn html(views: &[View]) -> Markup {
                 header {
                     p.brand { "penstock benchmark report" }
                     h1 { (title) }
+                    @for view in views.iter().skip(1) { (headline::changes(&views[0], view)) }
                     @for (index, view) in views.iter().enumerate() {
                         @if are_several { h3 { @if index == 0 { "Baseline: " } (headline::title(view)) } }
                         (headline::html(view))
+                        @if !are_several { (headline::ratios(view)) }
                     }
                 }
                 nav { @for chapter in &chapters { a href={ "#" (chapter.id()) } { (chapter.title) } } }

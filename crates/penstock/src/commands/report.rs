@@ -18,9 +18,9 @@ pub struct Args {
     /// The file to write [default: penstock-report.html, or standard output for Markdown]
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// A self-contained page, or a few tables
-    #[arg(long, value_enum, default_value = "html")]
-    format: Format,
+    /// A self-contained page, or a few tables [default: markdown if FILE ends in .md, or else html]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -33,7 +33,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let db = args.db.path();
     let store = Store::open_existing(&db)?;
     let runs = args.runs.iter().map(|name| store.run(store.find(name)?)).collect::<Result<Vec<_>, _>>()?;
-    let (text, path) = match (args.format, args.output) {
+    let extension = args.output.as_deref().and_then(Path::extension);
+    let is_markdown = extension.is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
+    let format = args.format.unwrap_or(if is_markdown { Format::Markdown } else { Format::Html });
+    let (text, path) = match (format, args.output) {
         (Format::Html, path) => (penstock_report::html(&runs), path.unwrap_or("penstock-report.html".into())),
         (Format::Markdown, Some(path)) => (penstock_report::markdown(&runs), path),
         (Format::Markdown, None) => return Output::default().print(&(), penstock_report::markdown(&runs)),

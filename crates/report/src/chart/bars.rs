@@ -71,7 +71,7 @@ fn along(share: f64) -> String {
 }
 
 fn shapes(bar: &Bar, axis: &Axis, origin: f64) -> Markup {
-    let Estimate { value, interval, bound } = bar.estimate;
+    let Estimate { value, interval, bound, .. } = bar.estimate;
     let (start, end) = (axis.place(origin), axis.place(value));
     let at = |value: f64| along(axis.place(value));
     let arrow = match bound {

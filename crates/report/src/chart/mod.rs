@@ -6,7 +6,7 @@ mod plot;
 
 pub use axis::Axis;
 pub use bars::{Bar, Bars, shares};
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 pub use plot::{Plot, Point, Series, Stroke};
 
 /// A class of the style sheet.
@@ -33,7 +33,7 @@ fn card(class: &str, title: &str, subtitle: &str, body: Markup) -> Markup {
 }
 
 /// Each entry has a sample, drawn about the origin, and a name.
-fn legend<'a>(entries: impl Iterator<Item = (Colour, Markup, &'a str)>) -> Markup {
+fn legend(entries: impl Iterator<Item = (Colour, Markup, impl Render)>) -> Markup {
     html! {
         ul.legend { @for (colour, sample, name) in entries {
             li { svg class=(colour.class()) viewBox="-11 -6 22 12" aria-hidden="true" { (sample) } (name) }

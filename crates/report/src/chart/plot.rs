@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::{Axis, Colour, card, legend};
-use crate::estimate::{Bound, Estimate};
+use crate::estimate::{Bound, DAGGER, Estimate};
 
 const LEFT: f64 = 52.0;
 const RIGHT: f64 = 342.0;
@@ -11,6 +11,7 @@ const TOP: f64 = 10.0;
 const BOTTOM: f64 = 190.0;
 /// The most that a character of a tick's label takes.
 const CHARACTER_WIDTH: f64 = 7.0;
+const LABEL_GAP: f64 = 9.0;
 const LONGEST_LABEL: usize = 9;
 
 pub struct Point {
@@ -94,7 +95,8 @@ impl Plot<'_> {
             let sample = html! {
                 (series.line("M-10 0H10")) @if is_marked { (series.mark("0 0", Bound::Exact, "")) }
             };
-            (series.colour, sample, series.name.as_str())
+            let has_caveats = series.points.iter().any(|point| point.y.has_caveats);
+            (series.colour, sample, html! { (series.name) @if has_caveats { (DAGGER) } })
         });
         let body = html! {
             svg.plot viewBox="0 0 360 228" role="img" aria-label={ (title) ": " (self.subtitle) } {
@@ -132,7 +134,7 @@ impl Plot<'_> {
             }
             let (x, half) = (self.across(*at), label.chars().count() as f64 * CHARACTER_WIDTH / 2.0);
             (x - half >= free_from).then(|| {
-                free_from = x + half + 3.0;
+                free_from = x + half + LABEL_GAP;
                 (x, label)
             })
         };

@@ -4,7 +4,7 @@ use penstock_results::{Row, WhiteBox, WorkerCost};
 
 use super::{
     MOST_BARS, Section,
-    cycles::{cost, cost_bound, workers},
+    cycles::{cost, per_packet, workers},
     line, side_by_side, table_by_device,
 };
 use crate::{
@@ -67,10 +67,10 @@ pub fn section(view: &View) -> Section {
             .map(|rows| shares("Top-down", "share of pipeline slots", parts, rows))
             .collect(),
         side_by_side(view, forwarding(), Bars::Of("instructions per packet"), |row| {
-            Estimate::new(average(row, |worker| worker.counted.instructions_per_packet)?, cost_bound(row))
+            per_packet(row, average(row, |worker| worker.counted.instructions_per_packet)?)
         }),
         side_by_side(view, forwarding(), Bars::Of("instructions per cycle"), |row| {
-            Estimate::exact(average(row, |worker| worker.counted.ipc)?)
+            Some(Estimate::exact(average(row, |worker| worker.counted.ipc)?)?.resting_on(row))
         }),
     ];
     // The first of each kind comes before any that the page folds away.

@@ -6,8 +6,8 @@ use penstock_results::{Row, WorkerCost};
 use super::{Section, line, side_by_side, table_by_device};
 use crate::{
     chart::{Bar, Bars},
-    estimate::{Bound, Estimate},
-    number::{figure, mean, optional},
+    estimate::{Bound, Estimate, dagger},
+    number::{figure, optional},
     table::Table,
     view::{View, group},
 };
@@ -16,51 +16,58 @@ pub fn workers(row: &Row) -> impl Iterator<Item = &WorkerCost> {
     row.white_box.iter().flat_map(|white_box| &white_box.workers)
 }
 
-/// The bound on a cost per packet: a worker that is short of packets spends the rest on polling.
-pub fn cost_bound(row: &Row) -> Bound {
-    Bound::of(row.limited_by).inverse()
+/// A cost per packet, which may be a bound: a worker that is short of packets spends the rest on polling.
+pub fn per_packet(row: &Row, value: f64) -> Option<Estimate> {
+    Some(Estimate::new(value, Bound::of(row.limited_by).inverse())?.resting_on(row))
 }
 
 /// A table's cell for such a cost.
 pub fn cost(row: &Row, value: Option<f64>) -> String {
-    value.and_then(|value| Estimate::new(value, cost_bound(row))).map(Estimate::text).unwrap_or_default()
+    value.and_then(|value| per_packet(row, value)).map(Estimate::text).unwrap_or_default()
 }
 
-fn tsc_cycles(row: &Row) -> Option<f64> {
-    row.cycles_per_packet.or_else(|| mean(workers(row).filter_map(|worker| worker.cycles_per_packet)))
+/// One row for each cell, with no method: they all give the cycles of a flood, but MRR's is the longest.
+fn floods(view: &View) -> Vec<Row> {
+    let flood = |rows: Vec<&Row>| {
+        let row = *rows.iter().find(|row| row.method == "mrr").unwrap_or(&rows[0]);
+        Row { method: row.cell.workload.clone(), ..row.clone() }
+    };
+    let rows = view.run.rows().filter(|row| row.cycles_per_packet.is_some());
+    group(rows, |row| &row.cell).into_iter().map(flood).collect()
 }
 
-pub fn section(view: &View) -> Section {
+fn of_each_worker(view: &View) -> Table {
     let headings = ["CPU", "TSC cycles", "Core cycles", "= instructions", "÷ IPC", "GHz"];
-    let mut table = table_by_device("Cycles per packet", &headings);
+    let mut table = table_by_device("Each worker's cycles per packet", &headings);
     for row in view.run.rows() {
-        let whole = WorkerCost { cycles_per_packet: row.cycles_per_packet, ..WorkerCost::default() };
-        let whole = (workers(row).next().is_none() && row.cycles_per_packet.is_some()).then_some(&whole);
-        let each = workers(row).map(|worker| (worker.cpu.to_string(), worker));
-        for (cpu, worker) in each.chain(whole.map(|whole| ("all".into(), whole))) {
-            let counted = &worker.counted;
-            let costs =
-                [worker.cycles_per_packet, counted.core_cycles_per_packet, counted.instructions_per_packet];
-            let figures = [cpu].into_iter().chain(costs.map(|value| cost(row, value)));
+        for WorkerCost { cpu, cycles_per_packet, counted, .. } in workers(row) {
+            let costs = [*cycles_per_packet, counted.core_cycles_per_packet, counted.instructions_per_packet];
+            let figures = [cpu.to_string()].into_iter().chain(costs.map(|value| cost(row, value)));
             table.rows.push(line(view, row, figures.chain([counted.ipc, counted.ghz].map(optional))));
         }
     }
-    let forwarding = || view.run.rows().filter(|row| row.compute.is_none());
-    // Below full load the figure includes idle polling, so a search's is drawn only for want of an MRR.
-    let at_full_load =
-        forwarding().filter(|row| row.method == "mrr" || view.find(&row.cell, "mrr").is_none());
-    let mut charts = side_by_side(view, at_full_load, Bars::Of("TSC cycles per packet"), |row| {
-        Estimate::new(tsc_cycles(row)?, cost_bound(row))
+    table
+}
+
+pub fn section(view: &View) -> Section {
+    let floods = floods(view);
+    let mut available = table_by_device("Cycles available a frame", &["TSC cycles"]).repeating_charts();
+    available.rows.extend(floods.iter().map(|row| line(view, row, [cost(row, row.cycles_per_packet)])));
+    let forwards = |row: &&Row| row.compute.is_none();
+    let kind = Bars::Of("TSC cycles available a frame");
+    let mut charts = side_by_side(view, floods.iter().filter(forwards), kind, |row| {
+        per_packet(row, row.cycles_per_packet?)
     });
     let mut by_stage = table_by_device("Cycles per stage", &["Stage", "TSC cycles"]).repeating_charts();
-    charts.extend(forwarding().filter_map(|row| stages(view, row, &mut by_stage)));
+    charts.extend(view.run.rows().filter(forwards).filter_map(|row| stages(view, row, &mut by_stage)));
     Section {
         title: "Cycles",
-        guide: "Core cycles per packet = instructions per packet ÷ instructions per cycle (IPC). TSC cycles \
-                tick at a fixed rate, whatever the core's. Charts give the mean of the workers. For the \
-                compute reference, a packet is an iteration.",
+        guide: "Devices are compared by the cycles that their workers have for each frame when flooded. \
+                penstock's workers and stages count only busy cycles, which may be fewer. TSC cycles tick at \
+                a fixed rate; core cycles = instructions ÷ instructions per cycle (IPC). For the compute \
+                reference, a packet is an iteration.",
         charts,
-        tables: vec![table, by_stage],
+        tables: vec![available, of_each_worker(view), by_stage],
         ..Section::default()
     }
 }
@@ -70,7 +77,7 @@ fn stages(view: &View, row: &Row, table: &mut Table) -> Option<Markup> {
     let mut bars = Vec::new();
     for costs in group(workers(row).flat_map(|worker| &worker.stages), |stage| &stage.name) {
         let cycles = costs.iter().map(|stage| stage.cycles_per_packet).sum::<f64>() / reporting;
-        let (label, estimate) = (costs[0].name.clone(), Estimate::new(cycles, cost_bound(row))?);
+        let (label, estimate) = (costs[0].name.clone(), per_packet(row, cycles)?);
         table.rows.push(line(view, row, [label.clone(), estimate.text()]));
         bars.push(Bar {
             group: String::new(),
@@ -80,28 +87,36 @@ fn stages(view: &View, row: &Row, table: &mut Table) -> Option<Markup> {
             trials: Vec::new(),
         });
     }
-    (!bars.is_empty()).then(|| Bars::Of("cycles per stage").draw(&view.name(row, &[]), &bars))
+    (!bars.is_empty()).then(|| Bars::Of("busy cycles per stage").draw(&view.name(row, &[]), &bars))
 }
 
 /// The compute reference's iterations a second.
 pub fn score(row: &Row) -> Option<Estimate> {
     let score = row.compute.as_ref()?;
     let end = |side: f64| score.stdev.map(|stdev| score.iterations_per_second + side * stdev);
-    Some(Estimate::exact(score.iterations_per_second)?.within(end(-1.0), end(1.0)))
+    Some(Estimate::exact(score.iterations_per_second)?.resting_on(row).within(end(-1.0), end(1.0)))
 }
 
-pub fn compute(view: &View) -> Section {
+pub fn scores(view: &View) -> Table {
     let mut table =
         table_by_device("Compute reference", &["Iterations a second", "Deviation"]).repeating_charts();
     for (row, score) in view.run.rows().filter_map(|row| Some((row, row.compute.as_ref()?))) {
-        table.rows.push(line(view, row, [figure(score.iterations_per_second), optional(score.stdev)]));
+        table.rows.push(line(
+            view,
+            row,
+            [figure(score.iterations_per_second) + dagger(row), optional(score.stdev)],
+        ));
     }
+    table
+}
+
+pub fn compute(view: &View) -> Section {
     Section {
         title: "Compute reference",
         guide: "A fixed computation that moves no packets, by which to compare machines. Whiskers are one \
                 standard deviation.",
         charts: side_by_side(view, view.run.rows(), Bars::Of("iterations a second"), score),
-        tables: vec![table],
+        tables: vec![scores(view)],
         ..Section::default()
     }
 }

@@ -21,7 +21,11 @@ pub fn differences(baseline: &Run, run: &Run) -> Table {
     let mut table = Table::new("What differs", &["Of", "Fact", &old, &new], &[]);
     for ((kind, old), (_, new)) in facts(baseline).into_iter().zip(facts(run)) {
         for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let [old, new] = [old, new].map(|facts| facts.get(key).map_or("unknown", String::as_str));
+            let [old, new] = [(baseline, old), (run, new)].map(|(run, facts)| {
+                let is_used = || run.rows().any(|row| row.cell.device == *key && row.skipped.is_none());
+                let absence = if kind == "Versions" && !is_used() { "not used" } else { "unknown" };
+                facts.get(key).map_or(absence, String::as_str)
+            });
             if old != new {
                 table.rows.push([kind, key, old, new].map(String::from).into());
             }

@@ -3,10 +3,10 @@
 use maud::Markup;
 use penstock_results::{Latency, LatencyPoint};
 
-use super::{Section, line, table_by_device};
+use super::{Section, latency_by_load, line, table_by_device};
 use crate::{
     chart::{Axis, Colour, Plot, Point, Series, Stroke},
-    estimate::Bound,
+    estimate::{Bound, dagger},
     facet::Facet,
     number::{figure, fixed, percent, short, time},
     view::{View, group},
@@ -14,13 +14,13 @@ use crate::{
 
 const MOST_NINES: f64 = 7.0;
 /// From this share on, the generator shows in p90.
-const MUCH_LAG: f64 = 0.1;
+pub const MUCH_LAG: f64 = 0.1;
 
 pub fn section(view: &View) -> Section {
     let headings =
         ["Ports", "Load", "Mpps", "Loss", "Lag", "Timed", "Min", "Mean", "p50", "p90", "p99", "Max"];
     let mut table = table_by_device("Latency", &headings);
-    let mut charts = Vec::new();
+    let mut charts = latency_by_load::charts(view);
     for (row, latency) in view.run.rows().filter_map(|row| Some((row, row.latency.as_ref()?))) {
         let mut subtitle = view.name(row, &[Facet::Device, Facet::Method]);
         if Bound::of(row.limited_by) == Bound::Lower {
@@ -28,33 +28,36 @@ pub fn section(view: &View) -> Section {
         }
         for points in group(&latency.points, |point| (point.from_port, point.to_port)) {
             let ports = format!("{} → {}", points[0].from_port, points[0].to_port);
-            let title = format!("{}, port {ports}", row.cell.device);
+            let title = format!("{}{}, port {ports}", row.cell.device, dagger(row));
             charts.push(plot(latency, &points, &title, &subtitle));
-            table.rows.extend(points.iter().map(|point| line(view, row, figures(latency, point, &ports))));
+            table.rows.extend(
+                points.iter().map(|point| line(view, row, figures(latency, point, &ports, dagger(row)))),
+            );
         }
         table
             .rows
-            .extend(latency.floor.iter().map(|point| line(view, row, figures(latency, point, "floor"))));
+            .extend(latency.floor.iter().map(|point| line(view, row, figures(latency, point, "floor", ""))));
     }
     Section {
         title: "Latency",
-        guide: "One way, from when a frame was due to be sent. Each step to the right is a tail ten times \
-                rarer. The floor is what the generator measures at the same load through no device; it is \
-                not subtracted. Lag is the share of the time for which the generator itself was behind: \
-                that much of the tail may be its doing.",
+        guide: "One way, from when a frame was due to be sent. A load is a share of each device's own \
+                throughput. Each step of percentile is a tail ten times rarer. The floor is what the \
+                generator measures at the same load through no device; it is not subtracted. Lag is the \
+                share of the time for which the generator itself was behind: that much of the tail may be \
+                its doing.",
         charts,
         tables: vec![table],
         ..Section::default()
     }
 }
 
-fn load(latency: &Latency, point: &LatencyPoint) -> String {
+pub fn load(latency: &Latency, point: &LatencyPoint) -> String {
     format!("{}% of {}", short(point.percent), Facet::method(&latency.of))
 }
 
-fn figures(latency: &Latency, point: &LatencyPoint, ports: &str) -> Vec<String> {
+fn figures(latency: &Latency, point: &LatencyPoint, ports: &str, dagger: &str) -> Vec<String> {
     let times = [point.min, point.mean, point.p50, point.p90, point.p99, point.max];
-    let times = times.map(|at| if point.frames == 0 { String::new() } else { time(at as f64) });
+    let times = times.map(|at| if point.frames == 0 { String::new() } else { time(at as f64) + dagger });
     let timed = fixed(point.frames as f64, 0);
     let first = [
         ports.into(),
@@ -102,9 +105,7 @@ fn plot(latency: &Latency, points: &[&LatencyPoint], title: &str, subtitle: &str
     }
     series.append(&mut floors);
     let furthest = series.iter().flat_map(|series| &series.points).map(|point| point.x).fold(2.0, f64::max);
-    let tick = |count: i32| {
-        (count.into(), format!("{}%", fixed(100.0 - 10f64.powi(2 - count), (count - 2).max(0) as usize)))
-    };
+    let tick = |count: i32| (count.into(), fixed(100.0 - 10f64.powi(2 - count), (count - 2).max(0) as usize));
     let x = Axis::labelled((0..=(furthest - 1e-6).ceil() as i32).map(tick).collect());
     // Every chart of a device has the same time axis, so that directions can be compared.
     let all = latency.points.iter().chain(&latency.floor).flat_map(curve).map(|point| point.y.value);

@@ -5,6 +5,7 @@ mod counters;
 mod cycles;
 pub mod environment;
 mod latency;
+mod latency_by_load;
 mod loss;
 mod searches;
 mod speed_up;
@@ -18,6 +19,7 @@ use crate::{
     chart::{Bar, Bars},
     estimate::Estimate,
     facet::Facet::{self, *},
+    number::figure,
     table::Table,
     view::{View, across, group},
 };
@@ -36,6 +38,14 @@ pub struct Section {
 }
 
 impl Section {
+    /// For charts across cells, which do not take turns as devices do.
+    fn warning_of_drift(mut self) -> Self {
+        let note =
+            "These points were measured minutes apart, so a drift of the machine can pass for an effect.";
+        self.notes.extend((!self.charts.is_empty()).then(|| note.into()));
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.charts.is_empty()
             && self.notes.is_empty()
@@ -64,9 +74,9 @@ pub const OF_A_RUN: [Maker; 15] = [
     searches::section,
 ];
 
-/// Those of the methods that find no throughput.
-pub const WITHOUT_RATES: [Maker; 4] =
-    [latency::section, loss::frame_loss, loss::back_to_back, cycles::compute];
+/// A short table for each of the methods that find no throughput.
+pub const IN_BRIEF: [fn(&View) -> Table; 4] =
+    [latency_by_load::table, loss::in_brief, loss::bursts, cycles::scores];
 
 /// Charts of one figure of `rows`, with devices side by side. Each method has its own, and they
 /// are split further, by as few facets as it takes, until none is too long.
@@ -76,7 +86,7 @@ fn side_by_side<'a>(
     kind: Bars,
     figure: impl Fn(&Row) -> Option<Estimate>,
 ) -> Vec<Markup> {
-    const SPLITS: [Facet; 8] = [Method, Frequency, Smt, Ports, Workers, Size, Workload, Scale];
+    const SPLITS: [Facet; 9] = [Method, LineRate, Frequency, Smt, Ports, Workers, Size, Workload, Scale];
     let rows: Vec<_> = rows.into_iter().filter(|row| figure(row).is_some()).collect();
     let split = |by: &[Facet]| group(rows.iter().copied(), |row| Facet::join(row, by.iter().copied()));
     let fits = |count: &usize| split(&SPLITS[..*count]).iter().all(|chart| chart.len() <= MOST_BARS);
@@ -84,7 +94,7 @@ fn side_by_side<'a>(
     let bar = |row: &Row, not_in_group: &[Facet]| {
         Some(Bar {
             group: view.name(row, not_in_group),
-            label: row.cell.device.clone(),
+            label: label(row),
             colour: view.colour(row),
             estimate: figure(row)?,
             trials: if matches!(kind, Bars::Of(throughput::MPPS)) {
@@ -104,6 +114,12 @@ fn side_by_side<'a>(
         kind.draw(&title, &bars)
     };
     split(splits).into_iter().map(chart).collect()
+}
+
+/// A burst's length means little without its rate.
+fn label(row: &Row) -> String {
+    let rate = row.back_to_back.as_ref().map(|burst| format!(" at {} Mpps", figure(burst.mpps)));
+    format!("{}{}", row.cell.device, rate.unwrap_or_default())
 }
 
 /// A table whose rows begin with what was measured and on which device.

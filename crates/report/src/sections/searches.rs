@@ -6,7 +6,7 @@ use penstock_results::{Measurement, Row, Trial};
 use super::{Section, line, table_by_device};
 use crate::{
     chart::{Axis, Colour, Plot, Point, Series, Stroke},
-    estimate::{Bound, Estimate},
+    estimate::{Bound, Estimate, dagger, reaches_line_rate},
     facet::Facet,
     number::{figure, optional, percent, short},
     view::View,
@@ -25,8 +25,8 @@ pub fn section(view: &View) -> Section {
         for row in search.results.iter().filter(|row| row.error.is_none()) {
             let verdict = |is: Option<bool>| is.map_or("", |is| if is { "yes" } else { "no" }).to_string();
             let cost = [search.trials.len().to_string(), seconds.clone()];
-            let found =
-                [[row.mpps_lower, row.mpps_upper].map(optional), [row.regular, row.stable].map(verdict)];
+            let regular = if reaches_line_rate(row) { "line rate".into() } else { verdict(row.regular) };
+            let found = [[row.mpps_lower, row.mpps_upper].map(optional), [regular, verdict(row.stable)]];
             table.rows.push(line(view, row, cost.into_iter().chain(found.concat())));
         }
     }
@@ -82,9 +82,12 @@ fn path(view: &View, search: &Measurement) -> Markup {
         let ends = [row.mpps_lower, row.mpps_upper].into_iter().flatten();
         let mut name =
             format!("{} {}", Facet::Method.of(row), ends.clone().map(figure).collect::<Vec<_>>().join("–"));
-        if row.mpps_lower.is_some() != row.mpps_upper.is_some() {
+        if reaches_line_rate(row) {
+            name += ", line rate";
+        } else if row.mpps_lower.is_some() != row.mpps_upper.is_some() {
             name += if row.mpps_upper.is_none() { " or more" } else { " or less" };
         }
+        name += dagger(row);
         for end in ends {
             let points = vec![Point::bare(0.0, end), Point::bare(last + 1.0, end)];
             let colour = Colour::Step([0, 4][index % 2]);

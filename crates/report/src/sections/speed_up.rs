@@ -57,7 +57,7 @@ fn along(view: &View, facet: Facet, x_title: &str, amount: fn(&Row) -> Option<f6
         Plot { x, x_title, y, subtitle: "speed-up", series }.draw(&sweep.title)
     };
     let charts = Sweep::all(view, facet, amount).iter().map(plot).collect();
-    Section { charts, tables: vec![table], ..Section::default() }
+    Section { charts, tables: vec![table], ..Section::default() }.warning_of_drift()
 }
 
 pub fn smt(view: &View) -> Section {
@@ -87,4 +87,5 @@ pub fn smt(view: &View) -> Section {
         tables: vec![table],
         ..Section::default()
     }
+    .warning_of_drift()
 }

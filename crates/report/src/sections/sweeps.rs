@@ -98,6 +98,7 @@ pub fn frame_size(view: &View) -> Section {
         tables: tables.into(),
         ..Section::default()
     }
+    .warning_of_drift()
 }
 
 pub fn table_scale(view: &View) -> Section {
@@ -110,4 +111,5 @@ pub fn table_scale(view: &View) -> Section {
         tables: vec![table],
         ..Section::default()
     }
+    .warning_of_drift()
 }

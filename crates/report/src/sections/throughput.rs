@@ -5,8 +5,8 @@ use penstock_results::Row;
 use super::{Section, line, side_by_side, table_by_device};
 use crate::{
     chart::Bars,
-    estimate::{Bound, Estimate},
-    number::{fixed, mean, optional, percent},
+    estimate::{Bound, Estimate, reaches_line_rate},
+    number::{fixed, optional, percent},
     view::{View, group},
 };
 
@@ -17,6 +17,7 @@ pub fn rates(view: &View) -> Section {
     let mut table = table_by_device("Rates", &headings);
     for row in view.run.rows().filter(|row| row.mpps.or(row.mpps_upper).is_some()) {
         let bounds = match (row.mpps_lower, row.mpps_upper) {
+            _ if reaches_line_rate(row) => "line rate".into(),
             (None, None) => String::new(),
             (lower @ Some(_), None) => format!("from {}", optional(lower)),
             (None, upper) => format!("below {}", optional(upper)),
@@ -49,42 +50,44 @@ pub fn rival(row: &Row) -> Option<&str> {
     row.ratio.as_ref().map(|ratio| ratio.of.as_str())
 }
 
+/// Whether a row's ratio comes from trials that were paired, as a search's does not.
+pub fn is_paired(row: &Row) -> bool {
+    row.ratio.as_ref().is_some_and(|ratio| ratio.pairs > 0)
+}
+
 pub fn ratios(view: &View) -> Section {
     let mut table = table_by_device("Ratios", &["Rate of", "Multiple", "Pairs"]).repeating_charts();
     for row in view.run.rows() {
         if let Some((ratio, estimate)) = row.ratio.as_ref().zip(view.ratio(row)) {
-            table.rows.push(line(
-                view,
-                row,
-                [ratio.of.clone(), estimate.multiple(), ratio.pairs.to_string()],
-            ));
+            let pairs = if is_paired(row) { ratio.pairs.to_string() } else { "unpaired".into() };
+            table.rows.push(line(view, row, [ratio.of.clone(), estimate.multiple(), pairs]));
         }
     }
     let charts = |rows: Vec<&Row>| {
-        let kind = format!("{}'s rate over each device's", rival(rows[0]).unwrap_or_default());
+        let pairing = if is_paired(rows[0]) { "paired" } else { "unpaired" };
+        let kind = format!("{}'s rate over each device's, {pairing}", rival(rows[0]).unwrap_or_default());
         side_by_side(view, rows, Bars::Ratios(&kind), |row| view.ratio(row))
     };
     Section {
-        title: "Paired ratios",
-        guide: "The devices took turns, so a drift of the machine cancels out. Whiskers are 95% intervals.",
-        charts: group(view.run.rows(), |row| rival(row)).into_iter().flat_map(charts).collect(),
+        title: "Ratios",
+        guide: "In a paired ratio the devices took turns, so a drift of the machine cancels out, and whiskers \
+                are 95% intervals. An unpaired one is of two searches' results, and includes any drift.",
+        charts: group(view.run.rows(), |row| (rival(row), is_paired(row)))
+            .into_iter()
+            .flat_map(charts)
+            .collect(),
         tables: vec![table],
         ..Section::default()
     }
 }
 
-/// For each peer, a row of it, and the geometric mean and the count of its ratios by one method.
-/// Those that bound nothing are left out.
+/// For each peer, a row of it, and the geometric mean and the count of its paired ratios.
 pub fn mean_ratios<'a>(view: &View<'a>) -> Vec<(&'a Row, Estimate, usize)> {
-    let paired =
-        || view.run.rows().filter(|row| view.ratio(row).is_some_and(|ratio| ratio.bound != Bound::Neither));
-    let method = paired().next().map(|row| &row.method);
-    let rows = paired().filter(|row| Some(&row.method) == method);
+    let bounds_something = |row: &&Row| view.ratio(row).is_some_and(|ratio| ratio.bound != Bound::Neither);
+    let rows = view.run.rows().filter(|row| is_paired(row)).filter(bounds_something);
     let summary = |rows: Vec<&'a Row>| {
-        let ratios: Vec<_> = rows.iter().filter_map(|row| view.ratio(row)).collect();
-        let bound = ratios.iter().fold(Bound::Exact, |bound, ratio| bound.times(ratio.bound));
-        let value = mean(ratios.iter().map(|ratio| ratio.value.ln()))?.exp();
-        Some((rows[0], Estimate::new(value, bound)?, rows.len()))
+        let (mean, count) = Estimate::geometric_mean(rows.iter().filter_map(|row| view.ratio(row)))?;
+        Some((rows[0], mean, count))
     };
-    group(rows, |row| (rival(row), &row.cell.device)).into_iter().filter_map(summary).collect()
+    group(rows, |row| (rival(row), &row.cell.device, &row.method)).into_iter().filter_map(summary).collect()
 }

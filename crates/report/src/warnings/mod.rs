@@ -1,11 +1,13 @@
 //! What a reader must know before quoting a figure.
 
 pub mod apart;
+mod caveats;
 
 use penstock_results::{Limit, Row};
 
 use crate::{
-    estimate::Estimate,
+    estimate::{Estimate, reaches_line_rate},
+    facet::Facet,
     number::counted,
     view::{View, group},
 };
@@ -25,11 +27,11 @@ pub struct Case {
 }
 
 impl Warning {
-    fn new(title: impl Into<String>, explanation: impl Into<String>, cases: Vec<Case>) -> Self {
+    pub fn new(title: impl Into<String>, explanation: impl Into<String>, cases: Vec<Case>) -> Self {
         Self { title: title.into(), explanation: explanation.into(), cases, is_grave: false }
     }
 
-    fn grave(self) -> Self {
+    pub fn grave(self) -> Self {
         Self { is_grave: true, ..self }
     }
 }
@@ -38,31 +40,32 @@ impl Warning {
 pub fn all(view: &View) -> Vec<Warning> {
     let mut warnings = of_the_run(view);
     let case = |row: &Row| {
-        let rate = Estimate::mpps(row).map(|rate| format!("{} Mpps", rate.text()));
-        let detail = row.error.clone().or(rate).map(|detail| format!(": {detail}"));
-        Case { text: view.name(row, &[]) + &detail.unwrap_or_default(), log: row.log.clone() }
+        let rate = Estimate::mpps(row).map(|rate| format!(": {} Mpps", rate.text()));
+        Case { text: view.name(row, &[]) + &rate.unwrap_or_default(), log: None }
     };
     let concerning = |what: &str, explanation: &str, applies: &dyn Fn(&Row) -> bool| {
         let cases: Vec<_> = view.run.rows().filter(|row| applies(row)).map(case).collect();
         let title = format!("{} {what}", counted(cases.len(), "result"));
         (!cases.is_empty()).then(|| Warning::new(title, explanation, cases))
     };
-    let failed =
-        concerning("failed", "The charts and tables leave failures out.", &|row| row.error.is_some());
-    warnings.extend(failed.map(Warning::grave));
+    warnings.extend(failed(view));
+    warnings.extend(caveats::warnings(view));
     warnings.extend(apart::warnings(view));
     let explanation = "The search did not find both bounds within its width.";
-    warnings.extend(concerning("from an irregular search", explanation, &|row| row.regular == Some(false)));
+    let is_irregular = |row: &Row| row.regular == Some(false) && !reaches_line_rate(row);
+    warnings.extend(concerning("from an irregular search", explanation, &is_irregular));
     let explanation = "The trials disagree, so a repeat may land more than 1% away.";
     warnings.extend(concerning("from an unstable search", explanation, &|row| row.stable == Some(false)));
     let explanation = "The device may be faster, so its rate is a lower bound (≥). A figure that rests on \
                        one is a bound too (≥, ≤), and a ratio of two is unknown (?).";
-    for limit in [Limit::Generator, Limit::Link] {
-        let what = format!("limited by the {limit}");
+    let passed = format!("That is a pass. {explanation}");
+    for (limit, what, explanation) in
+        [(Limit::Generator, "limited by the generator", explanation), (Limit::Link, "at line rate", &passed)]
+    {
         // These two say it in their own charts, and have no rate.
         let is_a_bound =
             |row: &Row| row.limited_by == Some(limit) && row.latency.is_none() && row.frame_loss.is_none();
-        warnings.extend(concerning(&what, explanation, &is_a_bound));
+        warnings.extend(concerning(what, explanation, &is_a_bound));
     }
     warnings.extend(skipped(view));
     warnings
@@ -85,6 +88,22 @@ fn of_the_run(view: &View) -> Vec<Warning> {
         warnings.push(Warning::new("This is a debug build", explanation, Vec::new()).grave());
     }
     warnings
+}
+
+/// The goals of a search fail together, and make one case.
+fn failed(view: &View) -> Option<Warning> {
+    let rows: Vec<_> = view.run.rows().filter_map(|row| Some((row, row.error.as_ref()?))).collect();
+    let title = format!("{} failed", counted(rows.len(), "result"));
+    let case = |alike: Vec<(&Row, &String)>| {
+        let (first, error) = alike[0];
+        let methods = alike.iter().filter_map(|(row, _)| Facet::Method.text(row));
+        let name: Vec<_> = [view.name(first, &[Facet::Method])].into_iter().chain(methods).collect();
+        Case { text: format!("{}: {error}", name.join(", ")), log: first.log.clone() }
+    };
+    let cases: Vec<_> =
+        group(rows, |&(row, error)| (&row.cell, error, &row.log)).into_iter().map(case).collect();
+    (!cases.is_empty())
+        .then(|| Warning::new(title, "The charts and tables leave failures out.", cases).grave())
 }
 
 fn skipped(view: &View) -> Option<Warning> {

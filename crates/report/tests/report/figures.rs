@@ -18,7 +18,7 @@ fn only_sections_with_data_appear() {
     );
     assert_eq!(
         chapters(&html(&[full(1.0), full(1.1)])),
-        "Comparison, Throughput, Paired ratios, Frame size, Table scale, Workers, SMT, Ports, Frequency, \
+        "Comparison, Throughput, Ratios, Frame size, Table scale, Workers, SMT, Ports, Frequency, \
          Latency, Frame loss, Back-to-back, Compute reference, Cycles, Hardware counters, Searches, \
          Environment"
     );
@@ -59,7 +59,7 @@ fn speed_ups_are_over_the_same_device_with_the_least() {
     let page = html(&[full(1.0)]);
     assert_has(
         &page,
-        &["vpp, 4 workers: 3.6× (3.5–3.7)", "l3fwd, 3000 MHz: 2.0×", "penstock, 4 ports: 0.94×"],
+        &["vpp, 4 workers: 3.6×† (3.5–3.7)", "l3fwd, 3000 MHz: 2.0×", "penstock, 4 ports: 0.94×"],
     );
     assert_has(&page, &["<td>1.15× (1.10–1.20)</td><td>0.59× (0.57–0.61)</td>"]);
 }
@@ -99,18 +99,15 @@ fn what_was_not_counted_is_named_with_the_reason() {
 }
 
 #[test]
-fn runs_are_compared_by_matching_cells_and_by_compute() {
-    let ipv4 = cell("ipv4", "penstock");
-    let baseline = run_of([rate(&ipv4, "mrr", 20.0), compute(10_000.0)]);
-    let wider = Cell { workers: 2, ..ipv4.clone() };
-    let mut run =
-        Run { id: 2, ..run_of([rate(&ipv4, "mrr", 30.0), rate(&wider, "mrr", 9.0), compute(20_000.0)]) };
-    run.heading.environment.insert("kernel".into(), "6.12.0".into());
-    let text = markdown(&[baseline, run]);
-    assert_has(
-        &text,
-        &["| 20.0 | 30.0 | 1.50× (1.44–1.56) | 0.75× (0.71–0.79) |", "no match for 1 rate of run 2"],
-    );
-    assert_has(&text, &["| Machine | kernel | 6.1.0 | 6.12.0 |"]);
-    assert!(!text.contains("| cpu |"));
+fn rows_that_differ_only_in_line_rate_both_show() {
+    let at = |line_rate_bps, mpps| rate(&Cell { line_rate_bps, ..cell("ipv4", "penstock") }, "mrr", mpps);
+    let runs = [run_of([at(None, 30.0), at(Some(2_500_000_000), 7.0), at(Some(2_500_100_000), 8.0)])];
+    let lines = "| ipv4 | 30.0 |\n| ipv4, 2.5 Gbit/s links | 7.00 |\n| ipv4, 2.5001 Gbit/s links | 8.00 |\n";
+    assert_has(&markdown(&runs), &[lines]);
+    assert_has(&html(&runs), &["2.5 Gbit/s links penstock: 7.00", "2.5001 Gbit/s links penstock: 8.00"]);
+}
+
+#[test]
+fn each_sweep_warns_of_drift() {
+    assert_eq!(html(&[full(1.0)]).matches("measured minutes apart").count(), 6);
 }

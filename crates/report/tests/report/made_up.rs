@@ -55,7 +55,8 @@ pub fn run_of(rows: impl IntoIterator<Item = Row>) -> Run {
             Trial { duration: 1.0, sent: received, received, ..Trial::default() }
         };
         let (cell, method, trials) = (row.cell.clone(), row.method.clone(), (0..7).map(trial).collect());
-        Measurement { id: 0, cell, method, configuration: "workers = 2".into(), trials, results: vec![row] }
+        let configuration = "workers = 2".into();
+        Measurement { cell, method, configuration, trials, results: vec![row], ..Measurement::default() }
     };
     let (started, finished) = ("2026-03-01T09:30:00Z".into(), Some("2026-03-01T10:30:00Z".into()));
     let measurements = rows.into_iter().map(measurement).collect();
@@ -106,7 +107,7 @@ pub fn white_box(cycles: f64) -> WhiteBox {
     WhiteBox { workers, bandwidth, absent: Some("the machine has one socket".into()) }
 }
 
-fn latency(cell: &Cell) -> Row {
+pub fn latency(cell: &Cell) -> Row {
     let point = |percent: f64, from_port: u32, base: f64| {
         let at = |nines: f64| (base * (1.0 + percent / 60.0) * (1.0 + nines.powi(3) / 3.0)) as u64;
         let nines = (0..=20).map(|step| f64::from(step) / 4.0);
@@ -143,7 +144,9 @@ pub fn full(speed: f64) -> Run {
             let row = if top * gain > line_rate { limited(rate(&cell, "mrr", line_rate)) } else { row };
             if device == "penstock" { row } else { paired(row, slower) }
         };
-        rows.push(Row { white_box: Some(white_box(2600.0 / top)), ..mrr(base.clone(), 1.0) });
+        let caveats = Vec::from_iter((device == "vpp").then(|| "It has no huge pages.".into()));
+        let (white_box, cycles_per_packet) = (Some(white_box(2600.0 / top)), Some(2800.0 / top));
+        rows.push(Row { white_box, cycles_per_packet, caveats, ..mrr(base.clone(), 1.0) });
         rows.extend(
             ["imix", "1518", "9000"].map(|size| mrr(Cell { size: Some(size.into()), ..base.clone() }, 0.9)),
         );

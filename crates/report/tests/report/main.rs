@@ -1,9 +1,11 @@
 //! Reports of made-up runs.
 
 mod browser;
+mod comparison;
 mod distort;
 mod figures;
 mod made_up;
+mod methods;
 mod rendered;
 mod robustness;
 mod warnings;

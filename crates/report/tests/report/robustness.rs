@@ -39,9 +39,13 @@ fn markup_stays_text_in_markdown() {
             &[r"&lt;img id=injected src=x onerror='window.ran=1'&gt;\|\`\*\[link\](x) \# &amp;amp;"],
         );
         assert!(!text.contains('<') && !text.contains("\n#") && !text.contains("[link]"));
-        let table = text.lines().filter(|line| line.starts_with('|'));
-        let widths: Vec<_> = table.map(|line| line.replace(r"\|", "").matches('|').count()).collect();
-        assert!(widths.len() > 2 && widths.iter().all(|&width| width == widths[0]));
+        let tables: Vec<_> = text.split("\n\n").filter(|block| block.starts_with('|')).collect();
+        assert!(tables.len() > 4);
+        for table in tables {
+            let widths: Vec<_> =
+                table.lines().map(|line| line.replace(r"\|", "").matches('|').count()).collect();
+            assert!(widths.len() > 2 && widths.iter().all(|&width| width == widths[0]));
+        }
     }
 }
 
