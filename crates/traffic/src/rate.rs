@@ -76,13 +76,21 @@ impl FromStr for Rate {
     }
 }
 
+impl LineRate {
+    /// Bits a second.
+    pub fn bits(self) -> f64 {
+        self.0
+    }
+}
+
 impl FromStr for LineRate {
     type Err = BadRequest;
 
     fn from_str(text: &str) -> Result<Self, BadRequest> {
         let number = ["bps-l1", "bps"].iter().find_map(|unit| text.trim().strip_suffix(unit));
-        let bits = quantity(number.unwrap_or(text));
-        bits.map(Self).ok_or_else(|| BadRequest("write a link's speed such as 10Gbps".into()))
+        // A bare 10 would be taken for ten bits a second.
+        let bits = quantity(number.unwrap_or(text)).filter(|_| text.trim().parse::<f64>().is_err());
+        bits.map(Self).ok_or_else(|| BadRequest("write a link's speed with its unit, such as 10Gbps".into()))
     }
 }
 

@@ -150,10 +150,24 @@ fn lag_is_the_generators_time_behind_and_not_the_devices() {
 }
 
 #[test]
-fn a_fast_queue_times_a_sample_with_the_same_result() {
-    let timed = |trial| run(&Mock::cable(1, micros(30)), trial).directions.remove(0).latencies;
-    let trial = Trial::new(4e6, micros(10_000), micros(1000)).unwrap();
-    let (all, some) = (timed(trial), timed(trial.timing_a_sample()));
-    assert_eq!((all.frames(), some.frames()), (40_000, 8_000));
+fn skimming_counts_every_frame_and_times_a_sample() {
+    let trial = Trial::new(4e6, micros(10_000), micros(1000)).unwrap().ending_early();
+    let [read, skimmed] = [trial, trial.skimming()].map(|trial| run(&Mock::cable(1, micros(30)), trial));
+    assert_eq!((read.counts.received, read.counts), (40_000, skimmed.counts));
+    let [all, some] = [read, skimmed].map(|mut report| report.directions.remove(0).latencies);
+    assert_eq!((all.frames(), some.frames()), (40_000, 40_000u64.div_ceil(257)));
     assert!(all.summary().unwrap().p50.abs_diff(some.summary().unwrap().p50) < 300);
+    let overloaded = |trial| run(&device(), trial).counts;
+    assert_eq!(
+        overloaded(self::trial(125_000.0, micros(100_000)).skimming()),
+        overloaded(self::trial(125_000.0, micros(100_000)))
+    );
+}
+
+#[test]
+fn frames_that_wait_past_the_end_are_sent_and_timed_if_asked() {
+    let trial = Trial::new(125_000.0, micros(100_000), micros(50_000)).unwrap();
+    let [cut, whole] = [trial, trial.sending_all()].map(|trial| run(&device(), trial));
+    assert!(cut.counts.unsent > 2000 && whole.counts.received == 12_500, "{cut:?} {whole:?}");
+    assert!((24_900_000..25_100_000).contains(&whole.latency.unwrap().max), "{whole:?}");
 }

@@ -14,5 +14,5 @@ mod uncore;
 
 pub use self::core::CoreCounters;
 pub use figures::{Bandwidth, CoreFigures, TopDown};
-pub use threads::pinned_threads;
+pub use threads::{CpuTime, pinned_threads};
 pub use uncore::UncoreCounters;

@@ -1,8 +1,37 @@
-//! Which CPUs threads may use.
+//! Which CPUs threads may use, and how much of them they get.
 
 use std::path::Path;
 
 use crate::{CpuList, files};
+
+/// The nanoseconds for which some threads have run, and have waited for a CPU while ready to run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuTime {
+    running: u64,
+    waiting: u64,
+}
+
+impl CpuTime {
+    /// So far. A thread that has ended counts for nothing, as do all on a kernel that does not tell.
+    pub fn of(threads: &[u32]) -> Self {
+        let read = |thread| {
+            let text = files::text(format!("/proc/{thread}/schedstat"))?;
+            let mut fields = text.split(' ').map(|field| field.parse::<u64>().ok());
+            fields.next()?.zip(fields.next()?)
+        };
+        let add = |sum: Self, (running, waiting)| Self {
+            running: sum.running + running,
+            waiting: sum.waiting + waiting,
+        };
+        threads.iter().filter_map(read).fold(Self::default(), add)
+    }
+
+    /// The share of the time since `earlier` that they wanted a CPU and had none.
+    pub fn share_waiting_since(self, earlier: Self) -> f64 {
+        let waiting = self.waiting.saturating_sub(earlier.waiting);
+        waiting as f64 / (waiting + self.running.saturating_sub(earlier.running)).max(1) as f64
+    }
+}
 
 /// The threads of `processes` that are confined to exactly `cpu`.
 pub fn pinned_threads(processes: &[u32], cpu: usize) -> Vec<u32> {

@@ -1,12 +1,11 @@
 //! Starts a contest's devices, takes them through its methods, and stores their rows.
 
 use penstock_packet::ethernet::FCS_LEN;
-use penstock_results::{Row, StoreError};
-use penstock_traffic::Rate;
+use penstock_results::{Cpus, Row, StoreError};
 
 use super::{
     Bench, Contest, Event, Observer, Placement, Work,
-    heat::{Heat, Runner},
+    heat::{Finish, Heat, Runner},
     journal::Journal,
     measure::Brief,
     rig::Rig,
@@ -41,6 +40,8 @@ pub(super) struct Field<'a, 'store> {
     loaded: &'a Loaded,
     methods: &'a [Method],
     line_pps: Option<f64>,
+    /// What stands for a line rate, once the devices have been sounded.
+    full_load: Option<f64>,
     order: Order<'a>,
     journal: &'a Journal<'store>,
     observer: Observer<'a>,
@@ -63,9 +64,6 @@ impl<'a, 'store> Field<'a, 'store> {
             spare_cpu: placement.generator,
             longest_frame: sizes.longest() + FCS_LEN,
         };
-        let line_pps = work
-            .line_rate
-            .and_then(|rate| Rate::Percent(100.0 * ports as f64).pps(sizes, Some(rate), ports).ok());
         let contender = |name: &String| {
             let entrant = bench.entrants.iter().find(|entrant| entrant.device.name() == name)?;
             let refusal = entrant.version.clone().err().or_else(|| entrant.device.refusal(&order));
@@ -79,7 +77,8 @@ impl<'a, 'store> Field<'a, 'store> {
             placement,
             loaded,
             methods: &work.methods,
-            line_pps,
+            line_pps: work.line_pps,
+            full_load: None,
             order,
             journal,
             observer,
@@ -104,47 +103,48 @@ impl<'a, 'store> Field<'a, 'store> {
         let blanks: Vec<_> =
             self.contenders.iter().map(|one| self.blank(one.device.name(), method)).collect();
         let Self { bench, placement, journal, observer, line_pps, methods, .. } = *self;
+        let rigs =
+            self.contenders.iter().map(|one| if let State::Up(rig) = &one.state { Some(rig) } else { None });
+        let has_first = rigs.clone().next().flatten().is_some();
+        let full_load = *self
+            .full_load
+            .get_or_insert(rigs.flatten().map(|rig| rig.sounding.overload).fold(0.0, f64::max));
         let mut runners = Vec::new();
         for (Contender { state, configuration, .. }, blank) in self.contenders.iter_mut().zip(&blanks) {
             if let State::Up(rig) = state {
-                let blank = Row { setup: Some(rig.device.setup()), ..blank.clone() };
+                let cpus = Some(Cpus { workers: placement.workers.clone(), generator: placement.generator });
+                let blank = Row { setup: Some(rig.device.setup()), cpus, ..blank.clone() };
                 runners.push(Runner {
                     rig,
                     configuration,
-                    brief: Brief { blank, line_pps, methods, earlier },
+                    brief: Brief { blank, line_pps, full_load, methods, earlier },
                 });
             }
         }
-        let mut finishes =
-            Heat { bench, method, placement, journal, observer, is_shared }.run(runners)?.into_iter();
+        let heat = Heat { bench, method, placement, journal, observer, is_shared, has_first };
+        let mut finishes = heat.run(runners)?.into_iter();
         if bench.is_stopped() {
             return Ok(None);
         }
 
-        let mut all = Vec::new();
+        let mut results = Vec::new();
         for (contender, blank) in self.contenders.iter_mut().zip(blanks) {
-            let failed =
-                |Failure { reason, log }| vec![Row { error: Some(reason), log: Some(log), ..blank.clone() }];
-            let (measurement, rows) = match &contender.state {
-                State::Skipped(reason) => {
-                    (None, vec![Row { skipped: Some(reason.clone()), ..blank.clone() }])
-                }
-                State::Broken(failure) => (None, failed(failure.clone())),
-                State::Up(_) | State::Down => {
-                    let Some(finish) = finishes.next() else { continue };
-                    (
-                        Some(finish.measurement),
-                        finish.rows.unwrap_or_else(|symptom| failed(contender.fail(symptom))),
-                    )
-                }
+            let failed = |Failure { reason, log }| {
+                bench.rows_like(Row { error: Some(reason), log: Some(log), ..blank.clone() })
             };
-            match measurement {
-                Some(measurement) => journal.finish(measurement, &rows)?,
-                None => journal.note(&rows[0], &contender.configuration)?,
-            }
-            all.extend(rows);
+            let begin = || journal.begin(&blank.cell, method.name(), &contender.configuration);
+            results.push(match &contender.state {
+                State::Skipped(reason) => {
+                    (begin()?, bench.rows_like(Row { skipped: Some(reason.clone()), ..blank.clone() }))
+                }
+                State::Broken(failure) => (begin()?, failed(failure.clone())),
+                State::Up(_) | State::Down => {
+                    let Some(Finish { measurement, rows, .. }) = finishes.next() else { continue };
+                    (measurement, rows.unwrap_or_else(|symptom| failed(contender.fail(symptom))))
+                }
+            });
         }
-        Ok(Some(all))
+        journal.finish(results).map(Some)
     }
 
     /// One at a time, since each spins on the same CPUs until it is suspended.

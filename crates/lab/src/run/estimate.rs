@@ -2,16 +2,12 @@
 
 use penstock_methods::mlr;
 
-use super::{
-    Bench, Contest,
-    measure::{LONGEST_FLOOR, SOUNDING},
-    rig::WARMING,
-};
+use super::{Bench, Contest, measure::LONGEST_FLOOR, rig::WARMING};
 use crate::suite::{Method, Suite};
 
 /// Seconds to start and check a device, and for each entry of its table.
-const START: (f64, f64) = (0.3, 2e-6);
-const PEER_START: (f64, f64) = (2.0, 2e-5);
+const START: (f64, f64) = (0.4, 4e-6);
+const PEER_START: (f64, f64) = (4.0, 3e-5);
 
 impl Bench {
     /// The seconds that `contest` should take. A search takes longer on a noisy device.
@@ -53,5 +49,5 @@ fn seconds_of(suite: &Suite, method: Method, handover: f64) -> f64 {
         Method::FrameLoss => (all.frame_loss.expected_trials(), all.frame_loss.expected_seconds()),
         Method::BackToBack => (all.back_to_back.expected_trials(), all.back_to_back.expected_seconds()),
     };
-    SOUNDING.as_secs_f64() + seconds + f64::from(trials) * (handover + suite.pause.as_secs_f64())
+    seconds + f64::from(trials) * (handover + suite.pause.as_secs_f64())
 }

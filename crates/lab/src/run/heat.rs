@@ -3,10 +3,11 @@
 use std::{panic, thread};
 
 use penstock_methods::statistics::paired_ratio;
-use penstock_results::{Ratio, Row, StoreError, Trial};
+use penstock_results::{Measurement, Ratio, Row, StoreError, Trial};
 
 use super::{
     Bench, Observer, Placement,
+    caveats::Watch,
     journal::Journal,
     measure::{self, Brief},
     rig::Rig,
@@ -23,6 +24,8 @@ pub(super) struct Heat<'a, 'store> {
     pub observer: Observer<'a>,
     /// Whether other devices want the same CPUs.
     pub is_shared: bool,
+    /// Whether the contest's first device, which the others are compared with, is in it.
+    pub has_first: bool,
 }
 
 /// A device in a heat.
@@ -47,21 +50,21 @@ impl Heat<'_, '_> {
         for Runner { rig, configuration, brief } in runners {
             let Self { bench, placement, journal, observer, .. } = *self;
             let (cell, name) = (&brief.blank.cell, self.method.name());
-            let (measurement, stored) = match journal.take_interrupted(cell, name) {
+            let earlier = match journal.take_interrupted(cell, name) {
                 Some(interrupted) if measure::can_resume(self.method) => interrupted,
-                _ => (journal.begin(cell, name, configuration)?, Vec::new()),
+                _ => Measurement { id: journal.begin(cell, name, configuration)?, ..Measurement::default() },
             };
-            let (seat, stored, trials) = (turns.seat(), stored.into(), Vec::new());
             let session = Session {
                 bench,
                 rig,
                 placement,
-                seat,
+                seat: turns.seat(),
                 journal,
                 observer,
-                measurement,
-                stored,
-                trials,
+                measurement: earlier.id,
+                stored: earlier.trials.into(),
+                stored_max_load: earlier.max_load,
+                trials: Vec::new(),
                 store_error: None,
             };
             sessions.push((session, brief));
@@ -74,7 +77,7 @@ impl Heat<'_, '_> {
             };
             threads.into_iter().map(join).collect::<Result<Vec<_>, _>>()
         })?;
-        if let Some((first, others)) = finishes.split_first_mut() {
+        if let Some((first, others)) = finishes.split_first_mut().filter(|_| self.has_first) {
             others.iter_mut().for_each(|other| other.compare_with(first, self.method));
         }
         Ok(finishes)
@@ -82,13 +85,16 @@ impl Heat<'_, '_> {
 
     fn run_one(&self, mut session: Session, brief: &Brief) -> Result<Finish, StoreError> {
         session.seat.wait();
-        let checked_before = session.rig.checked;
+        let (checked_before, watch) = (session.rig.checked, Watch::start(&session));
         let mut rows = measure::measure(self.method, &mut session, brief);
         rows = rows.and_then(|rows| session.rig.verify().map(|()| rows));
         // Even one that has failed, or it would spin through the others' turns.
         let suspended = if self.is_shared { session.rig.suspend() } else { Ok(()) };
         rows = rows.and_then(|rows| suspended.map(|()| rows));
-        rows.iter_mut().flatten().for_each(|row| row.checked = Some(session.rig.checked - checked_before));
+        for row in rows.iter_mut().flatten().filter(|row| row.skipped.is_none()) {
+            (row.checked, row.caveats) =
+                (Some(session.rig.checked - checked_before), watch.caveats(&session, row));
+        }
         let Session { measurement, trials, store_error, .. } = session;
         store_error.map_or(Ok(Finish { measurement, rows, trials }), Err)
     }
@@ -96,7 +102,7 @@ impl Heat<'_, '_> {
 
 impl Finish {
     /// The trials of `mrr` pair up round by round. Those of a search are at different loads, so only
-    /// its bounds can be compared.
+    /// its result can be compared.
     fn compare_with(&mut self, first: &Self, method: Method) {
         let (Ok(theirs), Ok(ours)) = (&first.rows, &mut self.rows) else { return };
         let rates = |trials: &[Trial]| trials.iter().map(Trial::mpps).collect::<Vec<_>>();
@@ -115,7 +121,7 @@ impl Finish {
                     value,
                     lower: None,
                     upper: None,
-                    pairs: 1,
+                    pairs: 0,
                 })
             };
         }

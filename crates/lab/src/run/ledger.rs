@@ -42,8 +42,13 @@ impl Ledger {
 
     /// Fails unless a correct device, which makes only the `expected` drops, could have left it.
     pub fn check(&self, expected: Option<ExpectedDrop>) -> Result<(), String> {
-        // A device that tells no drops may have queues of any length, and lose what it likes.
-        let Self { sent, received, in_flight, drops: Some(drops) } = self else { return Ok(()) };
+        let Self { sent, received, in_flight, drops } = self;
+        let Some(drops) = drops else {
+            // A device that tells no drops may lose what it likes, and have queues beyond the rings.
+            let is_surplus = *received > sent + sent / 10 + 2 * in_flight;
+            let fault = || format!("the data plane duplicates frames: {sent} sent, {received} received");
+            return if is_surplus { Err(fault()) } else { Ok(()) };
+        };
         let is_allowed = |reason: &str| {
             [TX_FULL, HANDOFF_FULL].contains(&reason) || expected.is_some_and(|drop| drop.reason == reason)
         };
@@ -107,6 +112,12 @@ mod tests {
             };
             assert!(is_as_wanted, "{received} {drops:?}: {verdict:?}");
         }
+    }
+
+    #[test]
+    fn a_device_without_counters_may_lose_frames_but_not_multiply_them() {
+        let passes = |received| Ledger { drops: None, ..of_a_million(received, &[]) }.check(None).is_ok();
+        assert_eq!([1, 1_050_000, 1_200_000].map(passes), [true, true, false]);
     }
 
     #[test]

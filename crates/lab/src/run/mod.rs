@@ -1,5 +1,6 @@
 //! Runs a suite: contest by contest, method by method, storing each trial as it finishes.
 
+mod caveats;
 mod contest;
 mod estimate;
 mod heat;
@@ -33,7 +34,7 @@ pub use plan::{Contest, Entrant, Work};
 use crate::{
     COMPUTE,
     devices::{self, Launcher},
-    suite::Suite,
+    suite::{Method, Suite},
     workloads::Loaded,
 };
 
@@ -97,6 +98,14 @@ impl Bench {
         self.stop.load(Relaxed)
     }
 
+    /// The rows that a measurement without figures gets: for `mlr`, one for each goal.
+    fn rows_like(&self, row: Row) -> Vec<Row> {
+        if row.method != Method::Mlr.name() {
+            return vec![row];
+        }
+        self.suite.methods.goals.iter().map(|(name, _)| Row { method: name.clone(), ..row.clone() }).collect()
+    }
+
     /// Measures all that `run` still lacks, unless it is stopped first. A device's failure goes into
     /// its row. Whatever the outcome, no process, file or changed frequency is left.
     pub fn run(&self, store: &mut Store, run: i64, observer: Observer) -> Result<(), StoreError> {
@@ -127,14 +136,12 @@ impl Bench {
         let done = finished.len();
         let give_up = |why: Row| {
             for method in &contest.methods()[done..] {
-                let row = |device: &String| Row {
-                    cell: contest.cell_of(device),
-                    method: (*method).into(),
-                    ..why.clone()
+                let result = |device: &String| {
+                    let row = Row { cell: contest.cell_of(device), method: (*method).into(), ..why.clone() };
+                    Ok((journal.begin(&row.cell, method, "")?, self.rows_like(row)))
                 };
-                let rows: Vec<_> = contest.devices.iter().map(row).collect();
-                rows.iter().try_for_each(|row| journal.note(row, ""))?;
-                observer(Event::Rows(&rows));
+                let results = contest.devices.iter().map(result).collect::<Result<_, StoreError>>()?;
+                observer(Event::Rows(&journal.finish(results)?));
             }
             Ok(())
         };
@@ -153,8 +160,8 @@ impl Bench {
         let Some(work) = &contest.work else {
             observer(Event::Method(COMPUTE));
             let cell = contest.cell_of(&contest.devices[0]);
-            let row = measure::compute::measure(self, cell, placement.workers[0], journal, observer)?;
-            observer(Event::Rows(row.as_slice()));
+            let rows = measure::compute::measure(self, cell, placement.workers[0], journal, observer)?;
+            observer(Event::Rows(&rows));
             return Ok(());
         };
         let loaded = match Loaded::new(work.workload, &work.shape) {
@@ -174,7 +181,7 @@ impl Bench {
 
 /// Where the cores' own frequencies are noted while they are held. A reboot clears both.
 fn frequency_journal() -> PathBuf {
-    "/run/penstock-frequency.json".into()
+    "/run/penstock-frequencies".into()
 }
 
 /// Puts back the frequencies that a killed run held, and says whether there were any.

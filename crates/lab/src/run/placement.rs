@@ -28,15 +28,13 @@ pub enum Sharing {
 pub struct Cpus {
     pub topology: Topology,
     pub allowed: CpuList,
-    /// Whether the generator may share a core with one of several workers. With one, it always may.
-    pub oversubscribe: bool,
 }
 
 impl Cpus {
     /// The best cores for `workers`, which with `smt` are paired on them, and another for the
     /// generator: all on one memory node if it can be. An error says what the machine lacks.
-    pub fn place(&self, workers: usize, smt: bool) -> Result<Placement, String> {
-        let Self { topology, allowed, oversubscribe } = self;
+    pub fn place(&self, workers: usize, smt: bool, oversubscribe: bool) -> Result<Placement, String> {
+        let Self { topology, allowed } = self;
         let mut cores = topology.best_cores(allowed);
         let home = cores.first().and_then(|&cpu| topology.node(cpu));
         cores.sort_by_cached_key(|&cpu| topology.node(cpu) != home);
@@ -106,12 +104,9 @@ mod tests {
                 .unwrap();
         }
         let place = |allowed: &str, workers, smt, oversubscribe| {
-            let cpus = Cpus {
-                topology: Topology::under(root.path()),
-                allowed: allowed.parse().unwrap(),
-                oversubscribe,
-            };
-            cpus.place(workers, smt).map(|placed| (placed.workers, placed.generator, placed.sharing))
+            let cpus = Cpus { topology: Topology::under(root.path()), allowed: allowed.parse().unwrap() };
+            cpus.place(workers, smt, oversubscribe)
+                .map(|placed| (placed.workers, placed.generator, placed.sharing))
         };
         assert_eq!(place("0-7", 1, false, false), Ok((vec![1], 3, Sharing::Nothing)));
         assert_eq!(place("2-3,7", 1, false, false), Ok((vec![2], 3, Sharing::Nothing)));

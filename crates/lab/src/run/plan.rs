@@ -2,7 +2,7 @@
 
 use penstock_host::Frequency;
 use penstock_results::Cell;
-use penstock_traffic::{LineRate, SizeSpec};
+use penstock_traffic::{LineRate, Rate, SizeSpec, Sizes};
 
 use super::{Cpus, Placement};
 use crate::{
@@ -39,7 +39,8 @@ pub struct Work {
     pub workload: &'static dyn Workload,
     pub shape: Shape,
     pub methods: Vec<Method>,
-    pub line_rate: Option<LineRate>,
+    /// What the links carry, in frames a second over all directions.
+    pub line_pps: Option<f64>,
 }
 
 impl Contest {
@@ -55,10 +56,27 @@ impl Contest {
         Cell { device: device.into(), ..self.cell.clone() }
     }
 
-    fn repeats(&self, other: &Self) -> bool {
-        let line_rate = |contest: &Self| contest.work.as_ref().map(|work| work.line_rate);
-        (&self.cell, &self.devices) == (&other.cell, &other.devices)
-            && (self.methods(), line_rate(self)) == (other.methods(), line_rate(other))
+    /// Takes in `other`, which is of the same cell, so that nothing is measured twice. Says whether it did.
+    fn absorb(&mut self, other: &Self) -> Result<bool, String> {
+        fn join<T: Clone + PartialEq>(ours: &mut Vec<T>, theirs: &[T]) {
+            let new: Vec<_> = theirs.iter().filter(|one| !ours.contains(one)).cloned().collect();
+            ours.extend(new);
+        }
+        let (Some(ours), Some(theirs)) = (&mut self.work, &other.work) else { return Ok(true) };
+        let device = self.devices.iter().find(|device| other.devices.contains(device));
+        let method = ours.methods.iter().find(|method| theirs.methods.contains(method));
+        match device.zip(method) {
+            None => return Ok(false),
+            _ if self.devices == other.devices => join(&mut ours.methods, &theirs.methods),
+            _ if ours.methods == theirs.methods => join(&mut self.devices, &other.devices),
+            Some((device, method)) => {
+                let workload = &self.cell.workload;
+                return Err(format!(
+                    "two tests measure the same {workload} on {device} by {method}; make them one"
+                ));
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -78,19 +96,33 @@ pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Resu
             };
             for (cell, devices, work) in shapes {
                 for cell in on_cores(test, &cell, work.is_some()) {
-                    let placement = place(&cell, cpus);
-                    let contest = Contest { cell, devices: devices.clone(), work: work.clone(), placement };
-                    if !devices.is_empty() && !contests.iter().any(|earlier| earlier.repeats(&contest)) {
-                        contests.push(contest);
-                    }
+                    let placement = place(&cell, cpus, suite.oversubscribe);
+                    add(
+                        &mut contests,
+                        Contest { cell, devices: devices.clone(), work: work.clone(), placement },
+                    )?;
                 }
             }
         }
     }
-    if contests.is_empty() {
+    let has_table =
+        |name: &String| WORKLOADS.iter().any(|known| known.name() == name && known.scales().is_some());
+    let mut scaled = suite.tests.iter().filter(|test| !test.scales.is_empty()).peekable();
+    if scaled.peek().is_some() && !scaled.any(|test| test.workloads.iter().any(has_table)) {
+        return Err("a scale is given, but none of these workloads has a table".into());
+    } else if contests.is_empty() {
         return Err("there is nothing to measure: no device can do these workloads, or smt has an odd number of workers".into());
     }
     Ok(contests)
+}
+
+fn add(contests: &mut Vec<Contest>, new: Contest) -> Result<(), String> {
+    let mut is_needed = !new.devices.is_empty();
+    for earlier in contests.iter_mut().filter(|earlier| earlier.cell == new.cell) {
+        is_needed = is_needed && !earlier.absorb(&new)?;
+    }
+    contests.extend(is_needed.then_some(new));
+    Ok(())
 }
 
 fn or_default<T: Clone>(values: &[T], default: T) -> Vec<T> {
@@ -117,17 +149,19 @@ fn shaped(test: &Test, workload: &'static dyn Workload, entrants: &[Entrant]) ->
                 ));
             }
             for sizes in or_default(&test.sizes, SizeSpec::Least) {
-                let (sizes, size) = sized(sizes, workload)?;
+                let (sizes, size, resolved) = sized(sizes, workload)?;
+                let line_pps = test.line_rate.map(|rate| line_pps(rate, &resolved, ports)).transpose()?;
                 let scale = scale.map(|(scale, _)| scale);
                 let cell = Cell {
                     workload: workload.name().into(),
                     size: Some(size),
                     scale,
                     ports,
+                    line_rate_bps: test.line_rate.map(|rate| rate.bits().round() as u64),
                     ..Cell::default()
                 };
                 let shape = Shape { ports: ports as usize, scale: scale.unwrap_or(0), sizes };
-                let work = Work { workload, shape, methods: test.methods.clone(), line_rate: test.line_rate };
+                let work = Work { workload, shape, methods: test.methods.clone(), line_pps };
                 shapes.push((cell, devices.clone(), Some(work)));
             }
         }
@@ -136,11 +170,17 @@ fn shaped(test: &Test, workload: &'static dyn Workload, entrants: &[Entrant]) ->
 }
 
 /// The sizes and their label. 64 stands for the smallest frame, so that one list serves IPv6 too.
-fn sized(sizes: SizeSpec, workload: &dyn Workload) -> Result<(SizeSpec, String), String> {
+fn sized(sizes: SizeSpec, workload: &dyn Workload) -> Result<(SizeSpec, String, Sizes), String> {
     let sizes = if sizes == SizeSpec::Mix(vec![(64, 1)]) { SizeSpec::Least } else { sizes };
     let resolved = sizes.resolve(workload.family()).map_err(|error| error.to_string())?;
     let label = if sizes == SizeSpec::Imix { "imix".into() } else { resolved.to_string() };
-    Ok((sizes, label))
+    Ok((sizes, label, resolved))
+}
+
+fn line_pps(rate: LineRate, sizes: &Sizes, ports: u32) -> Result<f64, String> {
+    let full = Rate::Percent(100.0 * f64::from(ports)).pps(sizes, Some(rate), ports as usize).ok();
+    full.filter(|pps| (100.0..=1e10).contains(pps))
+        .ok_or_else(|| format!("links of {rate} must carry from 100 to 10 billion frames a second in all"))
 }
 
 /// `cell` on each of the test's arrangements of cores. The compute reference takes one thread.
@@ -155,8 +195,8 @@ fn on_cores(test: &Test, cell: &Cell, has_workers: bool) -> Vec<Cell> {
     arrangements.into_iter().flat_map(at_each_frequency).collect()
 }
 
-fn place(cell: &Cell, cpus: &Cpus) -> Result<Placement, String> {
-    let placement = cpus.place(cell.workers as usize, cell.smt)?;
+fn place(cell: &Cell, cpus: &Cpus, oversubscribe: bool) -> Result<Placement, String> {
+    let placement = cpus.place(cell.workers as usize, cell.smt, oversubscribe)?;
     cell.frequency_mhz.map_or(Ok(()), |mhz| Frequency::check(&placement.workers, mhz))?;
     Ok(placement)
 }

@@ -26,6 +26,8 @@ pub(super) struct Session<'a, 'rig, 'store> {
     pub measurement: i64,
     /// Trials from before an interruption. A search asks for the same ones again, in the same order.
     pub stored: VecDeque<Trial>,
+    /// The highest load that they were allowed.
+    pub stored_max_load: Option<f64>,
     /// Every trial so far, stored or new.
     pub trials: Vec<Trial>,
     /// The store's failure, which a method can pass on only as text.
@@ -35,9 +37,6 @@ pub(super) struct Session<'a, 'rig, 'store> {
 impl Session<'_, '_, '_> {
     /// A trial at all the load that the device takes.
     pub fn flood(&mut self, duration: Duration, profiler: Option<&mut Profiler>) -> Result<Trial, String> {
-        if let Some(trial) = self.replay(None) {
-            return Ok(trial);
-        }
         self.take_turn()?;
         let flooded = self.rig.flood(duration, profiler)?;
         self.keep(Trial {
@@ -50,37 +49,41 @@ impl Session<'_, '_, '_> {
     }
 
     /// A trial at `load`, which is offered as a wire offers it: without waiting for room.
-    pub fn paced(
-        &mut self,
-        load: f64,
-        seconds: f64,
-        profiler: Option<&mut Profiler>,
-    ) -> Result<Trial, String> {
-        if let Some(trial) = self.replay(Some((load, seconds))) {
+    pub fn paced(&mut self, load: f64, seconds: f64) -> Result<Trial, String> {
+        if let Some(trial) = self.replay(load, seconds) {
             return Ok(trial);
         }
-        let trial = self.rig.trial(load, seconds)?.like_a_wire().untimed();
-        self.take_turn()?;
-        self.rest();
-        let report = match profiler {
-            None => self.rig.paced(trial)?,
-            some => self.rig.watched(some, |rig| rig.paced(trial), |report| report.counts.received)?.0,
-        };
-        self.keep(self.trial_of(load, seconds, &report))
+        self.offer(load, seconds, |trial| trial.like_a_wire().untimed()).map(|(trial, _)| trial)
     }
 
     /// A trial in which frames are timed. One that finds no room waits, so that a stall shows.
     pub fn timed(&mut self, load: f64, seconds: f64) -> Result<(Trial, Report), String> {
-        let trial = self.rig.trial(load, seconds)?.timing_a_sample();
+        self.offer(load, seconds, traffic::Trial::sending_all)
+    }
+
+    /// Fixes the method's highest load at `pps`, or at what it was before an interruption.
+    pub fn fix_max_load(&mut self, pps: f64) -> Result<f64, String> {
+        let pps = self.stored_max_load.unwrap_or(pps);
+        let stored = self.journal.set_max_load(self.measurement, pps);
+        stored.map(|()| pps).map_err(|error| self.store_error.insert(error).to_string())
+    }
+
+    fn offer(
+        &mut self,
+        load: f64,
+        seconds: f64,
+        manner: fn(traffic::Trial) -> traffic::Trial,
+    ) -> Result<(Trial, Report), String> {
+        let trial = manner(self.rig.trial(load, seconds)?);
         self.take_turn()?;
         self.rest();
         let report = self.rig.paced(trial)?;
         Ok((self.keep(self.trial_of(load, seconds, &report))?, report))
     }
 
-    fn replay(&mut self, wanted: Option<(f64, f64)>) -> Option<Trial> {
+    fn replay(&mut self, load: f64, seconds: f64) -> Option<Trial> {
         let trial = self.stored.pop_front()?;
-        if trial.load.map(|load| (load, trial.duration)) != wanted {
+        if (trial.load, trial.duration) != (Some(load), seconds) {
             self.stored.clear();
             return None;
         }
@@ -106,9 +109,8 @@ impl Session<'_, '_, '_> {
     }
 
     fn keep(&mut self, trial: Trial) -> Result<Trial, String> {
-        if let Err(error) = self.journal.add_trial(self.measurement, &trial) {
-            return Err(self.store_error.insert(error).to_string());
-        }
+        let stored = self.journal.add_trial(self.measurement, trial);
+        let trial = stored.map_err(|error| self.store_error.insert(error).to_string())?;
         (self.observer)(Event::Trial(&trial));
         self.trials.push(trial.clone());
         Ok(trial)
@@ -152,6 +154,6 @@ pub(super) fn counts_of(trial: &Trial) -> Counts {
 
 impl Measurer for Session<'_, '_, '_> {
     fn measure(&mut self, load: f64, duration: f64) -> Result<Counts, String> {
-        self.paced(load, duration, None).map(|trial| counts_of(&trial))
+        self.paced(load, duration).map(|trial| counts_of(&trial))
     }
 }

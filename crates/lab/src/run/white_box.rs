@@ -80,12 +80,10 @@ impl Profiler {
         }
     }
 
-    /// The figures, and the cycles per packet of all workers together.
-    pub fn finish(self) -> (WhiteBox, Option<f64>) {
+    pub fn finish(self) -> WhiteBox {
         let share = self.frames / self.workers.len() as u64;
         let all_the_time = Clock::system().cycles_per_second() * self.elapsed.as_secs_f64();
-        let (mut all_cycles, mut all_packets) = (0.0, 0);
-        let mut cost = |worker: &Worker| {
+        let cost = |worker: &Worker| {
             let packets = worker.packets.unwrap_or(share);
             let per_packet = |cycles: f64| (packets > 0).then(|| cycles / packets as f64);
             let stage = |(name, cycles): &(String, u64)| {
@@ -94,7 +92,6 @@ impl Profiler {
             let busy =
                 worker.stage_cycles.iter().map(|(_, cycles)| *cycles as f64).reduce(|sum, more| sum + more);
             let cycles = busy.unwrap_or(all_the_time);
-            (all_cycles, all_packets) = (all_cycles + cycles, all_packets + packets);
             WorkerCost {
                 cpu: worker.cpu as u32,
                 cycles_per_packet: per_packet(cycles),
@@ -111,18 +108,17 @@ impl Profiler {
                     .collect(),
             }
         };
-        let workers = self.workers.iter().map(&mut cost).collect();
+        let workers = self.workers.iter().map(cost).collect();
         let core_absent = |worker: &Worker| {
             worker.counters.as_ref().map_or_else(|why| Some(why.clone()), CoreCounters::absent)
         };
         let absent =
             self.workers.iter().find_map(core_absent).into_iter().chain(self.uncore.as_ref().err().cloned());
-        let white_box = WhiteBox {
+        WhiteBox {
             workers,
             bandwidth: self.uncore.as_ref().map(UncoreCounters::bandwidth).unwrap_or_default(),
             absent: absent.reduce(|first, second| format!("{first}; {second}")),
-        };
-        (white_box, (all_packets > 0).then(|| all_cycles / all_packets as f64))
+        }
     }
 }
 
@@ -162,14 +158,11 @@ mod tests {
         let mut profiler = Profiler::attach(&[4, 5], |_| Vec::new());
         profiler.add_stages(&after(1), &after(2));
         profiler.add_stages(&after(7), &after(10));
-        let (WhiteBox { workers, absent, .. }, overall) = profiler.finish();
+        let WhiteBox { workers, absent, .. } = profiler.finish();
         let stages: Vec<_> =
             workers[0].stages.iter().map(|stage| (&*stage.name, stage.cycles_per_packet)).collect();
         assert_eq!(stages, [("receive a", 6.0), ("receive b", 3.0), ("send a", 21.0)]);
-        assert_eq!(
-            [workers[0].cycles_per_packet, workers[1].cycles_per_packet, overall],
-            [30.0, 10.0, 15.0].map(Some)
-        );
+        assert_eq!([workers[0].cycles_per_packet, workers[1].cycles_per_packet], [30.0, 10.0].map(Some));
         assert!(absent.is_some() && workers[0].counted == Default::default());
     }
 }

@@ -19,7 +19,6 @@ pub use method::Method;
 pub use penstock_control::config::Mistake;
 pub use settings::MethodSettings;
 pub use test::Test;
-pub use values::{parse_frequency, size_name};
 
 /// The names that a suite may use without describing them.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +43,8 @@ pub struct Suite {
     pub drain: Duration,
     /// The rest between trials.
     pub pause: Duration,
+    /// Whether the generator may share a core with one of several workers. With one, it always may.
+    pub oversubscribe: bool,
 }
 
 impl Suite {
@@ -51,7 +52,7 @@ impl Suite {
     pub fn new(name: &str, tests: Vec<Test>) -> Self {
         let (methods, devices) = Default::default();
         let (drain, pause) = (Duration::from_millis(100), Duration::ZERO);
-        Self { name: name.into(), tests, methods, devices, drain, pause }
+        Self { name: name.into(), tests, methods, devices, drain, pause, oversubscribe: false }
     }
 }
 

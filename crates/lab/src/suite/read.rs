@@ -4,7 +4,8 @@ use penstock_control::config::{Document, Format, Mistake, Value, check_version};
 
 use super::{Described, Flaw, Known, Method, Suite, Test, described, test, values};
 
-const TOP_KEYS: &[&str] = &["version", "name", "drain", "pause", "tests", "method", "device"];
+const TOP_KEYS: &[&str] =
+    &["version", "name", "drain", "pause", "oversubscribe", "tests", "method", "device"];
 const FORMAT: Format = Format {
     if_unreadable: "name a suite's TOML file",
     if_too_large: "name a suite's TOML file",
@@ -40,6 +41,7 @@ impl Suite {
             match value.key {
                 "drain" => suite.drain = values::time(value, Duration::ZERO)?,
                 "pause" => suite.pause = values::time(value, Duration::ZERO)?,
+                "oversubscribe" => suite.oversubscribe = value.boolean()?,
                 "method" | "device" if !value.is_table() => {
                     let message = format!("`{0}` is a heading, as in [{0}.NAME]", value.key);
                     return Err(value.mistake(message, format!("to choose some, write `{}s`", value.key)));

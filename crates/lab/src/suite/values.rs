@@ -8,7 +8,7 @@ use penstock_traffic::{LineRate, SizeSpec, Trial};
 use super::Method;
 
 /// Megahertz, from text such as `2.4GHz` or `2400MHz`. An error is a hint.
-pub fn parse_frequency(text: &str) -> Result<u32, &'static str> {
+fn parse_frequency(text: &str) -> Result<u32, &'static str> {
     let text = text.trim().to_lowercase();
     let scaled =
         |(unit, scale): (&str, f64)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale);
@@ -18,7 +18,7 @@ pub fn parse_frequency(text: &str) -> Result<u32, &'static str> {
 }
 
 /// As `gen --size` takes it. The least size has no name: it is what an empty list means.
-pub fn size_name(size: &SizeSpec) -> Option<String> {
+pub(super) fn size_name(size: &SizeSpec) -> Option<String> {
     match size {
         SizeSpec::Least => None,
         SizeSpec::Imix => Some("imix".into()),
@@ -47,11 +47,7 @@ pub(super) fn size(value: Value) -> Result<SizeSpec, Mistake> {
 }
 
 pub(super) fn line_rate(value: Value) -> Result<LineRate, Mistake> {
-    // A bare 10 would be taken for ten bits a second.
-    parsed(value, "\"10Gbps\"", |text| {
-        let rate = text.parse().ok().filter(|_| text.parse::<f64>().is_err());
-        rate.ok_or("write a link's speed with its unit, such as \"10Gbps\"")
-    })
+    parsed(value, "\"10Gbps\"", str::parse)
 }
 
 pub(super) fn method(value: Value) -> Result<Method, Mistake> {

@@ -15,6 +15,7 @@ impl Suite {
             ("name", quoted(&self.name)),
             ("drain", quoted_time(self.drain)),
             ("pause", quoted_time(self.pause)),
+            ("oversubscribe", self.oversubscribe.to_string()),
         ]);
         let mut add = |heading: &str, entries| text += &format!("\n[{heading}]\n{}", lines(entries));
         for test in &self.tests {

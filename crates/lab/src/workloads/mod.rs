@@ -1,6 +1,7 @@
 //! What a device is configured with, what it is sent, and what must come out.
 
 mod bridge;
+mod difference;
 mod full_table;
 mod host_routes;
 mod patch;
@@ -112,15 +113,14 @@ impl Loaded {
         frame: &[u8],
         is_right: impl Fn(&[u8], &[u8]) -> bool,
     ) -> Result<(), String> {
-        let hex = |bytes: &[u8]| bytes.iter().take(128).map(|byte| format!("{byte:02x}")).collect::<String>();
         let original = self.frames.original(port, frame);
         let fault = match original.map(|original| self.case.oracle.forwarded(port, &original)) {
             Some(Some(wanted)) if is_right(&wanted, frame) => return Ok(()),
-            Some(Some(wanted)) => format!("should be {}", hex(&wanted)),
-            Some(None) => "should have been filtered".into(),
-            None => "was not sent to that port's partner".into(),
+            Some(Some(wanted)) => difference::describe(&wanted, frame),
+            Some(None) => "it should have been filtered".into(),
+            None => "it was not sent to that port's partner".into(),
         };
-        Err(format!("wrong frame from port {port}: {} {fault}", hex(frame)))
+        Err(format!("wrong frame from port {port}: {fault} ({})", difference::hex(frame)))
     }
 }
 

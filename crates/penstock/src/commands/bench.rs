@@ -1,16 +1,17 @@
 //! `bench`: runs a suite, and stores and prints its results.
 
 mod choice;
+mod heading;
 mod plan;
 mod progress;
 mod tables;
 
-use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use choice::Choice;
 use penstock_host::{Topology, allowed_cpus};
 use penstock_lab::{Bench, Cpus, devices::Launcher};
-use penstock_results::{Heading, Run, Store, printable};
+use penstock_results::{Run, Store, check_label};
 use progress::Progress;
 use serde_json::json;
 
@@ -25,11 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "last", conflicts_with_all = ["Choice", "label"])]
     resume: Option<String>,
     /// A name to find the run by
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = |text: &str| check_label(text).map(|()| text.to_owned()))]
     label: Option<String>,
-    /// Let the generator share a core with one of several workers, where cores are too few
-    #[arg(long)]
-    oversubscribe: bool,
     /// List what would be measured, where and for how long, and stop
     #[arg(long)]
     dry_run: bool,
@@ -46,15 +44,18 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let find = |name: &str| Store::open_existing(&path).and_then(|store| store.run(store.find(name)?));
     let interrupted = args.resume.as_deref().map(find).transpose()?;
     let suite = interrupted.as_ref().map_or_else(|| args.choice.suite(), choice::suite_of)?;
-    let bench = Bench::new(suite, &launcher()?, &cpus(args.oversubscribe)?, stop).map_err(Failure::input)?;
+    let allowed = allowed_cpus().map_err(|error| Failure::work(format!("cannot list the CPUs: {error}")))?;
+    let cpus = Cpus { topology: Topology::local(), allowed };
+    let bench = Bench::new(suite, &launcher()?, &cpus, stop).map_err(Failure::input)?;
     if args.dry_run {
-        return plan::print(&bench, args.output);
+        return plan::print(&bench, interrupted.as_ref(), args.output);
     }
 
-    let (mut store, heading) = (Store::open(&path)?, heading(&bench, args.label));
+    let (mut store, heading) = (Store::open(&path)?, heading::of(&bench, &cpus.allowed, args.label));
     let id = match &interrupted {
         Some(run) => {
-            check_resumable(run, &heading).and_then(|()| Ok(store.claim_run(run.id)?)).map(|()| run.id)?
+            heading::check_resumable(run, &heading)?;
+            store.claim_run(run.id).map(|()| run.id)?
         }
         None => store.begin_run(&heading)?,
     };
@@ -92,46 +93,6 @@ fn launcher() -> Result<Launcher, Failure> {
     let program = std::env::current_exe()
         .map_err(|error| Failure::work(format!("cannot find this program: {error}")))?;
     Ok(Launcher { program, arguments: Vec::new() })
-}
-
-fn cpus(oversubscribe: bool) -> Result<Cpus, Failure> {
-    let allowed = allowed_cpus().map_err(|error| Failure::work(format!("cannot list the CPUs: {error}")))?;
-    Ok(Cpus { topology: Topology::local(), allowed, oversubscribe })
-}
-
-fn heading(bench: &Bench, label: Option<String>) -> Heading {
-    let build = [
-        ("version", env!("CARGO_PKG_VERSION")),
-        ("commit", env!("PENSTOCK_COMMIT")),
-        ("profile", if cfg!(debug_assertions) { "debug" } else { "release" }),
-        ("compiler", env!("PENSTOCK_COMPILER")),
-    ];
-    let known = build.into_iter().filter(|(_, value)| !value.is_empty());
-    let versions =
-        bench.entrants.iter().filter_map(|it| Some((it.device.name().into(), it.version.clone().ok()?)));
-    Heading {
-        suite: bench.suite.name.clone(),
-        label,
-        definition: bench.suite.to_toml(),
-        build: known.map(|(key, value)| (key.into(), value.into())).collect(),
-        environment: penstock_host::environment(),
-        versions: versions.collect(),
-    }
-}
-
-/// One run must not mix the figures of two builds or machines.
-fn check_resumable(run: &Run, now: &Heading) -> Result<(), Failure> {
-    let change = |(then, now): (&BTreeMap<String, String>, &BTreeMap<String, String>)| {
-        let key = then.keys().chain(now.keys()).find(|&key| then.get(key) != now.get(key))?;
-        let [then, now] = [then, now].map(|facts| facts.get(key).map_or("unknown", String::as_str));
-        Some(printable(&format!("`{key}` was `{then}` and is now `{now}`; start a new run")))
-    };
-    let then = &run.heading;
-    let facts =
-        [(&then.build, &now.build), (&then.environment, &now.environment), (&then.versions, &now.versions)];
-    let reason =
-        run.finished.as_ref().map(|_| "it is finished".into()).or_else(|| facts.into_iter().find_map(change));
-    reason.map_or(Ok(()), |reason| Err(Failure::input(format!("cannot resume run {}: {reason}", run.id))))
 }
 
 fn restore_frequencies() {

@@ -23,10 +23,10 @@ fn a_device_that_forwards_wrongly_fails_its_own_row() {
         (
             "ip4",
             "sed -i 's/lladdr 02:00:00:00:01:0/lladdr 02:00:00:00:01:f/' penstock.toml",
-            "wrong frame from port 1: 0200000001f",
+            "wrong frame from port 1: its destination MAC is 0x0200000001f",
         ),
-        // Both ends of 256 flows, so that no ICMP error comes out for a sample to catch.
-        ("ip4", r"sed -i '/^10\.[0-9]*\.3\./d' routes.txt", "even at a light load, the data plane lost"),
+        // Both ends of one flow, so that no ICMP error comes out for a sample to catch.
+        ("ip4", r"sed -i '/^10\.[0-9]*\.3\.7\//d' routes.txt", "even at a light load, the data plane lost"),
         (
             "bridge",
             "sed -i 's/bridges.lan/patches.wire/; /^max_macs/d; /^ageing/d' penstock.toml",
@@ -43,7 +43,19 @@ fn a_device_that_does_not_start_fails_with_its_log() {
     let (reason, log) = failure_of("patch", "{ command = 'echo no licence; exit 3' }");
     assert!(reason.contains("exit status: 3") && log == "no licence", "{reason}\n{log}");
     let (reason, log) = failure_of("patch", "{ command = 'echo stuck; exec sleep 600' }");
-    assert!(reason.contains("did not connect") && log == "stuck", "{reason}\n{log}");
+    assert!(
+        reason.contains("did not connect") && reason.contains("memif.sock") && log == "stuck",
+        "{reason}\n{log}"
+    );
+}
+
+#[test]
+fn each_goal_gets_a_row_even_without_figures() {
+    let desk = Desk::with_suite(
+        "workloads = 'patch'\ndevices = ['vpp', 'bad']\nmethods = 'mlr'\n[device.bad]\ncommand = 'false'",
+    );
+    let rows = desk.run("bench suite.toml --json").expect(1, "2 of 4 results failed").rows();
+    assert_eq!(column(&rows, "method"), ["ndr", "pdr", "ndr", "pdr"]);
 }
 
 #[test]

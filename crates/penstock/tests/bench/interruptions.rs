@@ -19,7 +19,7 @@ fn sigint_sigterm_and_sighup_leave_nothing_behind() {
 #[test]
 fn a_killed_run_goes_on_from_its_last_trial() {
     let desk = Desk::with_suite(
-        "pause = '200ms'\n[[tests]]\nworkloads = ['patch', 'bridge']\nmethods = ['mrr', 'plr']\nline_rate = '100Mbps'\n\
+        "pause = '200ms'\n[[tests]]\nworkloads = ['patch', 'bridge']\nmethods = ['mrr', 'plr']\n\
          [method.mrr]\ntrials = 1\nduration = '10ms'\n[method.plr]\ntime_limit = '240ms'",
     );
     let bench = desk.start("bench suite.toml");
@@ -34,10 +34,13 @@ fn a_killed_run_goes_on_from_its_last_trial() {
     let before = desk.stored().unwrap().measurements;
     assert!(before.len() == 2 && before[1].results.is_empty(), "{before:?}");
     fs::remove_file(desk.path("suite.toml")).unwrap();
+    let left = desk.run("bench --resume --dry-run").out;
+    assert_eq!(left.matches("mrr").count(), 1, "{left}");
     let rows = desk.run("bench --resume --json").expect(0, "more").rows();
     assert_eq!(column(&rows, "method"), ["mrr", "plr", "mrr", "plr"]);
     let after = desk.stored().unwrap().measurements;
     assert!(after.len() == 4 && after[0] == before[0] && after[1].trials.starts_with(&before[1].trials));
     assert_eq!(after[1].trials.len(), after[3].trials.len());
+    assert_eq!(after[1].max_load, before[1].max_load);
     desk.run("bench --resume 1").expect(2, "finished");
 }

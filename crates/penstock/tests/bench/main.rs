@@ -33,7 +33,8 @@ fn every_workload_is_measured_even_under_a_very_long_tmpdir() {
         assert!(row["limited_by"] == "device" || row["limited_by"] == "generator", "{row}");
         let stages = row["white_box"]["workers"][0]["stages"].as_array().unwrap();
         let in_stages: f64 = stages.iter().map(|stage| stage["cycles_per_packet"].as_f64().unwrap()).sum();
-        assert!((in_stages / cycles - 1.0).abs() < 1e-9, "{row}");
+        let busy = row["white_box"]["workers"][0]["cycles_per_packet"].as_f64().unwrap();
+        assert!((in_stages / busy - 1.0).abs() < 1e-9 && cycles > 0.0, "{row}");
     }
     assert!(desk.is_clear());
 }
@@ -89,7 +90,12 @@ fn on_one_cpu_it_runs_and_warns_and_does_not_blame_the_device() {
     confine_thread(&allowed_cpus().unwrap().iter().take(1).collect()).unwrap();
     let table = Desk::new().run(&format!("bench patch {BRIEFLY}")).expect(0, "share one CPU").out;
     let row = table.lines().find(|line| line.starts_with("patch")).unwrap();
-    assert!(row.contains('≥') && row.ends_with("generator") && table.contains("pages"), "{table}");
+    assert!(
+        row.contains('≥')
+            && row.ends_with("generator !")
+            && table.contains("! penstock: The generator shared a CPU"),
+        "{table}"
+    );
 }
 
 #[test]
@@ -103,6 +109,27 @@ fn a_dry_run_lists_each_built_in_suite_and_touches_nothing() {
         assert!(seconds.contains(&plan["seconds"].as_f64().unwrap()), "{plan}");
     }
     assert!(!desk.path("results.db").exists() && desk.is_clear());
+}
+
+#[test]
+fn tests_that_overlap_measure_nothing_twice() {
+    let plan_with = |second: &str| {
+        let suite =
+            format!("workloads = 'patch'\n[[tests]]\ndevices = ['penstock', 'vpp']\n[[tests]]\n{second}");
+        Desk::with_suite(&suite).run("bench suite.toml --dry-run")
+    };
+    let lines_of = |second| {
+        plan_with(second).out.lines().filter(|line| line.starts_with("patch")).collect::<Vec<_>>().join("\n")
+    };
+    for (second, count, wanted) in [
+        ("devices = ['penstock', 'ovs']", 1, "penstock,vpp,ovs"),
+        ("devices = ['penstock', 'vpp']\nmethods = ['mlr', 'mrr']", 1, "mrr,mlr"),
+        ("line_rate = '1Gbps'", 2, "64B 1Gbps"),
+    ] {
+        let lines = lines_of(second);
+        assert!(lines.lines().count() == count && lines.contains(wanted), "{lines}");
+    }
+    plan_with("methods = ['mlr', 'mrr']").expect(2, "same patch on penstock by mrr");
 }
 
 #[test]
@@ -121,6 +148,10 @@ fn bad_usage_is_refused_before_anything_is_stored() {
         ("--method latency", "no throughput"),
         ("ip4 --scale 1", "from 2"),
         ("ip6 --size 70", "minimum is 78"),
+        ("patch --scale 5k", "none of these workloads has a table"),
+        ("--line-rate 10", "with its unit"),
+        ("--line-rate 100000Gbps", "must carry"),
+        ("--label last", "--label"),
         ("--workers 0", "workers"),
         ("--resume", "results.db"),
         ("--resume 1 ip4", "cannot be used with"),

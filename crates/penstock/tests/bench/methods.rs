@@ -69,6 +69,9 @@ fn devices_take_turns_and_get_a_paired_ratio() {
     assert_eq!(column(&rows, "device"), ["penstock", "twin"]);
     let run = desk.stored().unwrap();
     let [ours, theirs] = &run.measurements[..] else { panic!("{run:?}") };
+    let ends: Vec<_> =
+        ours.trials.iter().zip(&theirs.trials).flat_map(|(a, b)| [a.ended, b.ended]).flatten().collect();
+    assert!(ends.len() == 14 && ends.is_sorted(), "{ends:?}");
     let mut ratios: Vec<_> =
         ours.trials.iter().zip(&theirs.trials).map(|(a, b)| a.mpps() / b.mpps()).collect();
     ratios.sort_by(f64::total_cmp);

@@ -1,13 +1,17 @@
 use penstock_packet::ethernet::FCS_LEN;
-use penstock_ports::Incoming;
-use penstock_runtime::{Time, cpu::Isa};
+use penstock_ports::{Incoming, Port};
+use penstock_runtime::{BATCH, Context, Time, cpu::Isa};
 
 use super::{
-    Counts, Latencies, Trial,
+    Counts, Latencies,
     sender::Sender,
     window::{Arrival, Window},
 };
 use crate::stamp::{Stamp, Stamps};
+
+/// One frame in this many is read when skimming. It is a prime, so that samples move through a mix.
+const SAMPLE_GAP: usize = 257;
+const _: () = assert!(SAMPLE_GAP > BATCH);
 
 /// Sorts what arrives on one port during one trial.
 pub(super) struct Analyser {
@@ -17,23 +21,38 @@ pub(super) struct Analyser {
     /// One for each of that port's senders, as only frames of one queue are in any order.
     windows: Vec<Window>,
     pub latencies: Option<Latencies>,
-    /// One frame in this many is timed.
-    timing_gap: u64,
+    /// When skimming, the frames to be counted unread before the next is read.
+    until_sample: usize,
 }
 
 impl Analyser {
-    pub fn new(number: u8, source: usize, senders: &[Sender], trial: &Trial) -> Self {
+    pub fn new(trial: u8, source: usize, senders: &[Sender], is_timed: bool) -> Self {
         let windows = senders.iter().map(|sender| Window::new(sender.turns.frames_in_all())).collect();
-        let least_gap = senders.first().map_or(1.0, |sender| sender.turns.pps() / trial.most_timed);
-        // A prime, so that the timed frames go through every size of a mix.
-        let timing_gap = [1, 5, 11, 23, 47].into_iter().find(|&gap| gap as f64 >= least_gap).unwrap_or(97);
-        Self {
-            trial: number,
-            source,
-            windows,
-            latencies: trial.is_timed.then(Latencies::default),
-            timing_gap,
+        Self { trial, source, windows, latencies: is_timed.then(Latencies::default), until_sample: 0 }
+    }
+
+    /// Counts up to a batch from `queue`, of which it reads one at most, and says how many.
+    #[inline(always)]
+    pub fn skim(
+        &mut self,
+        queue: &mut dyn Port,
+        context: &mut Context,
+        senders: &[Sender],
+        mut now: impl FnMut() -> Time,
+        counts: &mut Counts,
+    ) -> usize {
+        let mut unread = queue.discard(context, self.until_sample.min(BATCH));
+        self.until_sample -= unread;
+        let mut read = 0;
+        if self.until_sample == 0 && unread < BATCH {
+            read = queue.receive_heads(context, 1, &mut |heads| self.count(heads, senders, now(), counts));
+            if read > 0 {
+                let more = queue.discard(context, BATCH - unread - read);
+                (unread, self.until_sample) = (unread + more, SAMPLE_GAP - 1 - more);
+            }
         }
+        counts.received += unread as u64;
+        unread + read
     }
 
     /// Adds `heads`, which were read at `now`, to `counts`. `senders` are the source's.
@@ -107,8 +126,7 @@ impl Analyser {
         counts.received += run as u64;
         counts.received_bytes += bytes + (run * FCS_LEN) as u64;
         if let Some(latencies) = &mut self.latencies {
-            let first = number.next_multiple_of(self.timing_gap);
-            for number in (first..number + run as u64).step_by(self.timing_gap as usize) {
+            for number in number..number + run as u64 {
                 latencies.record(now.0.saturating_sub(sender.turns.due(number).0));
             }
         }

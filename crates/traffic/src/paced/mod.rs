@@ -121,6 +121,11 @@ impl Run<'_> {
                 directions.push(Direction { from_port, to_port, latencies });
             }
         }
+        if self.trial.skims {
+            counts.duplicate += counts.received.saturating_sub(counts.sent);
+            counts.received = counts.received.min(counts.sent);
+            counts.received_bytes = self.traffic.sizes.bytes_in(counts.received);
+        }
         counts.lost = counts.sent - counts.received;
         let duration = self.schedule.end.since(self.schedule.start);
         let lagged = self.senders.iter().flatten().map(Sender::lagged).max().unwrap_or(0);

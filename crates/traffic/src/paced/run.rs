@@ -35,7 +35,7 @@ pub(super) struct Run<'a> {
     pub counts: Counts,
     /// The frames found a ringful at a time, when the device may have had no room for more.
     pub piled_up: u64,
-    trial: Trial,
+    pub trial: Trial,
     stop: &'a AtomicBool,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
             queues.shares(traffic.orders[port].count()).map(sender).collect()
         };
         let senders: Vec<Vec<_>> = generator.ports.iter().enumerate().map(senders_of).collect();
-        let analyser = |source: usize| Analyser::new(number, source, &senders[source], &trial);
+        let analyser = |source: usize| Analyser::new(number, source, &senders[source], trial.is_timed);
         Self {
             analysers: (0..traffic.ports).map(|port| analyser(traffic.partner(port))).collect(),
             generator,
@@ -118,7 +118,7 @@ impl<'a> Run<'a> {
             if self.stop.load(Relaxed) {
                 end = end.min(now + Trial::DRAIN_WHEN_STOPPED);
             }
-            if self.trial.ends_early && self.counts.received == sent {
+            if self.trial.ends_early && self.counts.received >= sent {
                 end = end.min(now);
             }
             if now >= end {
@@ -186,10 +186,14 @@ impl<'a> Run<'a> {
                 };
                 let (mut count, mut pile) = (BATCH, 0);
                 while count == BATCH && pile < LARGEST_RING {
-                    count = queue.receive_heads(context, limit, &mut |heads| {
-                        let read_at = if self.trial.is_timed { timeline.now() } else { now };
-                        analyser.count(heads, senders, read_at, &mut self.counts);
-                    });
+                    let mut read_at = || if self.trial.is_timed { timeline.now() } else { now };
+                    count = if self.trial.skims && limit == BATCH {
+                        analyser.skim(queue.as_mut(), context, senders, read_at, &mut self.counts)
+                    } else {
+                        queue.receive_heads(context, limit, &mut |heads| {
+                            analyser.count(heads, senders, read_at(), &mut self.counts);
+                        })
+                    };
                     pile += count;
                 }
                 next = if pile > 0 { now } else { next };

@@ -10,8 +10,8 @@ pub struct Trial {
     pub(super) drain: Duration,
     pub(super) is_like_a_wire: bool,
     pub(super) is_timed: bool,
-    /// The frames a second that each queue times, at most.
-    pub(super) most_timed: f64,
+    pub(super) skims: bool,
+    pub(super) sends_all: bool,
     pub(super) ends_early: bool,
 }
 
@@ -34,7 +34,8 @@ impl Trial {
                 drain,
                 is_like_a_wire: false,
                 is_timed: true,
-                most_timed: f64::INFINITY,
+                skims: false,
+                sends_all: false,
                 ends_early: false,
             })
         }
@@ -53,11 +54,17 @@ impl Trial {
         Self { is_timed: false, ..self }
     }
 
-    /// Times at most a million frames a second of each queue, evenly spaced, which lets the generator
-    /// go nearly as fast as with none.
+    /// Counts what comes back as a port's counter would, and reads only a sample, which about doubles
+    /// the rate that can be offered. Only the sample is timed, and shows duplicates or strangers.
     #[must_use]
-    pub fn timing_a_sample(self) -> Self {
-        Self { most_timed: 1e6, ..self }
+    pub fn skimming(self) -> Self {
+        Self { skims: true, ..self }
+    }
+
+    /// Goes on sending the frames that are still waiting at the end, for as long as the drain lasts.
+    #[must_use]
+    pub fn sending_all(self) -> Self {
+        Self { sends_all: true, ..self }
     }
 
     /// Ends the drain as soon as every frame sent is back. A duplicate that comes later is missed.
@@ -69,7 +76,9 @@ impl Trial {
     /// How long after the end the last frames may go. FD.io CSIT allows 10 µs; the rest lets a
     /// generator near its limit make up for an interrupt.
     pub(super) fn grace(&self) -> Duration {
-        if !self.is_like_a_wire {
+        if self.sends_all {
+            return self.drain;
+        } else if !self.is_like_a_wire {
             return Duration::ZERO;
         }
         let for_interrupts = Duration::from_micros(100).clamp(self.duration / 1000, self.duration / 100);

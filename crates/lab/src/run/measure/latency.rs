@@ -37,7 +37,7 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let mut looped = Generator::looped(traffic).map_err(|error| error.to_string())?;
     for (found, merged) in found.points.iter().zip(&merged) {
         points.extend(merged.points(found));
-        let trial = session.rig.trial(found.load, settings.duration.min(LONGEST_FLOOR))?.timing_a_sample();
+        let trial = session.rig.trial(found.load, settings.duration.min(LONGEST_FLOOR))?;
         let alone = looped.paced(traffic, trial, &session.bench.stop).map_err(|error| error.to_string())?;
         floor
             .extend(Merged::of(alone).points(found).next().map(|point| LatencyPoint { to_port: 0, ..point }));

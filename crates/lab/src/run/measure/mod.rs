@@ -6,19 +6,15 @@ mod mrr;
 mod rfc2544;
 mod search;
 
-use std::time::Duration;
-
 pub(super) use latency::LONGEST_FLOOR;
-use penstock_methods::Loads;
+use penstock_methods::{Loads, Throughput};
 use penstock_results::{Limit, Row, Trial};
 
 use super::{session::Session, white_box::cycles_available};
 use crate::suite::Method;
 
-/// The trial that finds how high a search must look, where no line rate tells.
-pub(super) const SOUNDING: Duration = Duration::from_millis(100);
-/// How far above that trial's rate it looks, since a machine's speed swings.
-const HEADROOM: f64 = 1.5;
+/// How far above a flood's rate a search looks, since a machine's speed swings.
+const HEADROOM: f64 = 2.0;
 /// FD.io CSIT's, in frames a second.
 const LEAST_LOAD: f64 = 9_001.0;
 
@@ -28,6 +24,8 @@ pub(super) struct Brief<'a> {
     pub blank: Row,
     /// What the links carry, in frames a second over all directions.
     pub line_pps: Option<f64>,
+    /// Without a line rate, the load that stands for it on all the contest's devices.
+    pub full_load: f64,
     /// All the contest's methods.
     pub methods: &'a [Method],
     /// The rows of those before this one.
@@ -53,11 +51,14 @@ pub(super) fn can_resume(method: Method) -> bool {
 }
 
 impl Brief<'_> {
+    /// The loads of a search for this device's throughput.
     fn loads(&self, session: &mut Session) -> Result<Loads, String> {
-        let max = match self.line_pps {
-            Some(line_pps) => line_pps,
-            None => (session.flood(SOUNDING, None)?.mpps() * 1e6 * HEADROOM).max(1.0).round(),
-        };
+        self.loads_up_to(session.rig.sounding.capacity * HEADROOM, session)
+    }
+
+    /// The loads up to the line rate, or without one up to `pps`.
+    fn loads_up_to(&self, pps: f64, session: &mut Session) -> Result<Loads, String> {
+        let max = session.fix_max_load(self.line_pps.unwrap_or(pps.max(1.0).round()))?;
         Ok(Loads { min: LEAST_LOAD.min(max / 100.0).max(1.0).min(max), max })
     }
 
@@ -71,17 +72,27 @@ impl Brief<'_> {
         self.earlier.iter().rfind(|row| row.cell == self.blank.cell && row.method == method)
     }
 
-    /// A row with the figures that follow from a throughput.
-    fn at_rate(&self, session: &Session, pps: Option<f64>) -> Row {
-        let is_local = !session.rig.device.processes().is_empty();
-        let workers = session.placement.workers.len();
+    /// A row with the figures that follow from `result`.
+    fn row_of(&self, session: &Session, result: &Throughput) -> Row {
+        let millions = |pps: Option<f64>| pps.map(|pps| pps / 1e6);
+        let flooded = self.result_of(Method::Mrr.name()).and_then(|row| row.cycles_per_packet);
         Row {
-            mpps: pps.map(|pps| pps / 1e6),
-            gbps: pps.zip(self.blank.frame_size).map(|(pps, size)| pps * size * 8e-9),
-            cycles_per_packet: pps.filter(|_| is_local).and_then(|pps| cycles_available(workers, pps)),
+            mpps: millions(result.throughput),
+            mpps_lower: millions(result.lower),
+            mpps_upper: millions(result.upper),
+            gbps: result.throughput.zip(self.blank.frame_size).map(|(pps, size)| pps * size * 8e-9),
+            regular: Some(result.regular),
+            stable: Some(result.stable),
+            cycles_per_packet: flooded.or_else(|| cycles_at(session, session.rig.sounding.capacity)),
             ..self.blank.clone()
         }
     }
+}
+
+/// The cycles for each frame of a flood at `pps`, unless the device is on some other machine.
+fn cycles_at(session: &Session, pps: f64) -> Option<f64> {
+    cycles_available(session.placement.workers.len(), pps)
+        .filter(|_| !session.rig.device.processes().is_empty())
 }
 
 /// What limited most of `trials`, where one that nothing limited counts for `ceiling`. The device

@@ -3,34 +3,36 @@
 use std::time::Duration;
 
 use penstock_host::counters::pinned_threads;
-use penstock_methods::statistics::Spread;
-use penstock_results::{Row, Trial};
+use penstock_methods::mrr;
+use penstock_results::Row;
 
-use super::{Brief, chief_limit};
+use super::{Brief, HEADROOM, chief_limit, cycles_at};
 use crate::run::{session::Session, white_box::Profiler};
 
 pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let settings = session.bench.suite.methods.mrr;
     let duration = Duration::try_from_secs_f64(settings.duration).map_err(|error| error.to_string())?;
+    // A flood is cheaper to offer, so it serves wherever it cannot reach the line rate.
+    let line_pps = brief.line_pps.filter(|&pps| pps < session.rig.sounding.capacity * HEADROOM);
     let processes = session.rig.device.processes();
-    let mut profiler = (!processes.is_empty())
+    let mut profiler = (line_pps.is_none() && !processes.is_empty())
         .then(|| Profiler::attach(&session.placement.workers, |cpu| pinned_threads(&processes, cpu)));
+    line_pps.map(|pps| session.fix_max_load(pps)).transpose()?;
     for _ in 0..settings.trials {
-        match brief.line_pps {
-            Some(pps) => session.paced(pps, settings.duration, profiler.as_mut())?,
+        match line_pps {
+            Some(pps) => session.paced(pps, settings.duration)?,
             None => session.flood(duration, profiler.as_mut())?,
         };
     }
-    let rates: Vec<_> = session.trials.iter().map(Trial::mpps).collect();
-    let Spread { mean, stdev, margin } = Spread::of(&rates).ok_or("mrr needs a trial")?;
-    let (white_box, cycles_per_packet) = profiler.map(Profiler::finish).unzip();
+    let rates: Vec<_> = session.trials.iter().map(|trial| trial.mpps() * 1e6).collect();
+    let (result, stdev) = mrr::of_rates(&rates, line_pps).ok_or("mrr needs a trial")?;
+    let row = brief.row_of(session, &result);
+    let flooded = result.throughput.filter(|_| line_pps.is_none());
     Ok(Row {
-        mpps_stdev: stdev,
-        mpps_lower: margin.map(|margin| (mean - margin).max(0.0)),
-        mpps_upper: margin.map(|margin| mean + margin),
-        cycles_per_packet: cycles_per_packet.flatten(),
+        mpps_stdev: stdev.map(|pps| pps / 1e6),
+        cycles_per_packet: flooded.map_or(row.cycles_per_packet, |pps| cycles_at(session, pps)),
         limited_by: Some(chief_limit(&session.trials, brief.ceiling())),
-        white_box,
-        ..brief.at_rate(session, Some(mean * 1e6))
+        white_box: profiler.map(Profiler::finish),
+        ..row
     })
 }

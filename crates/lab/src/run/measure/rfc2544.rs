@@ -1,19 +1,19 @@
 //! RFC 2544's frame loss and back-to-back tests.
 
 use penstock_methods::{Counts, back_to_back, frame_loss};
-use penstock_results::{Burst, LossPoint, Row, Trial};
+use penstock_results::{Burst, Limit, LossPoint, Row, Trial};
 
 use super::{Brief, chief_limit};
 use crate::run::session::{Session, counts_of};
 
 fn lossy(trials: &[Trial]) -> impl Iterator<Item = &Trial> {
-    trials.iter().filter(|trial| trial.load.is_some() && trial.limited_by.is_some())
+    trials.iter().filter(|trial| trial.limited_by.is_some())
 }
 
 pub fn frame_loss(session: &mut Session, brief: &Brief) -> Result<Row, String> {
-    let (settings, loads) = (session.bench.suite.methods.frame_loss, brief.loads(session)?);
+    let (settings, loads) =
+        (session.bench.suite.methods.frame_loss, brief.loads_up_to(brief.full_load, session)?);
     let found = frame_loss::search(session, loads, settings).map_err(|error| error.to_string())?;
-    let paced = session.trials.iter().filter(|trial| trial.load.is_some());
     let point = |(&(share, trial), kept): (&(f64, penstock_methods::Trial), &Trial)| LossPoint {
         percent: share * 100.0,
         mpps: trial.load / 1e6,
@@ -21,7 +21,7 @@ pub fn frame_loss(session: &mut Session, brief: &Brief) -> Result<Row, String> {
         limited_by: kept.limited_by,
     };
     Ok(Row {
-        frame_loss: Some(found.points.iter().zip(paced).map(point).collect()),
+        frame_loss: Some(found.points.iter().zip(&session.trials).map(point).collect()),
         regular: Some(found.complete),
         limited_by: Some(chief_limit(lossy(&session.trials), brief.ceiling())),
         ..brief.blank.clone()
@@ -29,12 +29,14 @@ pub fn frame_loss(session: &mut Session, brief: &Brief) -> Result<Row, String> {
 }
 
 pub fn back_to_back(session: &mut Session, brief: &Brief) -> Result<Row, String> {
-    let (settings, loads) = (session.bench.suite.methods.back_to_back, brief.loads(session)?);
+    let (settings, loads) =
+        (session.bench.suite.methods.back_to_back, brief.loads_up_to(brief.full_load, session)?);
     let lossless = |row: &&Row| row.cell == brief.blank.cell && row.loss_ratio == Some(0.0);
-    let throughput = brief.earlier.iter().rfind(lossless).and_then(|row| row.mpps).map(|mpps| mpps * 1e6);
+    let exact = brief.earlier.iter().rfind(lossless).filter(|row| row.limited_by == Some(Limit::Device));
+    let throughput = exact.and_then(|row| row.mpps).map(|mpps| mpps * 1e6);
     // What a short burst leaves unsent is a loss too, though a trial may stop a little short.
     let mut whole_bursts = |load, duration| {
-        let trial = session.paced(load, duration, None)?;
+        let trial = session.paced(load, duration)?;
         let Counts { sent, lost, .. } = counts_of(&trial);
         Ok(Counts::new(sent + trial.unsent, lost + trial.unsent as i64))
     };
@@ -48,7 +50,7 @@ pub fn back_to_back(session: &mut Session, brief: &Brief) -> Result<Row, String>
         frames_stdev: found.stdev,
         repetitions: settings.repetitions,
         unbounded: found.unbounded,
-        buffer_seconds: found.buffer_time,
+        buffer_seconds: found.buffer_time.filter(|_| limit == Limit::Device),
     };
     Ok(Row { back_to_back: Some(burst), limited_by: Some(limit), ..brief.blank.clone() })
 }

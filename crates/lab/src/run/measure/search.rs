@@ -30,13 +30,9 @@ pub fn plr(session: &mut Session, brief: &Brief) -> Result<Row, String> {
 
 fn row(session: &Session, brief: &Brief, result: &Throughput) -> Row {
     Row {
-        mpps_lower: result.lower.map(|pps| pps / 1e6),
-        mpps_upper: result.upper.map(|pps| pps / 1e6),
         loss_ratio: Some(result.loss_ratio),
-        regular: Some(result.regular),
-        stable: Some(result.stable),
         limited_by: Some(limit_of(result, &session.trials, brief.ceiling())),
-        ..brief.at_rate(session, result.throughput)
+        ..brief.row_of(session, result)
     }
 }
 

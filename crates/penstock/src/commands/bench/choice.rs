@@ -10,7 +10,10 @@ use penstock_ports::suggest;
 use penstock_results::{Run, printable};
 use penstock_traffic::{LineRate, SizeSpec};
 
-use crate::{Failure, commands::generate::trial_duration};
+use crate::{
+    Failure,
+    commands::generate::{period, trial_duration},
+};
 
 /// Each option takes the place of what the suite says.
 #[derive(clap::Args)]
@@ -27,9 +30,12 @@ pub struct Choice {
     /// A frame size, imix, or one mix such as 64:7,1518:1; repeat it for more
     #[arg(long, value_name = "SIZE")]
     size: Vec<SizeSpec>,
-    /// Entries in the workload's table
-    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    /// Entries in the workload's table, such as 20000, 125k or 2M
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = count)]
     scale: Vec<u32>,
+    /// Ports of the device, an even number
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    ports: Vec<u32>,
     /// Forwarding threads
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     workers: Vec<u32>,
@@ -42,6 +48,24 @@ pub struct Choice {
     /// How long each trial lasts; for plr, all of them together
     #[arg(long, value_name = "TIME", value_parser = trial_duration)]
     duration: Option<Duration>,
+    /// The rest before each trial at a set load
+    #[arg(long, value_name = "TIME", value_parser = period)]
+    pause: Option<Duration>,
+    /// Let the generator share a core with one of several workers, where cores are too few
+    #[arg(long)]
+    oversubscribe: bool,
+}
+
+fn count(text: &str) -> Result<u32, &'static str> {
+    let scaled = [("k", 1_000), ("M", 1_000_000)]
+        .into_iter()
+        .find_map(|(unit, size)| Some((text.strip_suffix(unit)?, size)));
+    let (digits, size) = scaled.unwrap_or((text, 1));
+    digits
+        .parse::<u32>()
+        .ok()
+        .and_then(|number| number.checked_mul(size))
+        .ok_or("write a count such as 20000, 125k or 2M")
 }
 
 fn workload_names() -> Vec<&'static str> {
@@ -85,9 +109,12 @@ impl Choice {
             replace(&mut test.methods, &self.method);
             replace(&mut test.sizes, &self.size);
             replace(&mut test.scales, &self.scale);
+            replace(&mut test.ports, &self.ports);
             replace(&mut test.workers, &self.workers);
             test.line_rate = self.line_rate.or(test.line_rate);
         }
+        suite.pause = self.pause.unwrap_or(suite.pause);
+        suite.oversubscribe |= self.oversubscribe;
         self.trials.inspect(|&trials| set_trials(&mut suite.methods, trials));
         self.duration.inspect(|duration| set_duration(&mut suite.methods, duration.as_secs_f64()));
         suite.check_names(&known).map(|()| suite).map_err(Failure::input)

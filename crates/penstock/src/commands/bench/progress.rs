@@ -52,7 +52,7 @@ pub fn warn_of_conditions(bench: &Bench) {
     if shares(Sharing::Cpu) {
         tracing::warn!("the generator and a worker share one CPU, so the figures show the scheduler");
     }
-    for entrant in bench.entrants.iter().filter(|_| forwarding().next().is_some()) {
+    for entrant in bench.entrants.iter().skip(usize::from(forwarding().next().is_none())) {
         let name = entrant.device.name();
         if !forwarding().any(|contest| contest.devices.iter().any(|device| device == name)) {
             tracing::warn!("{} does none of these workloads", printable(name));
@@ -62,25 +62,22 @@ pub fn warn_of_conditions(bench: &Bench) {
     }
 }
 
-/// The share of `contest` that `run` has no results for.
-fn share_left(contest: &Contest, run: &Run) -> f64 {
-    let is_done = |method: &&&str| {
-        run.measurements
-            .iter()
-            .filter(|found| found.method == **method && !found.results.is_empty())
-            .any(|found| found.cell == contest.cell_of(&contest.devices[0]))
-    };
-    let methods = contest.methods();
-    1.0 - methods.iter().filter(is_done).count() as f64 / methods.len() as f64
+/// The methods of `contest` that an `interrupted` run has no results for, and their seconds.
+pub fn left_of(bench: &Bench, contest: &Contest, interrupted: Option<&Run>) -> (Vec<&'static str>, f64) {
+    let (mut methods, cell) = (contest.methods(), contest.cell_of(&contest.devices[0]));
+    let all = methods.len();
+    for done in interrupted.iter().flat_map(|run| &run.measurements) {
+        methods.retain(|&method| done.results.is_empty() || done.cell != cell || done.method != method);
+    }
+    let seconds = bench.expected_seconds(contest) * methods.len() as f64 / all as f64;
+    (methods, seconds)
 }
 
 impl<'a> Progress<'a> {
     /// Tells how long run `id` will take, given what it held if it was `interrupted`.
     pub fn start(bench: &'a Bench, id: i64, interrupted: Option<&Run>) -> Self {
-        let left = |contest| {
-            bench.expected_seconds(contest) * interrupted.map_or(1.0, |run| share_left(contest, run))
-        };
-        let expected: Vec<_> = bench.contests.iter().map(left).collect();
+        let expected: Vec<_> =
+            bench.contests.iter().map(|contest| left_of(bench, contest, interrupted).1).collect();
         let more = if interrupted.is_some() { " more" } else { "" };
         tracing::info!("run {id}, suite {}: about {}{more}", bench.suite.name, about(expected.iter().sum()));
         warn_of_conditions(bench);

@@ -1,6 +1,6 @@
 //! The tables of what is not a rate.
 
-use penstock_results::{LatencyPoint, Row, printable};
+use penstock_results::{LatencyPoint, Limit, Row, printable};
 
 use super::{Section, figure, or_dash};
 
@@ -39,12 +39,13 @@ pub fn white_box(rows: &[&Row]) -> Section {
 
 pub fn latency(rows: &[&Row]) -> Section {
     let title = "One-way latency in µs, for the slowest direction.\n\
-        The floor is the generator's own p50. Lag is its time behind, which may explain that much of the tail.";
-    let mut section = Section::new(title, &["load", "Mpps", "p50", "p90", "p99", "max", "floor", "lag"]);
+        The floor is the generator's own p50. Lag is the share of time that it was behind.";
+    let mut section =
+        Section::new(title, &["load", "Mpps", "p50", "p90", "p99", "max", "loss", "floor", "lag"]);
     let micros = |nanos: u64| figure(nanos as f64 / 1e3);
     for (row, latency) in rows.iter().filter_map(|row| Some((row, row.latency.as_ref()?))) {
         for directions in latency.points.chunk_by(|one, next| one.percent == next.percent) {
-            let LatencyPoint { percent, mpps, generator_lag, .. } = directions[0];
+            let LatencyPoint { percent, mpps, generator_lag, loss_ratio, .. } = directions[0];
             let worst = |of: fn(&LatencyPoint) -> u64| or_dash(directions.iter().map(of).max().map(micros));
             let floor =
                 latency.floor.iter().find(|floor| floor.percent == percent).map(|floor| micros(floor.p50));
@@ -60,6 +61,7 @@ pub fn latency(rows: &[&Row]) -> Section {
                     &p90,
                     &p99,
                     &max,
+                    &loss(loss_ratio),
                     &or_dash(floor),
                     &format!("{:.0}%", 100.0 * generator_lag),
                 ],
@@ -69,18 +71,26 @@ pub fn latency(rows: &[&Row]) -> Section {
     section
 }
 
+fn loss(ratio: f64) -> String {
+    match ratio * 100.0 {
+        percent if percent > 0.0 && percent < 0.001 => format!("{percent:.0e}%"),
+        percent => format!("{}%", figure(percent)),
+    }
+}
+
 pub fn frame_loss(rows: &[&Row]) -> Section {
     let mut section = Section::new("Frame loss", &["load", "Mpps", "loss", "limited by"]);
     for (row, point) in
         rows.iter().flat_map(|row| row.frame_loss.iter().flatten().map(move |point| (row, point)))
     {
-        let loss = match point.loss_ratio * 100.0 {
-            percent if percent > 0.0 && percent < 0.001 => format!("{percent:.0e}%"),
-            percent => format!("{}%", figure(percent)),
-        };
         section.line(
             row,
-            &[&format!("{:.1}%", point.percent), &figure(point.mpps), &loss, &or_dash(point.limited_by)],
+            &[
+                &format!("{:.1}%", point.percent),
+                &figure(point.mpps),
+                &loss(point.loss_ratio),
+                &or_dash(point.limited_by),
+            ],
         );
     }
     section
@@ -90,7 +100,8 @@ pub fn back_to_back(rows: &[&Row]) -> Section {
     let mut section =
         Section::new("Longest whole burst", &["at Mpps", "frames", "spread", "buffer µs", "limited by"]);
     for (row, burst) in rows.iter().filter_map(|row| Some((row, row.back_to_back.as_ref()?))) {
-        let frames = format!("{}{:.0}", if burst.unbounded { "≥" } else { "" }, burst.frames);
+        let frames =
+            format!("{}{:.0}", if row.limited_by == Some(Limit::Device) { "" } else { "≥" }, burst.frames);
         let spread = or_dash(burst.frames_stdev.map(|stdev| format!("±{stdev:.0}")));
         let buffer = or_dash(burst.buffer_seconds.map(|seconds| figure(seconds * 1e6)));
         section.line(row, &[&figure(burst.mpps), &frames, &spread, &buffer, &or_dash(row.limited_by)]);

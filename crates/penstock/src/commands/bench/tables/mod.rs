@@ -11,7 +11,7 @@ use crate::output::Table;
 
 /// The workload and its shape, leaving out what is usual.
 pub fn describe(cell: &Cell) -> String {
-    let Cell { workload, size, scale, ports, workers, smt, frequency_mhz, .. } = cell;
+    let Cell { workload, size, scale, ports, workers, smt, frequency_mhz, line_rate_bps, .. } = cell;
     let parts = [
         Some(workload.clone()),
         scale.map(|scale| match scale {
@@ -24,6 +24,7 @@ pub fn describe(cell: &Cell) -> String {
         (*workers > 1).then(|| format!("{workers} workers")),
         smt.then(|| "smt".into()),
         frequency_mhz.map(|mhz| format!("{mhz}MHz")),
+        line_rate_bps.map(|bits| format!("{}Gbps", bits as f64 / 1e9)),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -73,13 +74,14 @@ pub fn of(run: &Run) -> String {
     let sections = [
         details::compute(&rows),
         throughput::table(&rows),
+        throughput::ratios(&rows),
         details::white_box(&rows),
         details::latency(&rows),
         details::frame_loss(&rows),
         details::back_to_back(&rows),
         missing(&rows),
     ];
-    sections.into_iter().filter_map(Section::text).chain([notes(&rows)]).collect::<Vec<_>>().join("\n")
+    sections.into_iter().filter_map(Section::text).chain([notes(run, &rows)]).collect::<Vec<_>>().join("\n")
 }
 
 fn missing(rows: &[&Row]) -> Section {
@@ -87,17 +89,21 @@ fn missing(rows: &[&Row]) -> Section {
     for row in rows {
         let failed = row.error.as_ref().map(|reason| format!("FAILED: {reason}"));
         if let Some(why) = failed.or(row.skipped.as_ref().map(|reason| format!("skipped: {reason}"))) {
-            section.line(row, &[&printable(&row.method), &format!("{:.160}", printable(&why))]);
+            section.line(row, &[&printable(&row.method), &printable(&why)]);
         }
     }
     section
 }
 
-fn notes(rows: &[&Row]) -> String {
-    let setup = |row: &&Row| Some(printable(&format!("{}: {}.", row.cell.device, row.setup.as_ref()?)));
-    let mut notes = Vec::from_iter(rows.iter().filter_map(setup).collect::<BTreeSet<_>>());
-    notes.extend(throughput::legend(rows));
-    notes.join("\n")
+fn notes(run: &Run, rows: &[&Row]) -> String {
+    let mut of_devices = BTreeSet::new();
+    for row in rows {
+        let device = &row.cell.device;
+        of_devices.extend(row.setup.iter().map(|setup| (0, format!("{device}: {setup}."))));
+        of_devices.extend(row.caveats.iter().map(|caveat| (1, format!("! {device}: {caveat}"))));
+    }
+    let notes = of_devices.into_iter().map(|(_, note)| note).chain(throughput::legend(rows));
+    notes.chain(penstock_report::warnings(run)).map(|note| printable(&note) + "\n").collect()
 }
 
 #[cfg(test)]

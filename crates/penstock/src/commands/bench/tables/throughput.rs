@@ -1,6 +1,6 @@
-//! The table of rates.
+//! The tables of rates, and of their ratios.
 
-use penstock_results::{Limit, Ratio, Row, printable};
+use penstock_results::{Cell, Limit, Row, printable};
 
 use super::{Section, figure, or_dash};
 
@@ -12,22 +12,49 @@ fn is_lower_bound(row: &Row) -> bool {
     row.limited_by != Some(Limit::Device)
 }
 
-pub fn table(rows: &[&Row]) -> Section {
-    let mut headings = vec!["method", "Mpps", "spread", "Gbit/s", "cycles/packet", "limited by"];
-    let has_ratios = rows.iter().any(|row| row.ratio.is_some());
-    headings.extend(has_ratios.then_some("paired ratio (95%)"));
-    let mut section = Section::new("Throughput, summed over all directions", &headings);
-    // A cell's methods stand together, and cells in the order that they began.
-    let mut sorted: Vec<_> = rows.iter().filter(|row| has_rate(row)).collect();
+/// A cell's methods stand together, and cells in the order that they began.
+fn in_order<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
+    let mut sorted: Vec<_> = rows.iter().copied().filter(|row| has_rate(row)).collect();
     sorted.sort_by_cached_key(|row| rows.iter().position(|first| first.cell == row.cell));
-    for row in sorted {
-        let ratio = row.ratio.as_ref().map_or(String::new(), |ratio| compared(ratio, row, rows));
-        let [mpps, gbps, cycles] =
-            [row.mpps, row.gbps, row.cycles_per_packet].map(|value| or_dash(value.map(figure)));
-        let mpps = if is_lower_bound(row) && row.mpps.is_some() { format!("≥{mpps}") } else { mpps };
+    sorted
+}
+
+/// What to know before trusting a figure that rests on `rows`.
+fn marks(rows: &[&Row]) -> String {
+    let is_unsteady = rows.iter().any(|row| row.loss_ratio.is_some() && row.stable == Some(false));
+    let has_caveats = rows.iter().any(|row| !row.caveats.is_empty());
+    [(is_unsteady, '~'), (has_caveats, '!')]
+        .into_iter()
+        .filter_map(|(applies, mark)| applies.then_some(mark))
+        .collect()
+}
+
+pub fn table(rows: &[&Row]) -> Section {
+    let headings = ["method", "Mpps", "± or bounds", "Gbit/s", "cycles", "limited by"];
+    let mut section = Section::new(
+        "Throughput, summed over all directions; cycles for each packet when flooded",
+        &headings,
+    );
+    for row in in_order(rows) {
+        let bound = |sign, value: Option<f64>| {
+            or_dash(
+                value
+                    .map(|value| format!("{}{}", if is_lower_bound(row) { sign } else { "" }, figure(value))),
+            )
+        };
+        let is_flood = row.loss_ratio.is_none() && row.limited_by != Some(Limit::Link);
+        let cycles = if is_flood { bound("≤", row.cycles_per_packet) } else { String::new() };
+        let limit = format!("{} {}", or_dash(row.limited_by), marks(&[row]));
         section.line(
             row,
-            &[&printable(&row.method), &mpps, &spread(row), &gbps, &cycles, &or_dash(row.limited_by), &ratio],
+            &[
+                &printable(&row.method),
+                &bound("≥", row.mpps),
+                &spread(row),
+                &bound("≥", row.gbps),
+                &cycles,
+                &limit,
+            ],
         );
     }
     section
@@ -37,41 +64,54 @@ pub fn table(rows: &[&Row]) -> Section {
 fn spread(row: &Row) -> String {
     match (row.mpps.zip(row.mpps_stdev), row.loss_ratio) {
         (Some((mean, stdev)), _) => format!("±{:.1}%", 100.0 * stdev / mean.max(f64::MIN_POSITIVE)),
-        (None, None) => "-".into(),
-        (None, Some(_)) => {
-            let [lower, upper] =
-                [row.mpps_lower, row.mpps_upper].map(|bound| bound.map_or("?".into(), figure));
-            format!("{lower}..{upper}{}", if row.stable == Some(true) { " " } else { "~" })
+        (None, Some(_)) if row.limited_by != Some(Limit::Link) => {
+            [row.mpps_lower, row.mpps_upper].map(|bound| bound.map_or("?".into(), figure)).join("..")
         }
+        _ => "-".into(),
     }
 }
 
-fn compared(ratio: &Ratio, row: &Row, rows: &[&Row]) -> String {
-    let is_other = |other: &&&Row| {
-        let cell = penstock_results::Cell { device: ratio.of.clone(), ..row.cell.clone() };
-        other.cell == cell && other.method == row.method
-    };
-    let sign =
-        match (rows.iter().find(is_other).is_some_and(|other| is_lower_bound(other)), is_lower_bound(row)) {
+pub fn ratios(rows: &[&Row]) -> Section {
+    let mut section = Section::new(
+        "The first device's rate over each other's",
+        &["method", "first", "ratio", "95% interval"],
+    );
+    for (row, ratio) in in_order(rows).into_iter().filter_map(|row| Some((row, row.ratio.as_ref()?))) {
+        let cell = Cell { device: ratio.of.clone(), ..row.cell.clone() };
+        let Some(first) = rows.iter().find(|other| other.cell == cell && other.method == row.method) else {
+            continue;
+        };
+        let sign = match (is_lower_bound(first), is_lower_bound(row)) {
             (false, false) => "",
             (true, false) => "≥",
             (false, true) => "≤",
             (true, true) => "?",
         };
-    let interval =
-        ratio.lower.zip(ratio.upper).map(|(lower, upper)| format!(" ({}..{})", figure(lower), figure(upper)));
-    format!("{} {sign}{}×{}", printable(&ratio.of), figure(ratio.value), interval.unwrap_or_default())
+        let interval = match ratio.lower.zip(ratio.upper) {
+            Some((lower, upper)) => format!("{}..{}", figure(lower), figure(upper)),
+            None if ratio.pairs == 0 => "unpaired".into(),
+            None => "too few pairs".into(),
+        };
+        let (value, interval) =
+            (format!("{sign}{}×", figure(ratio.value)), format!("{interval} {:2}", marks(&[first, row])));
+        section.line(row, &[&printable(&row.method), &printable(&ratio.of), &value, &interval]);
+    }
+    section
 }
 
-/// What the table's signs mean.
+/// What the tables' signs mean.
 pub fn legend(rows: &[&Row]) -> impl Iterator<Item = String> {
     let any = |test: fn(&Row) -> bool| rows.iter().any(|row| has_rate(row) && test(row));
     let notes = [
+        (any(is_lower_bound), "≥ ≤: a device was not the limit, so it may do better."),
         (
-            any(is_lower_bound),
-            "≥: the device was not the limit, so it may do more, at fewer cycles a packet.",
+            any(|row| is_lower_bound(row) && row.ratio.is_some()),
+            "?: neither device of a ratio was the limit.",
         ),
-        (any(|row| row.stable == Some(false)), "~: the trials disagree, so a repeat may land over 1% away."),
+        (
+            any(|row| marks(&[row]).contains('~')),
+            "~: the trials disagree, so a repeat may land over 1% away.",
+        ),
     ];
     notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into())
 }

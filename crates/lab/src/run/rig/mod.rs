@@ -1,23 +1,22 @@
-//! A generator joined to a device: its trials, and the checks that the device forwards rightly.
+//! A generator joined to a device, and its trials.
+
+mod admission;
 
 use std::{
     sync::atomic::AtomicBool,
     time::{Duration, Instant},
 };
 
-use penstock_dataplane::Stats;
-use penstock_ports::DeviceSpec;
+pub(super) use admission::Sounding;
 use penstock_runtime::BATCH;
 use penstock_traffic::{Counts, Flood, FloodReport, Generator, Limit, Report, Trial};
 
 use super::{
-    Bench,
     ledger::{Ledger, drops_between},
-    placement::Confined,
     white_box::Profiler,
 };
 use crate::{
-    devices::{Failure, Liberties, Order, Prepared, Running},
+    devices::{Failure, Liberties, Running},
     workloads::Loaded,
 };
 
@@ -27,8 +26,10 @@ const GLANCE: Duration = Duration::from_millis(10);
 const QUIET: Duration = Duration::from_millis(1);
 /// The rate and seconds of the frames that show a device to be empty.
 const MARKER: (f64, f64) = (64_000.0, 0.001);
-/// After this long without traffic a bridge may have forgotten its stations.
-const FORGETTING: Duration = Duration::from_secs(30);
+/// After this long without traffic a device may have forgotten its stations and flows.
+const FORGETTING: Duration = Duration::from_secs(8);
+/// Above this many frames a second, reading every one would make the generator the limit.
+const MOST_READ: f64 = 10e6;
 
 pub(super) struct Rig<'a> {
     /// Before the device, so that it hangs up first and does not warn of a lost link.
@@ -45,6 +46,7 @@ pub(super) struct Rig<'a> {
     is_quiet: bool,
     /// How many forwarded frames have been compared with what had to come out.
     pub checked: u64,
+    pub sounding: Sounding,
 }
 
 /// A trial at all the load that a device takes.
@@ -53,81 +55,15 @@ pub(super) struct Flooded {
     pub limited_by: Limit,
 }
 
-impl<'a> Rig<'a> {
-    /// Starts the device, and returns once it has shown that it forwards every flow.
-    pub fn start(
-        bench: &'a Bench,
-        prepared: Prepared,
-        order: &Order,
-        liberties: Liberties,
-        loaded: &'a Loaded,
-    ) -> Result<Self, Failure> {
-        let failure = |reason| Failure { reason, log: String::new() };
-        let generator = listen(&prepared.ports, loaded).map_err(failure)?;
-        let device = {
-            let _inherited = Confined::to(&[order.workers, &[order.spare_cpu]].concat()).map_err(failure)?;
-            prepared.start(bench.patience, bench.stop.clone())?
-        };
-        let mut rig = Self {
-            generator,
-            device,
-            loaded,
-            flood: Flood::new(&loaded.frames),
-            liberties,
-            ports: order.ports,
-            drain: bench.suite.drain,
-            stop: &bench.stop,
-            suspended: None,
-            is_quiet: false,
-            checked: 0,
-        };
-        match rig.prove() {
-            Ok(()) => Ok(rig),
-            Err(symptom) => Err(rig.inquest(symptom)),
-        }
-    }
-
+impl Rig<'_> {
     /// Ends the device, and gives its death as the reason in place of `symptom`, if it died.
     pub fn inquest(self, symptom: String) -> Failure {
         let (death, log) = self.device.inquest();
         Failure { reason: death.unwrap_or(symptom), log }
     }
 
-    /// A flood cannot tell a missing route from overload, but a light load can. Noise may spoil one
-    /// try, so each is lighter than the last.
-    fn prove(&mut self) -> Result<(), String> {
-        let Self { generator, device, .. } = self;
-        device.wait_to("connect", || Ok(generator.port_without_link().is_none().then_some(())))?;
-        self.teach()?;
-        let (capacity, mut fault) = (self.flood(WARMING, None)?.report.pps(), String::new());
-        for share in [0.2, 0.05, 0.01] {
-            let pps = (capacity * share).max(1000.0);
-            let seconds = (self.loaded.frames.count() as f64 / pps).clamp(0.01, 1.0);
-            let counts = self.paced(self.trial(pps, seconds)?.untimed())?.counts;
-            fault = match (counts.lost, counts.duplicate) {
-                (0, 0) => return Ok(()),
-                (0, copies) => format!("duplicated {copies} of {} frames", counts.sent),
-                (lost, _) => format!("lost {lost} of {} frames", counts.sent),
-            };
-        }
-        Err(format!("even at a light load, the data plane {fault}"))
-    }
-
-    /// Goes on until a bridge must have learned every address, and what it flooded has come out.
-    fn teach(&mut self) -> Result<(), String> {
-        let mut missing = 2 * self.loaded.frames.count() as u64 + 4 * self.in_flight();
-        while missing > 0 {
-            let Self { flood, generator, device, stop, .. } = self;
-            let received = device.wait_to("forward anything", || {
-                let report = flood.run(generator, WARMING, stop, &mut |_, _| {});
-                Ok(Some(report.map_err(|error| error.to_string())?.received).filter(|&count| count > 0))
-            })?;
-            missing = missing.saturating_sub(received);
-        }
-        Ok(())
-    }
-
-    fn in_flight(&self) -> u64 {
+    /// The most frames that are on their way at once.
+    pub fn in_flight(&self) -> u64 {
         self.generator.in_flight() + (self.ports * BATCH) as u64
     }
 
@@ -142,7 +78,7 @@ impl<'a> Rig<'a> {
         let Some(since) = self.suspended.take() else { return Ok(()) };
         self.device.resume()?;
         if since.elapsed() > FORGETTING {
-            self.teach()?;
+            self.warm_up()?;
         }
         self.checked_flood(WARMING).map(drop)
     }
@@ -154,33 +90,25 @@ impl<'a> Rig<'a> {
     }
 
     /// One trial at all the load that the device takes, which `profiler` watches.
-    pub fn flood(&mut self, duration: Duration, profiler: Option<&mut Profiler>) -> Result<Flooded, String> {
-        let (report, stats) =
-            self.watched(profiler, |rig| rig.checked_flood(duration), |report| report.received)?;
+    pub fn flood(
+        &mut self,
+        duration: Duration,
+        mut profiler: Option<&mut Profiler>,
+    ) -> Result<Flooded, String> {
+        let before = self.device.stats()?;
+        profiler.iter_mut().for_each(|profiler| profiler.start());
+        let report = self.checked_flood(duration)?;
+        profiler.iter_mut().for_each(|profiler| profiler.stop(report.received));
+        let stats = before.zip(self.device.stats()?);
+        if let Some((profiler, (before, after))) = profiler.zip(stats.as_ref()) {
+            profiler.add_stages(before, after);
+        }
         let drops = stats.map(|(before, after)| drops_between(&before, &after));
         let ledger =
             Ledger { sent: report.sent, received: report.received, in_flight: self.in_flight(), drops };
         ledger.check(self.loaded.expected_drop)?;
         let limited_by = if ledger.was_read_too_slowly() { Limit::Generator } else { report.limited_by() };
         Ok(Flooded { report, limited_by })
-    }
-
-    /// Runs `trial` between two readings of the device's counters, if it has any.
-    pub fn watched<T>(
-        &mut self,
-        mut profiler: Option<&mut Profiler>,
-        trial: impl FnOnce(&mut Self) -> Result<T, String>,
-        frames: impl Fn(&T) -> u64,
-    ) -> Result<(T, Option<(Stats, Stats)>), String> {
-        let before = self.device.stats()?;
-        profiler.iter_mut().for_each(|profiler| profiler.start());
-        let outcome = trial(self)?;
-        profiler.iter_mut().for_each(|profiler| profiler.stop(frames(&outcome)));
-        let stats = before.zip(self.device.stats()?);
-        if let Some((profiler, (before, after))) = profiler.zip(stats.as_ref()) {
-            profiler.add_stages(before, after);
-        }
-        Ok((outcome, stats))
     }
 
     /// It is drawn out until each port's output has been checked, which also catches a device that
@@ -210,7 +138,8 @@ impl<'a> Rig<'a> {
     /// A paced trial with the suite's drain.
     pub fn trial(&self, pps: f64, seconds: f64) -> Result<Trial, String> {
         let duration = Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string())?;
-        Trial::new(pps, duration, self.drain).map(Trial::ending_early).map_err(|error| error.to_string())
+        let trial = Trial::new(pps, duration, self.drain).map_err(|error| error.to_string())?.ending_early();
+        Ok(if pps > MOST_READ { trial.skimming() } else { trial })
     }
 
     /// Runs `trial` between quiet ports. An error is a device that has failed, not one that is slow.
@@ -242,12 +171,4 @@ impl<'a> Rig<'a> {
             Ok(is_quiet.then_some(()))
         })
     }
-}
-
-/// The generator is the memif server, so that the device can be a zero-copy client.
-fn listen(ports: &[DeviceSpec], loaded: &Loaded) -> Result<Generator, String> {
-    let names: Vec<_> = (0..ports.len()).map(|port| port.to_string()).collect();
-    let devices: Vec<_> = names.iter().map(String::as_str).zip(ports).collect();
-    Generator::open(&devices, &loaded.case.traffic)
-        .map_err(|error| format!("cannot open the generator's ports: {error}"))
 }
