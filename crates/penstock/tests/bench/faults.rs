@@ -40,9 +40,9 @@ fn a_device_that_forwards_wrongly_fails_its_own_row() {
 
 #[test]
 fn a_device_that_does_not_start_fails_with_its_log() {
-    let (reason, log) = failure_of("patch", "{ command = 'echo no licence; exit 3' }");
+    let (reason, log) = failure_of("bridge", "{ command = 'echo no licence; exit 3' }");
     assert!(reason.contains("exit status: 3") && log == "no licence", "{reason}\n{log}");
-    let (reason, log) = failure_of("patch", "{ command = 'echo stuck; exec sleep 600' }");
+    let (reason, log) = failure_of("bridge", "{ command = 'echo stuck; exec sleep 600' }");
     assert!(
         reason.contains("did not connect") && reason.contains("memif.sock") && log == "stuck",
         "{reason}\n{log}"

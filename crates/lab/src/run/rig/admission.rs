@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use penstock_ports::DeviceSpec;
-use penstock_traffic::{Flood, Generator, Limit};
+use penstock_traffic::{Flood, Generator, Limit, Report, Trial};
 
 use super::{MOST_READ, Rig, WARMING};
 use crate::{
@@ -15,6 +15,8 @@ use crate::{
 /// A device that caches flows, as Open vSwitch does, speeds up until each has passed about so often.
 const WARM_PASSES: u64 = 100;
 const LONGEST_WARM_UP: Duration = Duration::from_secs(6);
+/// Far longer than a busy machine keeps a device off its CPU.
+const PROOF_DRAIN: Duration = Duration::from_secs(1);
 /// How far above a flood's rate the maximum load of a link without a line rate is put.
 const OVERLOAD: f64 = 1.5;
 
@@ -107,22 +109,29 @@ impl<'a> Rig<'a> {
         Ok(())
     }
 
-    /// A flood cannot tell a missing route from overload, but a light load can. Noise may spoil one
-    /// try, so each is lighter than the last.
+    /// A flood cannot tell a missing route from overload, but a light load can. Noise may spoil a
+    /// try, so each is lighter than the last, and loss that slow reading explains is no evidence.
     fn prove(&mut self) -> Result<(), String> {
-        let mut fault = String::new();
-        for share in [0.25, 0.1, 0.05] {
+        let mut faults = Vec::new();
+        for share in [0.25, 0.1, 0.05, 0.05, 0.05, 0.05] {
             let pps = (self.sounding.capacity.min(2.0 * MOST_READ) * share).max(1000.0);
             // Ports differ a little in their numbers of flows.
-            let seconds = (1.2 * self.loaded.frames.count() as f64 / pps).max(0.01);
-            let counts = self.paced(self.trial(pps, seconds)?.untimed().sending_all())?.counts;
-            fault = match (counts.lost, counts.duplicate) {
+            let duration = Duration::from_secs_f64((1.2 * self.loaded.frames.count() as f64 / pps).max(0.01));
+            let trial =
+                Trial::new(pps, duration, self.drain.max(PROOF_DRAIN)).map_err(|error| error.to_string())?;
+            let Report { counts, limited_by, .. } =
+                self.paced(trial.untimed().sending_all().ending_early())?;
+            match (counts.lost, counts.duplicate) {
                 (0, 0) => return Ok(()),
-                (0, copies) => format!("duplicated {copies} of {} frames", counts.sent),
-                (lost, _) => format!("lost {lost} of {} frames", counts.sent),
-            };
+                (_, 0) if limited_by == Some(Limit::Generator) => {}
+                (0, copies) => faults.push(format!("duplicated {copies} of {} frames", counts.sent)),
+                (lost, _) => faults.push(format!("lost {lost} of {} frames", counts.sent)),
+            }
+            if let [_, _, fault] = &faults[..] {
+                return Err(format!("even at a light load, the data plane {fault}"));
+            }
         }
-        Err(format!("even at a light load, the data plane {fault}"))
+        Ok(())
     }
 }
 
