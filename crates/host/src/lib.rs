@@ -7,6 +7,7 @@ pub mod counters;
 mod cpu_list;
 mod environment;
 mod files;
+pub mod folders;
 mod frequency;
 mod topology;
 

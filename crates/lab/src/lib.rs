@@ -11,6 +11,7 @@ mod run;
 mod shell;
 mod site;
 pub mod suite;
+mod tasks;
 mod workloads;
 
 pub use run::{Bench, Contest, Cpus, Event, Sharing, restore_frequencies};

@@ -2,6 +2,8 @@
 
 /// Seconds' worth of packets that a generator may leave unsent, since it stops by the clock.
 const UNSENT_ALLOWANCE: f64 = 10e-6;
+/// Packets that a generator may send beyond twice those due, since it may work in whole batches.
+const BATCH_ALLOWANCE: f64 = 1024.0;
 
 /// Offers `load` packets a second for `duration` seconds, and counts what happens.
 pub trait Measurer {
@@ -93,19 +95,32 @@ impl Trial {
                 counts.lost, counts.sent
             )));
         }
+        if counts.sent as f64 > 2.0 * load * duration + BATCH_ALLOWANCE {
+            return Err(Error::Measurer(format!(
+                "a trial cannot have sent {} packets, since its load and duration come to {:.0}",
+                counts.sent,
+                load * duration
+            )));
+        }
         Ok(Self { load, duration, counts })
     }
 
-    /// The share of the intended packets that were lost, left unsent or in surplus, from 0 to 1.
-    pub fn loss_ratio(&self) -> f64 {
-        let sent = self.counts.sent as f64;
+    /// The packets that were due and not sent, beyond what a generator is allowed.
+    pub fn unsent(&self) -> f64 {
+        self.intended() - self.counts.sent as f64
+    }
+
+    fn intended(&self) -> f64 {
         // At low loads the allowance is under one packet, and nobody can send a fraction of one.
         let whole = (self.load * self.duration).floor();
         let due = ((self.duration - UNSENT_ALLOWANCE) * self.load).ceil().min(whole);
         // A trial that sent nothing has shown nothing, so it must not pass.
-        let intended = due.max(sent).clamp(1.0, f64::MAX);
-        let missing = self.counts.lost.unsigned_abs() as f64 + (intended - sent);
-        (missing / intended).min(1.0)
+        due.max(self.counts.sent as f64).clamp(1.0, f64::MAX)
+    }
+
+    /// The share of the intended packets that were lost, left unsent or in surplus, from 0 to 1.
+    pub fn loss_ratio(&self) -> f64 {
+        ((self.counts.lost.unsigned_abs() as f64 + self.unsent()) / self.intended()).min(1.0)
     }
 
     /// The load less its lost share, in packets a second.

@@ -1,12 +1,7 @@
-use std::{
-    env,
-    fs::{self, DirBuilder},
-    os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::{Path, PathBuf},
-};
+use std::{env, path::PathBuf};
 
+use penstock_host::folders::{can_write, variable, without_home};
 use penstock_results::StoreError;
-use rustix::fs::{Access, access};
 
 use crate::Failure;
 
@@ -23,7 +18,7 @@ pub struct DbOption {
 impl DbOption {
     /// The store that the user named, or else this user's own.
     pub fn path(&self) -> PathBuf {
-        self.named().or_else(at_home).unwrap_or_else(|| without_home().join(FILE))
+        self.named().or_else(at_home).unwrap_or_else(|| without_home().next().unwrap_or_default().join(FILE))
     }
 
     /// The store that the user named, if any.
@@ -32,39 +27,10 @@ impl DbOption {
     }
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
 fn at_home() -> Option<PathBuf> {
     let folders = [variable("XDG_DATA_HOME"), env::home_dir().map(|home| home.join(".local/share"))];
     let paths = folders.into_iter().flatten().map(|folder| folder.join("penstock").join(FILE));
     paths.filter(|path| path.is_absolute()).find(|path| can_write(path))
-}
-
-/// Whether `path` can be written, or made along with its folders.
-fn can_write(path: &Path) -> bool {
-    let nearest = path.ancestors().find(|ancestor| ancestor.exists());
-    nearest.is_some_and(|nearest| {
-        (nearest == path || nearest.is_dir()) && access(nearest, Access::WRITE_OK).is_ok()
-    })
-}
-
-/// A private folder in a place that all users share.
-fn without_home() -> PathBuf {
-    let user = rustix::process::geteuid().as_raw();
-    let lasting = Some(PathBuf::from("/var/tmp")).filter(|folder| can_write(folder));
-    let shared = variable("TMPDIR").or(lasting).unwrap_or_else(|| "/tmp".into());
-    let mut name = format!("penstock-{user}");
-    loop {
-        let folder = shared.join(&name);
-        // If this fails for good, opening the store says why.
-        let _ = DirBuilder::new().mode(0o700).create(&folder);
-        match fs::symlink_metadata(&folder) {
-            Ok(found) if !found.is_dir() || found.uid() != user => name.push('+'),
-            _ => return folder,
-        }
-    }
 }
 
 impl From<StoreError> for Failure {

@@ -67,6 +67,16 @@ fn ten_hours_go_into_a_file_at_once_and_without_the_fcs() {
 }
 
 #[test]
+fn a_duration_may_be_written_as_a_search_asks_for_it() {
+    let folder = tempdir().unwrap();
+    for (rate, duration, sent) in [("100pps", "0.16666666666666666s", 17), ("100Mpps", "6.02e-6s", 602)] {
+        let result =
+            result(folder.path(), &format!("--port pcap:tx=out.pcap --rate {rate} --duration {duration}"));
+        assert_eq!(counts(&result, ["sent"]), [sent]);
+    }
+}
+
+#[test]
 fn a_capture_of_a_trial_is_received_by_the_same_trial_alone() {
     let folder = tempdir().unwrap();
     result(folder.path(), "--port pcap:tx=out.pcap --rate 10pps --duration 1s");

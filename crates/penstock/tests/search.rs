@@ -87,11 +87,20 @@ fn a_soak_finds_the_limit_in_its_time() {
 
 #[test]
 fn mrr_is_a_table_with_progress_beside_it() {
-    let search = ended(&Folder::new(), &format!("mrr {LOADS}"), &limited_to(4e6), 0);
+    let search = ended(&Folder::new(), "mrr --max 10Mpps", &limited_to(4e6), 0);
     let table = "loss ratio  throughput pps    lower    upper  regular  stable\n       \
                  0.6     4000000 ± 0  4000000  4000000  yes      yes\n\n10 trials, 10 s in all\n";
     assert_eq!(search.stdout(), table);
     assert_eq!(search.log().lines().filter(|line| line.contains("lost 6000000")).count(), 10);
+}
+
+#[test]
+fn the_log_shows_unsent_packets() {
+    for (sent, line) in [(950, "sent 950, unsent 50, lost 0, loss ratio 0.05"), (1000, "sent 1000, lost 0,")]
+    {
+        let measurer = format!(r#"read -r _; echo '{{"sent": {sent}, "lost": 0}}'"#);
+        assert!(ended(&Folder::new(), "mrr --max 1kpps --trials 1", &measurer, 0).log().contains(line));
+    }
 }
 
 #[test]
@@ -189,6 +198,7 @@ fn a_faulty_measurer_ends_the_search_with_the_reason() {
         ("mlr", r#"read -r _; echo '{"sent": 5, "lost": 0}'"#, "trial 2: the measurer ended"),
         ("plr", r#"echo '{"sent": -5, "lost": 0}'"#, "`sent` must be"),
         ("binary", r#"echo '{"sent": 5, "lost": 6}'"#, "lost 6 of the 5"),
+        ("mrr --duration 1e-3s", r#"echo '{"sent": 21025, "lost": 0}'"#, "cannot have sent 21025 packets"),
         ("mrr --duration 100ms --wait 100ms", "sleep 600", "did not answer in 0.2 s"),
         ("mrr --duration 100ms --wait 100ms", "yes ''", "did not answer in 0.2 s"),
     ] {

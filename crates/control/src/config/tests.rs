@@ -132,6 +132,24 @@ fn a_file_as_windows_saves_it_reads_the_same() {
 }
 
 #[test]
+fn a_time_is_any_number_rounded_to_the_nanosecond() {
+    for (text, nanoseconds) in [
+        ("0.16666666666666666s", 166_666_667),
+        ("0.1234567896s", 123_456_790),
+        ("2.0000000000000000000000001s", 2_000_000_000),
+        ("6.02e-6s", 6020),
+        ("1E+3s", 1_000_000_000_000),
+        ("1e-3ms", 1000),
+        ("1.6ns", 2),
+        ("1e-10s", 0),
+        ("1m 30s", 90_000_000_000),
+    ] {
+        assert_eq!(parse_duration(text), Some(Duration::from_nanos(nanoseconds)), "{text}");
+    }
+    assert_eq!(["1e3", "-1s", "-0s", "infs", "nan s", "1e30s", "1es", "1e3é"].map(parse_duration), [None; 8]);
+}
+
+#[test]
 fn a_time_needs_no_zero_before_its_point() {
     assert_eq!(["0.5s", ".5s", "500ms"].map(parse_duration), [Some(Duration::from_millis(500)); 3]);
     assert_eq!([".", ".s", ".5", "..5s", ""].map(parse_duration), [None; 5]);

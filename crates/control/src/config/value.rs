@@ -216,8 +216,16 @@ impl<'a> Value<'a> {
     }
 }
 
-/// A time with its unit, such as `500ms`, `0.5s` or `.5s`.
+/// A time with its unit, such as `500ms`, `1m 30s`, `.5s` or `6.02e-6s`, to the nearest nanosecond.
 pub fn parse_duration(text: &str) -> Option<Duration> {
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let zero = if text.starts_with('.') { "0" } else { "" };
-    humantime::parse_duration(&format!("{zero}{text}")).ok()
+    // humantime is exact, but takes no exponent and no fraction of a nanosecond.
+    humantime::parse_duration(&format!("{zero}{text}")).ok().or_else(|| {
+        let count = number.trim().parse::<f64>().ok().filter(|count| count.is_sign_positive())?;
+        Duration::try_from_secs_f64(
+            count * humantime::parse_duration(&format!("1{unit}")).ok()?.as_secs_f64(),
+        )
+        .ok()
+    })
 }

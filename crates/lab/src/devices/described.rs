@@ -81,11 +81,45 @@ impl Device for Described {
         let mut prepared = match (&self.command, self.refusal(order)) {
             (_, Some(refusal)) => return Err(refusal),
             (Some(line), None) => self.by_command(line, order)?,
-            (None, None) => Prepared { ports: Vec::new(), configuration: "cabled".into(), launch: None },
+            (None, None) => Prepared {
+                ports: Vec::new(),
+                configuration: "cabled".into(),
+                subject: String::new(),
+                launch: None,
+            },
         };
         if let Some(ports) = self.ports.get(..order.ports) {
             prepared.ports = ports.iter().map(|port| port.clone().relative_to(&self.folder)).collect();
+            let cables = Vec::from_iter(prepared.ports.iter().map(cable)).join(" and ");
+            prepared.subject = format!("`{}`, cabled to {cables},", self.name);
         }
         Ok(prepared)
+    }
+}
+
+fn cable(port: &DeviceSpec) -> String {
+    match port {
+        DeviceSpec::Memif(spec) => format!("memif:{},id={}", spec.socket, spec.id),
+        DeviceSpec::Pcap(_) => "a capture file".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::Arc, time::Duration};
+
+    use super::*;
+    use crate::job::Job;
+
+    #[test]
+    fn a_cabled_device_that_does_not_connect_is_named_with_its_sockets() {
+        let ports = ["memif:a.sock", "memif:/b.sock,id=1"].map(|port| port.parse().unwrap());
+        let device = described("wire", None, None, ports.into(), None, "/lab".into());
+        let order = Order { job: &Job::Patch, ports: 2, workers: &[1], spare_cpu: 0, longest_frame: 64 };
+        let mut running = device.prepare(&order).unwrap().start(Duration::ZERO, Arc::default()).unwrap();
+        assert_eq!(
+            running.wait_to("connect", || Ok(None::<()>)).unwrap_err(),
+            "`wire`, cabled to memif:/lab/a.sock,id=0 and memif:/b.sock,id=1, did not connect within 0ns"
+        );
     }
 }

@@ -1,9 +1,8 @@
 //! A device's process, with all that it starts.
 
 use std::{
-    fs, io,
+    io,
     os::unix::process::ExitStatusExt,
-    path::Path,
     process::{Child, Command, ExitStatus},
     thread,
     time::{Duration, Instant},
@@ -12,7 +11,10 @@ use std::{
 use penstock_host::{CpuList, confine_thread};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
-use crate::site::Site;
+use crate::{
+    site::Site,
+    tasks::{Task, tasks_in},
+};
 
 /// How long killed processes are given to let go of their memory.
 const DYING: Duration = Duration::from_secs(10);
@@ -22,25 +24,6 @@ pub(super) struct Family {
     /// It is reaped last, so that its id cannot pass to a stranger.
     leader: Child,
     pub site: Site,
-}
-
-/// A process or thread, as /proc shows it.
-struct Task {
-    id: u32,
-    state: char,
-    parent: u32,
-    session: u32,
-}
-
-fn tasks_in(folder: impl AsRef<Path>) -> impl Iterator<Item = Task> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-        let id = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        let (state, parent) = (fields.next()?.chars().next()?, fields.next()?.parse().ok()?);
-        Some(Task { id, state, parent, session: fields.nth(1)?.parse().ok()? })
-    })
 }
 
 /// Whether each thread of `process` is dead or in one of `states`.

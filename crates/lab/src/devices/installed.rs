@@ -3,8 +3,6 @@
 use std::{
     env,
     ffi::OsStr,
-    fs,
-    hash::{DefaultHasher, Hash, Hasher},
     os::unix::fs::PermissionsExt,
     path::{self, PathBuf},
     process::{Command, Stdio},
@@ -27,17 +25,6 @@ pub(super) fn find(name: impl AsRef<OsStr>) -> Option<PathBuf> {
 /// Like [`find`], with an error that names the Debian `package`.
 pub(super) fn need(name: &str, package: &str) -> Result<PathBuf, String> {
     find(name).ok_or_else(|| format!("{name} is not installed; Debian has it in {package}"))
-}
-
-/// Where the user's cache keeps the build of `name` that depends on `key`.
-pub(super) fn cached(name: &str, key: impl Hash) -> Result<PathBuf, String> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    let folder = cache.ok_or("neither HOME nor XDG_CACHE_HOME is set")?.join("penstock");
-    fs::create_dir_all(&folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    Ok(folder.join(format!("{name}-{:016x}", hasher.finish())))
 }
 
 /// Whether `program` succeeds, and all that it prints.

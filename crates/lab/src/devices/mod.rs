@@ -1,5 +1,6 @@
 //! The devices under test: how each is configured for a job, started, suspended and ended.
 
+mod cache;
 mod described;
 mod dpdk;
 mod family;
@@ -19,7 +20,7 @@ mod vpp;
 
 pub use described::described;
 pub use liberties::Liberties;
-pub use order::Order;
+pub use order::{Order, spare_cpu};
 pub use penstock::Launcher;
 pub use prepared::{Failure, Prepared};
 pub use running::Running;

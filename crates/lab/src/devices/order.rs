@@ -1,5 +1,5 @@
 use ipnet::IpNet;
-use penstock_host::CpuList;
+use penstock_host::{CpuList, Topology};
 use penstock_ports::DeviceSpec;
 
 use crate::{
@@ -24,10 +24,23 @@ pub struct Order<'a> {
     pub ports: usize,
     /// The CPUs that forward. They include `spare_cpu` if there are too few.
     pub workers: &'a [usize],
-    /// The generator's CPU, which control threads share.
+    /// Where control threads run, as [`spare_cpu`] chooses.
     pub spare_cpu: usize,
     /// In bytes, with the FCS.
     pub longest_frame: usize,
+}
+
+/// A CPU for control threads: on a core that nothing busy has, or else the generator's. It is on
+/// the generator's memory node, since a peer takes memory on the node of each of its CPUs.
+pub fn spare_cpu(topology: &Topology, allowed: &CpuList, workers: &[usize], generator: usize) -> usize {
+    let is_free = |&cpu: &usize| {
+        topology.node(cpu) == topology.node(generator)
+            && workers
+                .iter()
+                .chain([&generator])
+                .all(|&busy| busy != cpu && !topology.siblings(busy).contains(cpu))
+    };
+    allowed.iter().find(is_free).unwrap_or(generator)
 }
 
 impl Order<'_> {
@@ -136,6 +149,23 @@ mod tests {
     fn every_worker_gets_a_queue_of_every_port() {
         let dealt = Vec::from_iter(order(2, &[4, 5]).dealt_queues());
         assert_eq!(dealt, [(0, 0, 0), (0, 1, 1), (1, 0, 0), (1, 1, 1)]);
+    }
+
+    #[test]
+    fn control_threads_get_a_free_core_if_there_is_one() {
+        // Four cores of two threads, with core 0 on a node of its own.
+        let root = tempfile::tempdir().unwrap();
+        for (cpu, core) in (0..8).map(|cpu| (cpu, cpu % 4)) {
+            let folder = root.path().join(format!("sys/devices/system/cpu/cpu{cpu}"));
+            for part in ["topology", if core == 0 { "node0" } else { "node1" }] {
+                std::fs::create_dir_all(folder.join(part)).unwrap();
+            }
+            std::fs::write(folder.join("topology/thread_siblings_list"), format!("{core},{}", core + 4))
+                .unwrap();
+        }
+        let spare =
+            |allowed: &str| spare_cpu(&Topology::under(root.path()), &allowed.parse().unwrap(), &[1], 2);
+        assert_eq!(["0-7", "1-2", "0-2,4-6", "1-2,7"].map(spare), [3, 2, 2, 7]);
     }
 
     #[test]

@@ -17,6 +17,9 @@ const COMPLAINT: &str = "the configuration failed";
 const MOST_ENTRIES: usize = 1_000_000;
 /// With more flows than its exact-match cache holds, that cache costs more than it saves.
 const EXACT_MATCHES: usize = 8192;
+/// The limit on cached flows, which is never to bind. Left alone it starts at 10,000 and creeps up,
+/// and a pause during a pass over the flows divides it by the seconds that have gone by.
+const FLOW_LIMIT: usize = 1_000_000_000;
 
 pub(super) struct Ovs;
 
@@ -90,8 +93,10 @@ fn script(order: &Order, memory: &Memory) -> String {
         "pmd-rxq-assign=roundrobin".into(),
         "smc-enable=true".into(),
         format!("emc-insert-inv-prob={}", if order.entries() > EXACT_MATCHES { 0 } else { 100 }),
-        format!("flow-limit={}", (2 * order.entries()).max(200_000)),
+        format!("flow-limit={FLOW_LIMIT}"),
         "max-idle=3600000".into(),
+        // Each pass over its flows takes time from the generator. Passes also keep stations alive.
+        "max-revalidator=600000".into(),
     ];
     let settings = settings.map(|setting| format!(" \\\n  other_config:{setting}")).concat();
     let ports = String::from_iter((0..order.ports).map(|port| {
@@ -112,8 +117,9 @@ ovs-vsctl --retry --no-wait init -- set Open_vSwitch .{settings} || exit
 ovs-vsctl add-br br -- set Bridge br datapath_type=netdev fail_mode=secure \\
   other_config:mac-table-size={MOST_ENTRIES} other_config:mac-aging-time=3600{ports} &&
   ! ovs-vsctl --bare --columns=error list Interface | grep . &&
+  ovs-appctl -t /proc/self/cwd/control.sock upcall/set-flow-limit {FLOW_LIMIT} &&
   ovs-ofctl --no-names --bundle add-flows br flows && echo all configured || echo {COMPLAINT} &
-exec \"$1\" --disable-system --disable-system-route -vcoverage:off -vtimeval:off"
+exec \"$1\" --unixctl=control.sock --disable-system --disable-system-route -vcoverage:off -vtimeval:off"
     )
 }
 

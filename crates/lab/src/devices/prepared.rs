@@ -31,6 +31,8 @@ pub struct Prepared {
     pub ports: Vec<DeviceSpec>,
     /// Its command line and settings, without tables or temporary paths.
     pub configuration: String,
+    /// What a failure calls it.
+    pub(super) subject: String,
     /// None for a device that is only cabled.
     pub(super) launch: Option<Launch>,
 }
@@ -83,6 +85,7 @@ impl Launch {
         Ok(Prepared {
             ports: order.generator_ports(&self.site, self.rings)?,
             configuration: configuration.replace(&*self.site.root().to_string_lossy(), "."),
+            subject: "the data plane".into(),
             launch: Some(self),
         })
     }
@@ -107,6 +110,7 @@ impl Prepared {
     pub fn start(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
         let mut running = Running {
             process: None,
+            subject: self.subject,
             setup: "cabled".into(),
             handicaps: Vec::new(),
             has_stats: false,

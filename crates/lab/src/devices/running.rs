@@ -20,6 +20,7 @@ const POLL_GAP: Duration = Duration::from_millis(2);
 pub struct Running {
     /// None for a device that is only cabled.
     pub(super) process: Option<(Family, Log)>,
+    pub(super) subject: String,
     pub(super) setup: String,
     pub(super) handicaps: Vec<String>,
     pub(super) has_stats: bool,
@@ -64,7 +65,9 @@ impl Running {
             let is_last = start.elapsed() > patience;
             match attempt(self)? {
                 Some(value) => return Ok(value),
-                None if is_last => return Err(format!("the data plane did not {goal} within {patience:?}")),
+                None if is_last => {
+                    return Err(format!("{} did not {goal} within {patience:?}", self.subject));
+                }
                 None => thread::sleep(POLL_GAP),
             }
         }

@@ -6,7 +6,10 @@
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
-use super::installed::{ask, cached, need};
+use super::{
+    cache::cached,
+    installed::{ask, need},
+};
 
 const SOURCE: &str = r#"
 #define _GNU_SOURCE

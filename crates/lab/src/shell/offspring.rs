@@ -1,10 +1,11 @@
 //! Finds and ends all that a command started.
 
-use std::{collections::HashSet, fs, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use rustix::process::{Pid, Signal, getpgrp, kill_process_group};
 
 use super::wait_until;
+use crate::tasks::{Task, tasks_in};
 
 /// The wait after each signal. It is short because a user's second signal cuts the tidying off.
 const GRACE: Duration = Duration::from_secs(1);
@@ -62,22 +63,14 @@ impl Offspring {
 }
 
 struct Process {
-    id: i32,
-    parent: i32,
+    id: u32,
+    parent: u32,
     group: Pid,
 }
 
 fn living() -> Vec<Process> {
-    let read = |entry: fs::DirEntry| {
-        let id = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name before the last bracket may hold anything.
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-        fields.next().filter(|&state| state != "Z")?;
-        let parent = fields.next()?.parse().ok()?;
-        let group = fields.next()?.parse().ok().filter(|&group| group > 0).and_then(Pid::from_raw)?;
-        Some(Process { id, parent, group })
-    };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+    let living = tasks_in("/proc").filter(|task| task.state != 'Z');
+    let process =
+        |Task { id, parent, group, .. }| Some(Process { id, parent, group: Pid::from_raw(group as i32)? });
+    living.filter_map(process).collect()
 }

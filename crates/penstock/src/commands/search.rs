@@ -79,9 +79,11 @@ pub fn run(Args { method }: Args) -> Result<(), Failure> {
         number += 1;
         let trial = Trial::run(&mut shell, load, duration).map_err(|error| error.to_string())?;
         let (sent, lost) = (trial.counts.sent, trial.counts.lost);
+        let unsent =
+            if trial.unsent() > 0.0 { format!(", unsent {}", trial.unsent()) } else { String::new() };
         let [seconds, loss] = [duration, trial.loss_ratio()].map(findings::brief);
         tracing::info!(
-            "trial {number}: {load:.0} pps for {seconds} s: sent {sent}, lost {lost}, loss ratio {loss}"
+            "trial {number}: {load:.0} pps for {seconds} s: sent {sent}{unsent}, lost {lost}, loss ratio {loss}"
         );
         Ok(trial.counts)
     };

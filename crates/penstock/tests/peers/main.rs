@@ -5,7 +5,7 @@ mod common;
 mod lifetime;
 mod rig;
 
-use std::fs;
+use std::{fs, process::Command};
 
 use penstock_lab::job::Job;
 use penstock_traffic::Family::{Ipv4, Ipv6};
@@ -47,6 +47,16 @@ fn needs_ovs_for_every_job() {
         }
     }
     assert!(named("ovs").refusal(&order(&Job::Patch, 2, 9000)).unwrap().contains("1518 bytes"));
+}
+
+#[test]
+fn needs_ovs_to_cache_any_number_of_flows_from_the_start() {
+    let running = exercise(&*named("ovs"), order(&Job::Patch, 2, 1518));
+    let socket = format!("/proc/{}/cwd/control.sock", running.processes()[0]);
+    let shown = Command::new("ovs-appctl").args(["-t", &socket, "upcall/show"]).output().unwrap();
+    let shown = String::from_utf8_lossy(&shown.stdout);
+    let limit = shown.split_once("(limit ").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+    assert!(limit > Some(1_000_000), "{shown}");
 }
 
 #[test]

@@ -6,7 +6,10 @@ use std::{
 };
 
 use crate::{
-    devices::installed::{ask, cached, need},
+    devices::{
+        cache::cached,
+        installed::{ask, need},
+    },
     site::Site,
 };
 

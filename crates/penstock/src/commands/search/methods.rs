@@ -58,8 +58,12 @@ pub(super) enum Method {
     },
     /// Maximum Receive Rate: what is forwarded at the highest load, whatever the loss
     Mrr {
-        #[command(flatten)]
-        range: Range,
+        /// The load, summed over all directions: 10Mpps, 2.5Gbps, 2.5Gbps-l1 or 100%
+        #[arg(long, value_name = "RATE")]
+        max: Rate,
+        /// Unused, but taken so that one command line suits several methods
+        #[arg(long, value_name = "RATE")]
+        min: Option<Rate>,
         #[command(flatten)]
         common: Common,
         /// How long each trial lasts
@@ -152,8 +156,9 @@ impl Method {
                 let found = binary::search(measurer, common.loads(range)?, settings)?;
                 Report::throughput("binary", &found.trials, &[found.result], None)
             }
-            Self::Mrr { ref range, duration, trials, .. } => {
-                let found = mrr::search(measurer, common.loads(range)?, mrr::Settings { duration, trials })?;
+            Self::Mrr { max, min, duration, trials, .. } => {
+                let loads = common.loads(&Range { min: min.unwrap_or(max), max })?;
+                let found = mrr::search(measurer, loads, mrr::Settings { duration, trials })?;
                 Report::throughput("mrr", &found.trials, &[found.result], found.stdev)
             }
             Self::FrameLoss { ref range, duration, step, .. } => {

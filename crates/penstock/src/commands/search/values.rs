@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use penstock_control::config::parse_duration;
 use penstock_methods::mlr::Goal;
 use penstock_traffic::Trial;
 
@@ -13,7 +14,7 @@ pub fn command(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn time(text: &str) -> Result<Duration, &'static str> {
-    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= Trial::LONGEST);
+    let time = parse_duration(text).filter(|time| !time.is_zero() && *time <= Trial::LONGEST);
     time.ok_or("write a time such as 500ms or 20s, above zero and at most 365 days")
 }
 
