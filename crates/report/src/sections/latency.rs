@@ -42,7 +42,7 @@ pub fn section(view: &View) -> Section {
         title: "Latency",
         guide: "One way, from when a frame was due to be sent. A load is a share of each device's own \
                 throughput. Each step of percentile is a tail ten times rarer. The floor is what the \
-                generator measures at the same load through no device; it is not subtracted. Lag is the \
+                generator measures through no device; it is not subtracted. Lag is the \
                 share of the time for which the generator itself was behind: that much of the tail may be \
                 its doing.",
         charts,

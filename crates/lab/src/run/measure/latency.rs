@@ -5,7 +5,10 @@ use penstock_results::{Latency, LatencyPoint, Row};
 use penstock_traffic::{self as traffic, Direction, Generator, Report};
 
 use super::Brief;
-use crate::run::session::{Session, counts_of};
+use crate::run::{
+    rig::MOST_READ,
+    session::{Session, counts_of},
+};
 
 /// The longest that the generator times itself at each load, in seconds.
 pub const LONGEST_FLOOR: f64 = 0.1;
@@ -37,10 +40,14 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let mut looped = Generator::looped(traffic).map_err(|error| error.to_string())?;
     for (found, merged) in found.points.iter().zip(&merged) {
         points.extend(merged.points(found));
-        let trial = session.rig.trial(found.load, settings.duration.min(LONGEST_FLOOR))?;
+        let load = found.load.min(MOST_READ);
+        let trial = session.rig.trial(load, settings.duration.min(LONGEST_FLOOR))?;
         let alone = looped.paced(traffic, trial, &session.bench.stop).map_err(|error| error.to_string())?;
-        floor
-            .extend(Merged::of(alone).points(found).next().map(|point| LatencyPoint { to_port: 0, ..point }));
+        floor.extend(Merged::of(alone).points(found).next().map(|point| LatencyPoint {
+            to_port: 0,
+            mpps: load / 1e6,
+            ..point
+        }));
     }
     let limited_by = brief.result_of(of).and_then(|row| row.limited_by);
     Ok(Row { latency: Some(Latency { of: of.into(), points, floor }), limited_by, ..brief.blank.clone() })

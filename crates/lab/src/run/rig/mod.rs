@@ -29,7 +29,7 @@ const MARKER: (f64, f64) = (64_000.0, 0.001);
 /// After this long without traffic a device may have forgotten its stations and flows.
 const FORGETTING: Duration = Duration::from_secs(8);
 /// Above this many frames a second, reading every one would make the generator the limit.
-const MOST_READ: f64 = 10e6;
+pub(super) const MOST_READ: f64 = 10e6;
 
 pub(super) struct Rig<'a> {
     /// Before the device, so that it hangs up first and does not warn of a lost link.
