@@ -51,10 +51,10 @@ fn needs_ovs_for_every_job() {
 
 #[test]
 fn needs_ovs_to_cache_any_number_of_flows_from_the_start() {
-    let running = exercise(&*named("ovs"), order(&Job::Patch, 2, 1518));
-    let socket = format!("/proc/{}/cwd/control.sock", running.processes()[0]);
+    let rig = rig::Rig::new(&*named("ovs"), order(&Job::Patch, 2, 1518), FLOWS).check_frames();
+    let socket = format!("/proc/{}/cwd/control.sock", rig.running.processes()[0]);
     let shown = Command::new("ovs-appctl").args(["-t", &socket, "upcall/show"]).output().unwrap();
-    let shown = String::from_utf8_lossy(&shown.stdout);
+    let shown = String::from_utf8([shown.stdout, shown.stderr].concat()).unwrap();
     let limit = shown.split_once("(limit ").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
     assert!(limit > Some(1_000_000), "{shown}");
 }
