@@ -24,7 +24,7 @@ pub fn title(view: &View) -> String {
 /// The run, its time, its processor, its build and the settings of all its rows.
 pub fn particulars(view: &View) -> Vec<String> {
     let (run, build) = (view.run, &view.run.heading.build);
-    let commit = build.get("commit").map(|commit| format!(" ({commit})")).unwrap_or_default();
+    let commit = build.get("commit").map(|commit| format!(" ({commit:.12})")).unwrap_or_default();
     let started = run.started.split_once('T').and_then(|(day, time)| Some((day, time.get(..5)?)));
     let all = [
         Some(view.title()),

@@ -61,7 +61,7 @@ impl<'a, 'store> Field<'a, 'store> {
             job: &loaded.case.job,
             ports,
             workers: &placement.workers,
-            spare_cpu: placement.generator,
+            spare_cpu: placement.spare,
             longest_frame: sizes.longest() + FCS_LEN,
         };
         let contender = |name: &String| {

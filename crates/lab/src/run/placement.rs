@@ -2,12 +2,16 @@ use std::io;
 
 use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread};
 
+use crate::devices::spare_cpu;
+
 /// The CPUs that the busy threads run on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Placement {
     pub workers: Vec<usize>,
     pub generator: usize,
+    /// For the device's control threads.
+    pub spare: usize,
     pub sharing: Sharing,
 }
 
@@ -61,7 +65,8 @@ impl Cpus {
             (None, Some(sibling)) => (sibling, Sharing::Core),
             (None, None) => (chosen[0], Sharing::Cpu),
         };
-        Ok(Placement { workers: chosen, generator, sharing })
+        let spare = spare_cpu(topology, allowed, &chosen, generator);
+        Ok(Placement { workers: chosen, generator, spare, sharing })
     }
 }
 

@@ -43,7 +43,18 @@ fn table(runs: &[RunSummary]) -> Table {
             [&run.label, &run.host, &run.commit].map(|text| printable(text.as_deref().unwrap_or("-")));
         let state = if run.finished.is_some() { "finished" } else { "unfinished" };
         let (results, failed, skipped) = (&run.results, &run.failed, &run.skipped);
-        table.row(&[&run.id, &started, &suite, &label, &host, &commit, results, failed, skipped, &state]);
+        table.row(&[
+            &run.id,
+            &started,
+            &suite,
+            &label,
+            &host,
+            &format!("{commit:.12}"),
+            results,
+            failed,
+            skipped,
+            &state,
+        ]);
     }
     table
 }
