@@ -26,8 +26,9 @@ const GLANCE: Duration = Duration::from_millis(10);
 const QUIET: Duration = Duration::from_millis(1);
 /// The rate and seconds of the frames that show a device to be empty.
 const MARKER: (f64, f64) = (64_000.0, 0.001);
-/// After this long without traffic a device may have forgotten its stations and flows.
-const FORGETTING: Duration = Duration::from_secs(8);
+/// After this long without traffic a bridge may soon forget its stations. It must be well above
+/// what warming up takes, or each device's warm-up would make the others need another.
+const FORGETTING: Duration = Duration::from_secs(120);
 /// Above this many frames a second, reading every one would make the generator the limit.
 pub(super) const MOST_READ: f64 = 10e6;
 
