@@ -18,6 +18,8 @@ mod shim;
 mod testpmd;
 mod vpp;
 
+use std::time::Duration;
+
 pub use described::described;
 pub use liberties::Liberties;
 pub use order::{Order, spare_cpu};
@@ -47,6 +49,11 @@ pub trait Device: Send + Sync {
     /// How its frames may differ from a correct device's.
     fn liberties(&self) -> Liberties {
         Liberties::default()
+    }
+
+    /// How long it must be flooded to reach its speed, however few the flows.
+    fn least_warm_up(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Writes its configuration in a fresh folder.

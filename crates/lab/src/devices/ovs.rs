@@ -151,6 +151,11 @@ impl Device for Ovs {
         }
     }
 
+    /// Its exact-match cache takes in a flow at one frame in a hundred, and it tunes itself each second.
+    fn least_warm_up(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(3)
+    }
+
     fn prepare(&self, order: &Order) -> Result<Prepared, String> {
         let (site, memory) = (site_for(self, order)?, memory(order));
         site.write("flows", flows(order))?;

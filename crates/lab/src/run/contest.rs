@@ -156,7 +156,7 @@ impl<'a, 'store> Field<'a, 'store> {
                 contender.device.prepare(order).map_err(|reason| Failure { reason, log: String::new() });
             let started = prepared.and_then(|prepared| {
                 contender.configuration.clone_from(&prepared.configuration);
-                let mut rig = Rig::start(bench, prepared, order, contender.device.liberties(), loaded)?;
+                let mut rig = Rig::start(bench, prepared, order, contender.device, loaded)?;
                 match if is_shared { rig.suspend() } else { Ok(()) } {
                     Ok(()) => Ok(Box::new(rig)),
                     Err(symptom) => Err(rig.inquest(symptom)),

@@ -7,7 +7,7 @@ use penstock_traffic::{Flood, Generator, Limit, Report, Trial};
 
 use super::{MOST_READ, Rig, WARMING};
 use crate::{
-    devices::{Failure, Liberties, Order, Prepared},
+    devices::{Device, Failure, Order, Prepared},
     run::{Bench, placement::Confined},
     workloads::Loaded,
 };
@@ -35,7 +35,7 @@ impl<'a> Rig<'a> {
         bench: &'a Bench,
         prepared: Prepared,
         order: &Order,
-        liberties: Liberties,
+        kind: &'a dyn Device,
         loaded: &'a Loaded,
     ) -> Result<Self, Failure> {
         let failure = |reason| Failure { reason, log: String::new() };
@@ -50,7 +50,7 @@ impl<'a> Rig<'a> {
             device,
             loaded,
             flood: Flood::new(&loaded.frames),
-            liberties,
+            kind,
             ports: order.ports,
             drain: bench.suite.drain,
             stop: &bench.stop,
@@ -82,7 +82,10 @@ impl<'a> Rig<'a> {
     pub(super) fn warm_up(&mut self) -> Result<(), String> {
         let (flows, start, mut received) = (self.loaded.frames.count() as u64, Instant::now(), 0);
         let least = 2 * flows + 4 * self.in_flight();
-        while received < least || (received < WARM_PASSES * flows && start.elapsed() < LONGEST_WARM_UP) {
+        while received < least
+            || start.elapsed() < self.kind.least_warm_up()
+            || (received < WARM_PASSES * flows && start.elapsed() < LONGEST_WARM_UP)
+        {
             let Self { flood, generator, device, stop, .. } = self;
             received += device.wait_to("forward anything", || {
                 let report = flood.run(generator, WARMING, stop, &mut |_, _| {});

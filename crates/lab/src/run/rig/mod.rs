@@ -16,7 +16,7 @@ use super::{
     white_box::Profiler,
 };
 use crate::{
-    devices::{Failure, Liberties, Running},
+    devices::{Device, Failure, Running},
     workloads::Loaded,
 };
 
@@ -38,7 +38,7 @@ pub(super) struct Rig<'a> {
     pub device: Running,
     pub loaded: &'a Loaded,
     flood: Flood<'a>,
-    liberties: Liberties,
+    kind: &'a dyn Device,
     ports: usize,
     drain: Duration,
     stop: &'a AtomicBool,
@@ -116,7 +116,8 @@ impl Rig<'_> {
     /// has hung, or forwards one way only.
     fn checked_flood(&mut self, duration: Duration) -> Result<FloodReport, String> {
         self.is_quiet = false;
-        let Self { loaded, liberties, flood, generator, device, stop, checked, .. } = self;
+        let liberties = self.kind.liberties();
+        let Self { loaded, flood, generator, device, stop, checked, .. } = self;
         let (mut total, mut is_checked) = (FloodReport::default(), vec![false; self.ports]);
         device.wait_to("keep forwarding every way", || {
             let mut verdict = Ok(());
