@@ -7,6 +7,7 @@ mod engine;
 mod features;
 mod graph;
 mod meters;
+mod offload;
 mod router;
 mod settings;
 mod stage;

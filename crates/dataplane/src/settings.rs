@@ -26,6 +26,10 @@ pub struct Settings {
 impl Settings {
     /// The most ports.
     pub const MOST_PORTS: usize = 4096;
+
+    pub(crate) fn has_offloads(&self) -> bool {
+        self.ports.iter().any(|port| port.device.gives_offloads())
+    }
 }
 
 /// What a worker does when no packet comes.

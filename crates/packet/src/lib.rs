@@ -11,6 +11,7 @@ pub mod icmp;
 pub mod ipv4;
 pub mod ipv6;
 mod mac;
+pub mod offload;
 pub mod pcap;
 pub mod udp;
 

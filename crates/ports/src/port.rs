@@ -23,6 +23,12 @@ pub trait Port: Send {
         true
     }
 
+    /// Whether [`send`](Self::send) may be given packets with an
+    /// [`Offload`](penstock_runtime::Offload). It may change with the link.
+    fn takes_offloads(&self) -> bool {
+        false
+    }
+
     /// Readies the queue for its thread to sleep. [`wake`](Self::wake) must follow.
     fn sleep(&mut self) -> Sleep<'_> {
         Sleep::Silent

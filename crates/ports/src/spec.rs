@@ -72,6 +72,11 @@ impl DeviceSpec {
         }
     }
 
+    /// Whether what it receives may have an [`Offload`](penstock_runtime::Offload).
+    pub fn gives_offloads(&self) -> bool {
+        !matches!(self, Self::Memif(_) | Self::Pcap(_))
+    }
+
     /// Whether what it receives was recorded earlier.
     pub fn is_recording(&self) -> bool {
         matches!(self, Self::Pcap(spec) if spec.rx.is_some())

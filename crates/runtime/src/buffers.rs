@@ -41,6 +41,9 @@ impl Buffers {
             self.packet_from(&[packet.head()])
         }?;
         copy.port = packet.port;
+        if let Some(offload) = self.pool.offload(packet) {
+            self.pool.set_offload(&mut copy, offload);
+        }
         Some(copy)
     }
 

@@ -8,6 +8,7 @@ mod clock;
 mod counters;
 pub mod cpu;
 pub mod memory;
+mod offload;
 mod packet;
 mod pool;
 pub mod publish;
@@ -21,7 +22,8 @@ pub use batch::{BATCH, Batch, LANES, Lookahead, lengths_and_ports, side_by_side,
 pub use buffers::Buffers;
 pub use clock::{Clock, Time, cycles};
 pub use counters::{Counter, DropCounts, DropReason, Drops};
-pub use packet::{BUFFER_LEN, MAX_FRAME, Packet, WINDOW};
+pub use offload::{Offload, Segment, SegmentKind};
+pub use packet::{BUFFER_LEN, LONGEST_CHAIN, MAX_FRAME, Packet, WINDOW};
 pub use pool::{Pool, PoolPart};
 pub use ring::Ring;
 pub use tether::{Watchdog, tether};

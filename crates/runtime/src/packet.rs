@@ -4,6 +4,8 @@ use std::ptr::NonNull;
 pub const BUFFER_LEN: usize = 2048;
 /// The longest frame: room for the largest IP packet behind its link headers.
 pub const MAX_FRAME: usize = 65_536 + 128;
+/// The buffers that the longest frame fills.
+pub const LONGEST_CHAIN: usize = MAX_FRAME.div_ceil(BUFFER_LEN);
 /// The bytes at the start of a buffer that can be read without looking at the packet's length.
 pub const WINDOW: usize = 128;
 
@@ -19,7 +21,8 @@ pub struct Packet {
     len: u32,
     /// The number of the port that it arrived on.
     pub port: u16,
-    /// Bits by which one stage tells a later one about it. It arrives with none.
+    /// Bits by which one stage tells a later one about it. It arrives with none but
+    /// [`OFFLOADED`](Self::OFFLOADED).
     pub marks: u16,
 }
 
@@ -27,6 +30,9 @@ pub struct Packet {
 unsafe impl Send for Packet {}
 
 impl Packet {
+    /// The mark of a packet that has an [`Offload`](crate::Offload) in its pool.
+    pub const OFFLOADED: u16 = 1 << 15;
+
     /// A handle on the `len` bytes that begin in the buffer at `start`.
     ///
     /// # Safety

@@ -5,12 +5,12 @@ use std::{
     ptr::NonNull,
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use crate::{
-    BUFFER_LEN, Buffers, Packet, Ring,
+    BUFFER_LEN, Buffers, Offload, Packet, Ring,
     memory::{HUGE_PAGE, SharedMemory},
 };
 
@@ -32,6 +32,8 @@ pub struct Pool {
     pub(crate) parts: Vec<Part>,
     /// Each buffer's successor in its chain. It lies outside the memory that peers can write.
     links: Box<[AtomicU32]>,
+    /// By first buffer, and meaningful only for a packet with the mark.
+    offloads: Box<[AtomicU64]>,
 }
 
 pub(crate) struct Part {
@@ -64,7 +66,8 @@ impl Pool {
             Part { offsets, free }
         });
         let links = (0..=len / STRIDE).map(|_| AtomicU32::new(0)).collect();
-        Ok(Arc::new(Self { memory, parts: parts.collect(), links }))
+        let offloads = (0..=len / STRIDE).map(|_| AtomicU64::new(0)).collect();
+        Ok(Arc::new(Self { memory, parts: parts.collect(), links, offloads }))
     }
 
     /// A cache, for one thread, of the buffers in the part numbered `part`.
@@ -128,6 +131,23 @@ impl Pool {
         scratch.clear();
         self.segments(packet).for_each(|segment| scratch.extend_from_slice(segment));
         scratch
+    }
+
+    /// Notes the work that `packet` still needs.
+    #[inline]
+    pub fn set_offload(&self, packet: &mut Packet, offload: Offload) {
+        self.offloads[self.offset_of(packet) as usize / STRIDE]
+            .store(bytemuck::cast(offload.fields()), Relaxed);
+        packet.marks |= Packet::OFFLOADED;
+    }
+
+    /// The work that `packet` still needs, if any.
+    #[inline]
+    pub fn offload(&self, packet: &Packet) -> Option<Offload> {
+        (packet.marks & Packet::OFFLOADED != 0).then(|| {
+            let fields = self.offloads[self.offset_of(packet) as usize / STRIDE].load(Relaxed);
+            Offload::from_fields(bytemuck::cast(fields))
+        })
     }
 
     /// Puts the buffer at `next` behind the one at `offset`.

@@ -90,7 +90,8 @@ fn switch_slowly(bridge: &Bridge, position: usize, packet: &Packet, scope: &mut 
     if others.peek().is_none() {
         return scope.drop(FILTERED);
     }
-    let untagged_len = packet.len() + ethernet::HEADER_LEN - ethernet::tagged_header_len(packet.head());
+    let wire_len = crate::offload::wire_len(scope.context.buffers.pool(), packet);
+    let untagged_len = wire_len + ethernet::HEADER_LEN - ethernet::tagged_header_len(packet.head());
     let mut fitting = others.filter(|member| untagged_len <= member.longest_frame as usize);
     let Some(first) = fitting.next() else { return scope.drop(TOO_BIG) };
     for member in fitting {

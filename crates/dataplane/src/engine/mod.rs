@@ -63,6 +63,7 @@ impl Dataplane {
             let (mut polled, (stages, balance)) =
                 (queues.iter().map(|queue| queue.number).collect::<Vec<_>>(), graph.meters());
             polled.dedup();
+            let offloads = settings.has_offloads().then(|| Arc::clone(&balance));
             meters.push(WorkerMeters {
                 cpu,
                 polled,
@@ -71,7 +72,11 @@ impl Dataplane {
                 balance,
                 drops: context.drops.counts(),
             });
-            workers.push(Worker::new(context, graph, Ports::new(queues, Arc::clone(&handoffs), ports)));
+            workers.push(Worker::new(
+                context,
+                graph,
+                Ports::new(queues, Arc::clone(&handoffs), ports, offloads),
+            ));
         }
         let port_names = settings.ports.iter().map(|port| port.name.clone()).collect();
         let handle =

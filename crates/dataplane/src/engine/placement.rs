@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc};
 
 use penstock_host::{CpuList, Topology, confine_thread, current_cpu};
 use penstock_ports::Device;
-use penstock_runtime::{BATCH, Buffers, Pool, PoolPart};
+use penstock_runtime::{BATCH, Buffers, LONGEST_CHAIN, Pool, PoolPart};
 
 use super::failed;
 use crate::{
@@ -45,7 +45,9 @@ pub fn on_cpu<T: Send>(cpu: usize, work: impl FnOnce() -> T + Send) -> Result<T,
 pub fn make_pool(settings: &Settings, nodes: &[Option<usize>]) -> Result<(Arc<Pool>, Vec<usize>), Error> {
     let flood_copies =
         settings.bridges.iter().map(|bridge| bridge.ports.len().min(64) * BATCH).max().unwrap_or(0);
-    let per_worker = Buffers::MOST_CACHED + 8 * BATCH + flood_copies;
+    // A batch of large segments, and as many again that are being flooded or handed over.
+    let large_segments = if settings.has_offloads() { 2 * BATCH * LONGEST_CHAIN } else { 0 };
+    let per_worker = Buffers::MOST_CACHED + 8 * BATCH + flood_copies + large_segments;
     let handoffs = if nodes.len() > 1 { settings.ports.len().min(64) * Handoff::CAPACITY } else { 0 };
     let mut needs = vec![per_worker + handoffs / nodes.len(); nodes.len()];
     let queues = settings.ports.iter().flat_map(|port| (0..port.device.queues()).map(|_| &port.device));

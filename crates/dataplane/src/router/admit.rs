@@ -70,6 +70,10 @@ fn remove_priority_tag(packet: &mut Packet, buffers: &mut Buffers) -> Result<(),
         let mut untagged =
             buffers.packet_from(&[&frame[..12], &frame[12 + TAG_LEN..]]).ok_or(DropReason::NO_BUFFER)?;
         untagged.port = packet.port;
+        if let Some(mut offload) = buffers.pool().offload(packet) {
+            offload.checksum_start = offload.checksum_start.saturating_sub(TAG_LEN as u16);
+            buffers.pool().set_offload(&mut untagged, offload);
+        }
         buffers.free(std::mem::replace(packet, untagged));
     }
     Ok(())

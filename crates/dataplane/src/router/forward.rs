@@ -2,12 +2,15 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use penstock_packet::{ethernet, field};
-use penstock_runtime::{BATCH, Packet, Time, WINDOW};
+use penstock_packet::{ethernet, field, ipv4, ipv6};
+use penstock_runtime::{BATCH, Packet, Pool, Time, WINDOW};
 use penstock_tables::prefix::{Address, PrefixLookup};
 
 use super::{Router, next_hops::Rewrite, slow::SlowPath};
-use crate::stage::{Edge, Scope, Stage};
+use crate::{
+    offload,
+    stage::{Edge, Scope, Stage},
+};
 
 const IP: usize = ethernet::HEADER_LEN;
 
@@ -15,6 +18,7 @@ const IP: usize = ethernet::HEADER_LEN;
 pub trait Family: 'static {
     type Address: Address;
     const DESTINATION_AT: usize;
+    const PAYLOAD_AT: usize;
 
     fn table(router: &Router) -> &PrefixLookup<Self::Address>;
     fn address(bytes: &[u8]) -> Option<&Self::Address>;
@@ -28,6 +32,7 @@ pub struct Ipv6;
 impl Family for Ipv4 {
     type Address = [u8; 4];
     const DESTINATION_AT: usize = IP + 16;
+    const PAYLOAD_AT: usize = IP + ipv4::HEADER_LEN;
 
     fn table(router: &Router) -> &PrefixLookup<[u8; 4]> {
         &router.ipv4
@@ -51,6 +56,7 @@ impl Family for Ipv4 {
 impl Family for Ipv6 {
     type Address = [u8; 16];
     const DESTINATION_AT: usize = IP + 24;
+    const PAYLOAD_AT: usize = IP + ipv6::HEADER_LEN;
 
     fn table(router: &Router) -> &PrefixLookup<[u8; 16]> {
         &router.ipv6
@@ -94,6 +100,18 @@ fn rewrite<F: Family>(
     count
 }
 
+/// Rewrites a packet that is ordinary but for its offload, so that a large segment is not copied.
+#[inline(never)]
+fn rewrite_offloaded<F: Family>(rewrite: &Rewrite, packet: &mut Packet, pool: &Pool) -> Option<Edge> {
+    let is_ordinary = packet.marks == Packet::OFFLOADED
+        && usize::from(pool.offload(packet)?.checksum_start) >= F::PAYLOAD_AT
+        && offload::wire_len(pool, packet) <= IP + usize::from(rewrite.mtu);
+    let frame = is_ordinary.then(|| packet.window_mut())?;
+    F::count_hop(frame)?;
+    frame[..12].copy_from_slice(&rewrite.macs);
+    Some(rewrite.edge)
+}
+
 pub struct Forward<F> {
     router: Arc<Router>,
     slow: SlowPath,
@@ -130,7 +148,9 @@ impl<F: Family> Stage for Forward<F> {
                         &mut edges[done..],
                     );
                     let Some(packet) = packets.get_mut(done) else { break };
-                    edges[done] = slow.route(router, done, packet, hops[done], scope);
+                    let rewrite = &router.next_hops.rewrites[hops[done] as usize];
+                    edges[done] = rewrite_offloaded::<F>(rewrite, packet, scope.context.buffers.pool())
+                        .unwrap_or_else(|| slow.route(router, done, packet, hops[done], scope));
                     done += 1;
                 }
             },

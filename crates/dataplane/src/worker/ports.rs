@@ -7,7 +7,12 @@ use penstock_ports::Port;
 use penstock_runtime::{BATCH, Batch, Context, DropReason, Packet, Ring, cycles};
 
 use super::Alarm;
-use crate::{Error, PortIndex, graph::Exits, meters::PortMeters};
+use crate::{
+    Error, PortIndex,
+    graph::Exits,
+    meters::{Balance, PortMeters},
+    offload,
+};
 
 /// Shorter than an Ethernet header.
 const RUNT: DropReason = DropReason("runt-frame");
@@ -68,10 +73,18 @@ pub struct Ports {
     /// The queue of the recording whose frame is going through the graph, if any.
     pub(super) replaying: Option<usize>,
     spare: Batch,
+    /// Where segmentation is counted, if any device gives offloads.
+    offloads: Option<Arc<Balance>>,
+    scratch: Vec<u8>,
 }
 
 impl Ports {
-    pub fn new(queues: Vec<Queue>, handoffs: Arc<[Handoff]>, meters: Arc<[PortMeters]>) -> Self {
+    pub fn new(
+        queues: Vec<Queue>,
+        handoffs: Arc<[Handoff]>,
+        meters: Arc<[PortMeters]>,
+        offloads: Option<Arc<Balance>>,
+    ) -> Self {
         let mut senders = vec![None; meters.len()];
         queues.iter().enumerate().rev().for_each(|(index, queue)| senders[queue.number] = Some(index));
         let served = queues.iter().filter(|queue| queue.is_first && !handoffs.is_empty());
@@ -85,6 +98,8 @@ impl Ports {
             backlog: Vec::new(),
             replaying: None,
             spare: Batch::new(),
+            offloads,
+            scratch: Vec::new(),
         }
     }
 
@@ -183,6 +198,33 @@ impl Ports {
         }
     }
 
+    /// Does in software what the port's queue will not. Full batches are sent on the way, which
+    /// bounds the buffers that this takes, and the rest is left in `batch`.
+    #[inline(never)]
+    fn finish_offloads(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context) {
+        if self.senders[port].is_none_or(|queue| self.queues[queue].port.takes_offloads())
+            || batch.iter().all(|packet| packet.marks & Packet::OFFLOADED == 0)
+        {
+            return;
+        }
+        let Some(balance) = self.offloads.clone() else { return };
+        for packet in std::mem::replace(batch, Batch::with_capacity(2 * BATCH)) {
+            if batch.len() >= BATCH {
+                self.deliver(port, batch, context);
+            }
+            offload::finish(packet, batch, context, &balance, &mut self.scratch);
+        }
+    }
+
+    /// Empties `batch`, one way or another.
+    #[inline(always)]
+    fn deliver(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context) {
+        self.transmit(port, batch, context);
+        if !batch.is_empty() {
+            self.place_rest(port, batch, context);
+        }
+    }
+
     /// Finds a way for what `transmit` left, or drops it.
     fn place_rest(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context) {
         if let Some(recording) = self.replaying {
@@ -212,10 +254,10 @@ impl Exits for Ports {
     #[inline(always)]
     fn send(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context, since: &mut u64) {
         let count = batch.len();
-        self.transmit(port, batch, context);
-        if !batch.is_empty() {
-            self.place_rest(port, batch, context);
+        if self.offloads.is_some() {
+            self.finish_offloads(port, batch, context);
         }
+        self.deliver(port, batch, context);
         self.meters[port].send.record(count, since);
     }
 }

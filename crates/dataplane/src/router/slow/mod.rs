@@ -10,7 +10,7 @@ use std::net::IpAddr;
 
 use errors::{Complaint, TokenBucket};
 use penstock_packet::{Mac, ethernet, field, ipv4, ipv6};
-use penstock_runtime::{DropReason, Packet};
+use penstock_runtime::{DropReason, Offload, Packet};
 use reassembly::Reassembly;
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
     reasons::*,
 };
 use crate::{
-    PortIndex,
+    PortIndex, offload,
     stage::{Edge, Scope},
 };
 
@@ -57,6 +57,13 @@ impl<'a> Ip<'a> {
         match self {
             Self::V4(view) => view.bytes(),
             Self::V6(view) => view.bytes(),
+        }
+    }
+
+    fn header_len(self) -> usize {
+        match self {
+            Self::V4(view) => view.header_len(),
+            Self::V6(_) => ipv6::HEADER_LEN,
         }
     }
 
@@ -113,10 +120,17 @@ impl SlowPath {
         let mut frame = std::mem::take(&mut self.frame);
         frame.clear();
         scope.context.buffers.pool().segments(packet).for_each(|segment| frame.extend_from_slice(segment));
+        let is_sound = scope.context.buffers.pool().offload(packet).is_none_or(|offload| {
+            // A checksum inside the IP header would change that after it had been checked.
+            let header_len = Ip::new(&frame[ethernet::HEADER_LEN..]).map_or(0, Ip::header_len);
+            usize::from(offload.checksum_start) >= ethernet::HEADER_LEN + header_len
+                && offload::complete(&mut frame, offload).is_some()
+        });
         let arrival = Arrival { port: packet.port.into(), mac: Mac(field(&frame, 6)) };
         let mut case = Case { router, state: self, scope, position, arrival };
         // Only a zero-copy peer that rewrites packets in flight makes the second check fail.
         let edge = match Ip::new(&frame[ethernet::HEADER_LEN..]) {
+            Some(_) if !is_sound => case.scope.drop(Offload::BAD),
             Some(ip) => case.route(packet, ip, hop).unwrap_or_else(|refusal| case.refuse(ip, refusal)),
             None => case.scope.drop(TRUNCATED),
         };
@@ -169,7 +183,8 @@ impl Case<'_, '_> {
             Ip::V4(view) => (view.ttl(), view.flags_and_offset() & ipv4::DONT_FRAGMENT == 0),
             Ip::V6(view) => (view.hop_limit(), false),
         };
-        let fits = ip.bytes().len() <= mtu.into();
+        let wire_len = offload::wire_len(self.scope.context.buffers.pool(), packet);
+        let fits = wire_len <= ethernet::HEADER_LEN + usize::from(mtu);
         if ttl <= 1 {
             return Err(Refusal(TTL_EXPIRED, Some(Complaint::TtlExpired)));
         } else if !fits && !may_fragment {
@@ -178,7 +193,7 @@ impl Case<'_, '_> {
         let neighbor = neighbor.ok_or(Refusal(NO_NEIGHBOR, Some(Complaint::NoNeighbor)))?;
         let rewrite = next_hops.rewrites[neighbor as usize];
 
-        packet.marks = 0;
+        packet.marks &= Packet::OFFLOADED;
         let (link, rest) = packet.head_mut().split_at_mut(ethernet::HEADER_LEN);
         link[..12].copy_from_slice(&rewrite.macs);
         let Ip::V4(view) = ip else {
@@ -188,12 +203,23 @@ impl Case<'_, '_> {
         let mut header = view.header().to_vec();
         header[8] = ttl - 1;
         self.record_in_options(&mut header, port, destination);
+        rest[..header.len()].copy_from_slice(&header);
         if fits {
-            rest[..header.len()].copy_from_slice(&header);
             return Ok(rewrite.edge);
         }
-        self.send(rewrite, &[&header, view.payload()].concat())?;
+        let pieces = self.pieces_of(packet).unwrap_or_else(|| vec![[&header, view.payload()].concat()]);
+        pieces.iter().try_for_each(|piece| self.send(rewrite, piece))?;
         Ok(self.scope.consume())
+    }
+
+    /// The IP packets that `packet` stands for, if it is a large segment.
+    fn pieces_of(&self, packet: &Packet) -> Option<Vec<Vec<u8>>> {
+        let (pool, mut scratch, mut pieces) = (self.scope.context.buffers.pool(), Vec::new(), Vec::new());
+        let (offload, frame) = (pool.offload(packet)?, pool.contiguous(packet, &mut scratch));
+        let (large, size) = offload::large(frame, offload)?;
+        large
+            .cut(frame, size, |headers, data| pieces.push([&headers[ethernet::HEADER_LEN..], data].concat()));
+        Some(pieces)
     }
 
     /// Adds us to the route and timestamp options of a header that leaves by `port` towards `peer`.

@@ -1,0 +1,73 @@
+//! Packets whose checksum or segmentation is still to be done.
+
+use penstock_packet::offload::{Large, complete_checksum};
+use penstock_runtime::{Batch, Context, DropReason, Offload, Packet, Pool, Segment, SegmentKind};
+
+use crate::meters::Balance;
+
+/// The headers of the large segment that `head` begins, and the payload of each of its frames.
+pub fn large(head: &[u8], offload: Offload) -> Option<(Large, usize)> {
+    let Segment { kind, size, .. } = offload.segment?;
+    Some((Large::read(head, offload.checksum_start.into(), kind != SegmentKind::Udp)?, size.into()))
+}
+
+/// The longest frame that `packet` puts on a wire, which is what an MTU limits.
+pub fn wire_len(pool: &Pool, packet: &Packet) -> usize {
+    let large = pool.offload(packet).and_then(|offload| large(packet.head(), offload));
+    large.map_or(packet.len(), |(large, size)| packet.len().min(large.headers_len() + size))
+}
+
+/// Completes the checksum of a copy of a packet.
+pub fn complete(frame: &mut [u8], offload: Offload) -> Option<()> {
+    complete_checksum(frame, offload.checksum_start.into(), offload.checksum_offset.into())
+}
+
+/// Adds to `finished` the ordinary frames that `packet` stands for.
+pub fn finish(
+    mut packet: Packet,
+    finished: &mut Batch,
+    context: &mut Context,
+    balance: &Balance,
+    scratch: &mut Vec<u8>,
+) {
+    let Context { buffers, drops, .. } = context;
+    let Some(offload) = buffers.pool().offload(&packet) else { return finished.push(packet) };
+    let outcome = if offload.segment.is_some() {
+        let frame = buffers.pool().contiguous(&packet, scratch);
+        large(frame, offload).map(|(large, size)| {
+            large.cut(frame, size, |headers, payload| {
+                balance.created.add(1);
+                match buffers.packet_from(&[headers, payload]) {
+                    Some(piece) => finished.push(piece),
+                    None => drops.add(DropReason::NO_BUFFER, 1),
+                }
+            });
+        })
+    } else if complete_in_place(buffers.pool(), &mut packet, offload, scratch).is_some() {
+        return finished.push(packet);
+    } else {
+        None
+    };
+    match outcome {
+        Some(()) => balance.consumed.add(1),
+        None => drops.add(Offload::BAD, 1),
+    }
+    buffers.free(packet);
+}
+
+fn complete_in_place(
+    pool: &Pool,
+    packet: &mut Packet,
+    offload: Offload,
+    scratch: &mut Vec<u8>,
+) -> Option<()> {
+    packet.marks &= !Packet::OFFLOADED;
+    if !packet.is_chained() {
+        return complete(packet.head_mut(), offload);
+    }
+    pool.contiguous(packet, scratch);
+    complete(scratch, offload)?;
+    let head = packet.head_mut();
+    head.copy_from_slice(&scratch[..head.len()]);
+    Some(())
+}
