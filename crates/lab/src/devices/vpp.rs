@@ -44,7 +44,7 @@ fn sizes(order: &Order) -> [usize; 3] {
         Some(routing) if routing.family == Family::Ipv4 => {
             (entries * 1024 + order.trie_nodes(16) * 4096, entries * threads * 128)
         }
-        Some(_) => (entries * 1024, entries * threads * 128),
+        Some(_) => (entries * 1280, entries * threads * 128),
         None => (entries * 256, 0),
     };
     [(192 + 32 * threads) * MIB + tables, (32 + threads) * MIB + counters, buffers(order) * 4096]
@@ -65,7 +65,8 @@ fn startup(order: &Order, site: &Site, memory: &Memory) -> String {
     let table = match order.job {
         Job::Patch => String::new(),
         Job::Bridge { .. } => format!("l2fib {{ num-buckets {buckets} table-size {heap}M }}\n"),
-        Job::Router(_) => format!("ip6 {{ hash-buckets {buckets} heap-size {heap}M }}\n"),
+        // An IPv6 look-up tries each prefix length, and a miss is cheapest in an empty bucket.
+        Job::Router(_) => format!("ip6 {{ hash-buckets {} heap-size {heap}M }}\n", 4 * buckets),
     };
     format!(
         "unix {{ nodaemon nosyslog runtime-dir {root} exec {root}/commands }}

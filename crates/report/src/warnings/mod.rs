@@ -52,10 +52,14 @@ pub fn all(view: &View) -> Vec<Warning> {
     warnings.extend(caveats::warnings(view));
     warnings.extend(apart::warnings(view));
     let explanation = "The search did not find both bounds within its width.";
-    let is_irregular = |row: &Row| row.regular == Some(false) && !reaches_line_rate(row);
+    // The spread of `mrr` is drawn with it, and is no fault.
+    let is_search = |row: &Row| row.method != "mrr";
+    let is_irregular = |row: &Row| is_search(row) && row.regular == Some(false) && !reaches_line_rate(row);
     warnings.extend(concerning("from an irregular search", explanation, &is_irregular));
     let explanation = "The trials disagree, so a repeat may land more than 1% away.";
-    warnings.extend(concerning("from an unstable search", explanation, &|row| row.stable == Some(false)));
+    warnings.extend(concerning("from an unstable search", explanation, &|row| {
+        is_search(row) && row.stable == Some(false)
+    }));
     let explanation = "The device may be faster, so its rate is a lower bound (≥). A figure that rests on \
                        one is a bound too (≥, ≤), and a ratio of two is unknown (?).";
     let passed = format!("That is a pass. {explanation}");
