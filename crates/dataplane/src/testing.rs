@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use penstock_packet::Mac;
-use penstock_runtime::{Batch, Context, Pool, PoolPart, Time, cpu::Isa};
+use penstock_runtime::{Batch, Context, Offload, Pool, PoolPart, Time, cpu::Isa};
 
 use crate::{
     PortIndex, PortSettings, Settings,
     features::Features,
     graph::{Exits, Graph},
+    meters::Balance,
+    offload,
 };
 
 /// Frames, each with the port that sent it.
@@ -28,11 +30,14 @@ pub fn port(index: PortIndex, mtu: u16, addresses: &[&str]) -> PortSettings {
     }
 }
 
-#[derive(Default)]
-struct Capture(Output);
+/// Ports that take no offloads.
+struct Capture(Output, Arc<Balance>);
 
 impl Exits for Capture {
     fn send(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context, _: &mut u64) {
+        for packet in std::mem::take(batch) {
+            offload::finish(packet, batch, context, &self.1, &mut Vec::new());
+        }
         let pool = context.buffers.pool();
         self.0.extend(batch.iter().map(|packet| (port, pool.segments(packet).collect::<Vec<_>>().concat())));
         context.buffers.free_all(batch.drain(..));
@@ -69,19 +74,32 @@ impl Rig {
     /// Moves the clock on, and gives what the timers sent.
     pub fn wait(&mut self, duration: Duration) -> Output {
         self.context.now = self.context.now + duration;
-        let mut capture = Capture::default();
+        let mut capture = self.capture();
         while self.graph.fire_timer(&mut self.context, &mut capture) {}
         self.settle(capture)
     }
 
     /// Has `port` receive `frames` as one batch.
     pub fn receive_all(&mut self, port: PortIndex, frames: &[Vec<u8>]) -> Output {
-        let mut batch: Batch =
-            frames.iter().map(|frame| self.context.buffers.packet_from(&[frame]).unwrap()).collect();
+        let batch = frames.iter().map(|frame| self.context.buffers.packet_from(&[frame]).unwrap()).collect();
+        self.forward(port, batch)
+    }
+
+    pub fn receive_offloaded(&mut self, port: PortIndex, frame: &[u8], offload: Offload) -> Output {
+        let mut packet = self.context.buffers.packet_from(&[frame]).unwrap();
+        self.context.buffers.pool().set_offload(&mut packet, offload);
+        self.forward(port, vec![packet])
+    }
+
+    fn capture(&self) -> Capture {
+        Capture(Output::new(), self.graph.meters().1)
+    }
+
+    fn forward(&mut self, port: PortIndex, mut batch: Batch) -> Output {
+        self.received += batch.len() as u64;
         batch.iter_mut().for_each(|packet| packet.port = port as u16);
-        let mut capture = Capture::default();
+        let mut capture = self.capture();
         self.graph.forward(port, &mut batch, &mut self.context, &mut capture, &mut 0);
-        self.received += frames.len() as u64;
         self.settle(capture)
     }
 
@@ -100,7 +118,7 @@ impl Rig {
             .join(" ")
     }
 
-    fn settle(&mut self, Capture(mut output): Capture) -> Output {
+    fn settle(&mut self, Capture(mut output, _): Capture) -> Output {
         self.sent += output.len() as u64;
         let (_, balance) = self.graph.meters();
         assert_eq!(

@@ -2,6 +2,7 @@
 
 mod device;
 mod head;
+pub mod kernel;
 pub mod memif;
 mod paths;
 pub mod pcap;

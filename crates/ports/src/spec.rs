@@ -1,11 +1,14 @@
 use std::{path::Path, str::FromStr};
 
-use crate::{memif, pcap, suggest};
+use penstock_packet::Mac;
+
+use crate::{kernel, memif, pcap, suggest};
 
 /// A device, as a string such as `memif:/run/a.sock,id=0` names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum DeviceSpec {
+    Kernel(kernel::Spec),
     Memif(memif::Spec),
     Pcap(pcap::Spec),
 }
@@ -40,8 +43,10 @@ impl FromStr for DeviceSpec {
         };
         match kind {
             "memif" => rest.parse().map(Self::Memif),
+            "packet" => kernel::Spec::parse(kernel::Kind::Packet, rest).map(Self::Kernel),
+            "tap" => kernel::Spec::parse(kernel::Kind::Tap, rest).map(Self::Kernel),
             "pcap" => rest.parse().map(Self::Pcap),
-            _ => Err(SpecError::unknown("kind of device", kind, &["memif", "pcap"])),
+            _ => Err(SpecError::unknown("kind of device", kind, &["memif", "packet", "tap", "pcap"])),
         }
     }
 }
@@ -51,6 +56,7 @@ impl DeviceSpec {
     #[must_use]
     pub fn relative_to(self, folder: &Path) -> Self {
         match self {
+            Self::Kernel(_) => self,
             Self::Memif(spec) => Self::Memif(spec.relative_to(folder)),
             Self::Pcap(spec) => Self::Pcap(spec.relative_to(folder)),
         }
@@ -59,6 +65,7 @@ impl DeviceSpec {
     /// How many [`Port`](crate::Port)s it opens as.
     pub fn queues(&self) -> usize {
         match self {
+            Self::Kernel(spec) => spec.queues,
             Self::Memif(spec) => spec.queues,
             Self::Pcap(_) => 1,
         }
@@ -68,8 +75,20 @@ impl DeviceSpec {
     pub fn buffers_per_queue(&self) -> usize {
         match self {
             Self::Memif(spec) => spec.buffers_per_queue(),
-            Self::Pcap(_) => 0,
+            Self::Kernel(_) | Self::Pcap(_) => 0,
         }
+    }
+
+    /// The MAC address that it has for a port to use, and its MTU, as far as those can be told now.
+    /// It is not opened, and need not exist.
+    pub fn own_mac_and_mtu(&self) -> (Option<Mac>, Option<u16>) {
+        let (name, is_ours) = match self {
+            // A TAP's address is that of Linux, at the other end of the link.
+            Self::Kernel(spec) => (&spec.interface, spec.kind == kernel::Kind::Packet),
+            _ => return (None, None),
+        };
+        let Ok(Some(found)) = kernel::Interface::named(name) else { return (None, None) };
+        (found.mac.filter(|mac| is_ours && mac.is_station()), Some(found.mtu.try_into().unwrap_or(u16::MAX)))
     }
 
     /// Whether what it receives may have an [`Offload`](penstock_runtime::Offload).
@@ -102,12 +121,15 @@ impl DeviceSpec {
 /// together. An error comes with the index of the device at fault.
 pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)> {
     let (mut memifs, mut pcaps) = (Vec::new(), Vec::new());
+    let mut interfaces = Vec::new();
     for (index, device) in devices.iter().enumerate() {
         match device {
+            DeviceSpec::Kernel(spec) => interfaces.push((index, spec)),
             DeviceSpec::Memif(spec) => memifs.push((index, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((index, spec)),
         }
     }
+    kernel::check_together(&interfaces)?;
     memif::check_together(&memifs)?;
     pcap::check_together(&pcaps)
 }
@@ -139,7 +161,7 @@ mod tests {
         for (text, wanted) in [
             ("eth0", "`eth0` is not a device; write one such as"),
             ("memfi:/a", "unknown kind of device `memfi`; did you mean `memif`?"),
-            ("floppy:a", "unknown kind of device `floppy`; use one of memif, pcap"),
+            ("floppy:a", "unknown kind of device `floppy`; use one of memif, packet"),
             ("memif:/a,zero-copy=true", "unknown device option `zero-copy`; did you mean `zero_copy`?"),
             ("memif:/a,role=master", "`role` cannot be `master`; write role=server"),
             ("memif:/a,role=slave", "`role` cannot be `slave`; write role=client"),

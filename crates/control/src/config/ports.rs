@@ -134,11 +134,14 @@ impl<'a> Port<'a> {
         let read_address =
             |value: &Value| own_address(value.text("192.0.2.1/24")?).map_err(|fault| value.place(fault));
         let spec = devices::read(device)?;
+        let (own_mac, own_mtu) = spec.own_mac_and_mtu();
+        let mac = own_mac.unwrap_or_else(|| default_mac(table.key, &spec));
+        let mtu = own_mtu.unwrap_or(DEFAULT_MTU).max(*MTU.start());
         let settings = PortSettings {
             name: table.key.into(),
-            mac: table.get("mac").map_or(Ok(default_mac(table.key, &spec)), read_mac)?,
+            mac: table.get("mac").map_or(Ok(mac), read_mac)?,
             device: spec.relative_to(device.folder()),
-            mtu: table.get("mtu").map_or(Ok(DEFAULT_MTU), |mtu| mtu.number(MTU))?,
+            mtu: table.get("mtu").map_or(Ok(mtu), |mtu| mtu.number(MTU))?,
             addresses: addresses.iter().map(read_address).collect::<Result<_, _>>()?,
         };
         if !carries_ipv6(&settings) && settings.addresses.iter().any(|address| address.addr().is_ipv6()) {
@@ -178,6 +181,7 @@ fn default_mac(name: &str, written: &DeviceSpec) -> Mac {
             let role = if end.role == Role::Server { "server" } else { "client" };
             format!("{name},{},{},{role}", end.socket, end.id)
         }
+        DeviceSpec::Kernel(end) => format!("{name},{}", end.interface),
         DeviceSpec::Pcap(_) => name.into(),
     };
     let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {

@@ -3,6 +3,7 @@
 mod errors;
 mod forwarding;
 mod local;
+mod offloads;
 mod options;
 mod random;
 

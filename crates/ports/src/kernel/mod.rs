@@ -1,0 +1,37 @@
+//! Linux's own interfaces: an existing one through AF_PACKET, or the far end of a TAP.
+//!
+//! Both pass a virtio-net header with each frame, so offloads go through in both directions.
+
+#![allow(unsafe_code)]
+
+mod frames;
+mod interface;
+mod packet;
+mod queue;
+mod spec;
+mod tap;
+mod watch;
+
+pub use interface::Interface;
+use penstock_runtime::DropReason;
+pub(crate) use spec::check_together;
+pub use spec::{Kind, Spec};
+
+use crate::{Device, PortError};
+
+/// Linux had no room for it, as it was not read in time.
+const OVERRUN: DropReason = DropReason("kernel-overrun");
+
+pub(crate) fn open(name: &str, spec: &Spec) -> Result<Device, PortError> {
+    let opened = match spec.kind {
+        Kind::Packet => watch::start::<packet::Sockets>(name, spec),
+        Kind::Tap => watch::start::<tap::Tap>(name, spec),
+    };
+    opened.map_err(|error| {
+        let message = format!("port {name}: {error}");
+        match error.kind() {
+            std::io::ErrorKind::InvalidInput => PortError::BadInput(message),
+            _ => PortError::Failed(message),
+        }
+    })
+}

@@ -1,0 +1,46 @@
+//! What every kind of port must do. A kind joins with a line here, and a [`Peer`](rig::Peer) if
+//! [`Twin`](rig::Twin) will not serve.
+
+mod kernel;
+mod namespace;
+mod rig;
+mod suite;
+
+use rig::{Rig, Twin};
+
+/// Makes a module of tests. `$within` is given each one to run, and `$rig` makes its [`Rig`].
+macro_rules! conforms {
+    ($kind:ident, $within:expr, $rig:expr) => {
+        conforms!($kind, $within, $rig, [
+            frames_of_every_size_pass_in_order,
+            a_receive_keeps_to_its_limit,
+            a_full_ring_loses_nothing_uncounted,
+            a_frame_wakes_a_sleeper,
+            the_link_goes_down_and_comes_back
+        ]);
+    };
+    ($kind:ident, $within:expr, $rig:expr, [$($test:ident),*]) => {
+        mod $kind {
+            use super::*;
+            $(#[test]
+            fn $test() {
+                $within(|| suite::$test(&mut $rig));
+            })*
+        }
+    };
+}
+
+fn anywhere(test: impl FnOnce()) {
+    test();
+}
+
+fn memif(near: &str, far: &str) -> Rig {
+    let socket = format!("memif:@penstock-conformance-{}", fastrand::u64(..));
+    Rig::new(&format!("{socket},{near}"), Twin::new(&format!("{socket},{far}"), None))
+}
+
+conforms!(memif_server, anywhere, memif("role=server", "role=client"));
+conforms!(memif_client, anywhere, memif("role=client", "role=server"));
+conforms!(memif_zero_copy, anywhere, memif("zero_copy=true", "role=server"));
+conforms!(packet_needs_namespaces, namespace::within, kernel::packet(""));
+conforms!(tap_needs_namespaces, namespace::within, kernel::tap(""));

@@ -1,0 +1,34 @@
+//! Running a test in namespaces of its own, which needs no privilege and leaves nothing behind.
+
+use std::{env, process::Command, thread};
+
+const INSIDE: &str = "PENSTOCK_TEST_IN_NAMESPACE";
+
+/// Starts the calling test again in new user, network and mount namespaces, where it runs `test`.
+/// `ip netns` works there, and new interfaces outside those send nothing unasked.
+pub fn within(test: impl FnOnce()) {
+    if env::var_os(INSIDE).is_some() {
+        shell("mount -t tmpfs tmpfs /run && echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6");
+        return test();
+    }
+    let output = Command::new("unshare")
+        .arg("-Urnm")
+        .arg(env::current_exe().unwrap())
+        .args(["--exact", thread::current().name().unwrap()])
+        .env(INSIDE, "1")
+        .env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap()))
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+}
+
+/// The output of `script`, all of which must succeed.
+#[track_caller]
+pub fn shell(script: &str) -> String {
+    assert!(env::var_os(INSIDE).is_some(), "this would change the machine's own network");
+    let output = Command::new("sh").args(["-ec", script]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success(), "{script}\n{said}{}", String::from_utf8_lossy(&output.stderr));
+    said
+}
