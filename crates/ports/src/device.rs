@@ -2,7 +2,7 @@ use std::{any::Any, sync::Arc};
 
 use penstock_runtime::Pool;
 
-use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap};
+use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap, vhost};
 
 /// An open device.
 pub struct Device {
@@ -17,13 +17,14 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
     let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
     check_together(&specs)
         .map_err(|(index, error)| PortError::BadInput(format!("{}: {error}", devices[index].0)))?;
-    let (mut memifs, mut pcaps) = (Vec::new(), Vec::new());
+    let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
     let mut interfaces = Vec::new();
     for &(name, spec) in devices {
         match spec {
             DeviceSpec::Kernel(spec) => interfaces.push((name, spec)),
             DeviceSpec::Memif(spec) => memifs.push((name, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((name, spec)),
+            DeviceSpec::Vhost(spec) => vhosts.push((name, spec)),
         }
     }
     // No peer is disturbed while an input may still fail, and no output is emptied while anything may.
@@ -31,11 +32,13 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
     let interfaces = interfaces.into_iter().map(|(name, spec)| kernel::open(name, spec));
     let mut interfaces = interfaces.collect::<Result<Vec<_>, _>>()?.into_iter();
     let mut memifs = memif::open_all(&memifs, pool)?.into_iter();
+    let mut vhosts = vhost::open_all(&vhosts)?.into_iter();
     let mut pcaps = inputs.open_outputs()?.into_iter();
     let in_order = specs.iter().filter_map(|spec| match spec {
         DeviceSpec::Kernel(_) => interfaces.next(),
         DeviceSpec::Memif(_) => memifs.next(),
         DeviceSpec::Pcap(_) => pcaps.next(),
+        DeviceSpec::Vhost(_) => vhosts.next(),
     });
     Ok(in_order.collect())
 }

@@ -7,10 +7,13 @@ pub mod memif;
 mod paths;
 pub mod pcap;
 mod port;
+mod region;
 pub mod socket_file;
 mod spec;
 mod spelling;
+mod threads;
 mod transient;
+pub mod vhost;
 
 pub use device::{Device, open_all};
 pub use head::{Build, Head, Incoming, Look, Outgoing};

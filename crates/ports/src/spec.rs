@@ -2,7 +2,7 @@ use std::{path::Path, str::FromStr};
 
 use penstock_packet::Mac;
 
-use crate::{kernel, memif, pcap, suggest};
+use crate::{kernel, memif, pcap, suggest, vhost};
 
 /// A device, as a string such as `memif:/run/a.sock,id=0` names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +11,7 @@ pub enum DeviceSpec {
     Kernel(kernel::Spec),
     Memif(memif::Spec),
     Pcap(pcap::Spec),
+    Vhost(vhost::Spec),
 }
 
 /// A mistake in a device string.
@@ -46,7 +47,10 @@ impl FromStr for DeviceSpec {
             "packet" => kernel::Spec::parse(kernel::Kind::Packet, rest).map(Self::Kernel),
             "tap" => kernel::Spec::parse(kernel::Kind::Tap, rest).map(Self::Kernel),
             "pcap" => rest.parse().map(Self::Pcap),
-            _ => Err(SpecError::unknown("kind of device", kind, &["memif", "packet", "tap", "pcap"])),
+            "vhost" => rest.parse().map(Self::Vhost),
+            _ => {
+                Err(SpecError::unknown("kind of device", kind, &["memif", "packet", "tap", "pcap", "vhost"]))
+            }
         }
     }
 }
@@ -59,6 +63,7 @@ impl DeviceSpec {
             Self::Kernel(_) => self,
             Self::Memif(spec) => Self::Memif(spec.relative_to(folder)),
             Self::Pcap(spec) => Self::Pcap(spec.relative_to(folder)),
+            Self::Vhost(spec) => Self::Vhost(spec.relative_to(folder)),
         }
     }
 
@@ -68,6 +73,7 @@ impl DeviceSpec {
             Self::Kernel(spec) => spec.queues,
             Self::Memif(spec) => spec.queues,
             Self::Pcap(_) => 1,
+            Self::Vhost(spec) => spec.queues,
         }
     }
 
@@ -75,7 +81,7 @@ impl DeviceSpec {
     pub fn buffers_per_queue(&self) -> usize {
         match self {
             Self::Memif(spec) => spec.buffers_per_queue(),
-            Self::Kernel(_) | Self::Pcap(_) => 0,
+            Self::Kernel(_) | Self::Pcap(_) | Self::Vhost(_) => 0,
         }
     }
 
@@ -120,17 +126,19 @@ impl DeviceSpec {
 /// Finds what can be told, without opening them, to keep `devices` from opening or from working
 /// together. An error comes with the index of the device at fault.
 pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)> {
-    let (mut memifs, mut pcaps) = (Vec::new(), Vec::new());
+    let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
     let mut interfaces = Vec::new();
     for (index, device) in devices.iter().enumerate() {
         match device {
             DeviceSpec::Kernel(spec) => interfaces.push((index, spec)),
             DeviceSpec::Memif(spec) => memifs.push((index, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((index, spec)),
+            DeviceSpec::Vhost(spec) => vhosts.push((index, spec)),
         }
     }
     kernel::check_together(&interfaces)?;
     memif::check_together(&memifs)?;
+    vhost::check_together(&vhosts)?;
     pcap::check_together(&pcaps)
 }
 

@@ -182,6 +182,7 @@ fn default_mac(name: &str, written: &DeviceSpec) -> Mac {
             format!("{name},{},{},{role}", end.socket, end.id)
         }
         DeviceSpec::Kernel(end) => format!("{name},{}", end.interface),
+        DeviceSpec::Vhost(end) => format!("{name},{}", end.socket.display()),
         DeviceSpec::Pcap(_) => name.into(),
     };
     let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {

@@ -100,6 +100,7 @@ impl Device for Described {
 fn cable(port: &DeviceSpec) -> String {
     match port {
         DeviceSpec::Memif(spec) => format!("memif:{},id={}", spec.socket, spec.id),
+        DeviceSpec::Vhost(spec) => format!("vhost:{}", spec.socket.display()),
         DeviceSpec::Pcap(_) => "a capture file".into(),
     }
 }

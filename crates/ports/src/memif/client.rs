@@ -12,14 +12,14 @@ use rustix::io::Errno;
 use super::{
     Role,
     copying::{self, Storage},
-    link::{Complaints, Connection, Endpoint, Link, new_bell},
+    link::{Connection, Endpoint, Link, new_bell},
     message::{ETHERNET_MODE, Hello, Message, RingPlace, VERSION},
     queue::{Receiver, Sender},
-    region::Span,
     ring::Ring,
     socket::Channel,
     zero_copy,
 };
+use crate::{region::Span, threads::Complaints};
 
 /// Connects, and connects again whenever the link is lost, until `stop`.
 pub fn keep_connected(endpoint: &Endpoint, pool: &Pool, stop: &Doorbell) {

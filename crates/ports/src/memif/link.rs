@@ -7,7 +7,7 @@ use std::{
         Arc, Mutex, OnceLock, PoisonError,
         atomic::{
             AtomicBool, AtomicU32,
-            Ordering::{Acquire, Relaxed, Release},
+            Ordering::{Acquire, Release},
         },
     },
     time::Duration,
@@ -46,9 +46,7 @@ impl Link {
     /// Fails once any of the memory has been lost, after which nothing read from it is real.
     #[inline(always)]
     pub fn check_memory(&self) -> Result<(), Fault> {
-        // The flag is set by a signal handler on this thread, in the middle of earlier accesses.
-        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-        if self.is_cut.load(Relaxed) { Err("the peer shrank a region") } else { Ok(()) }
+        crate::region::check_whole(&self.is_cut)
     }
 
     /// Has the connection ended, from any thread.
@@ -157,22 +155,4 @@ pub struct Connection {
     pub receivers: Vec<Receiver>,
     pub senders: Vec<Sender>,
     pub link: Link,
-}
-
-/// Logs a failure unless it is the same as the last, as it is for a peer that keeps trying.
-#[derive(Default)]
-pub struct Complaints(Mutex<String>);
-
-impl Complaints {
-    pub fn log(&self, complaint: String) {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if *last != complaint {
-            tracing::warn!("{complaint}");
-            *last = complaint;
-        }
-    }
-
-    pub fn forget(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    }
 }

@@ -10,7 +10,6 @@ mod copying;
 mod link;
 mod message;
 mod queue;
-mod region;
 mod ring;
 mod server;
 mod siblings;
@@ -18,51 +17,19 @@ mod socket;
 mod spec;
 mod zero_copy;
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    thread::{self, JoinHandle},
-};
+use std::{collections::HashMap, sync::Arc};
 
-use penstock_runtime::{Doorbell, Pool};
-pub(crate) use spec::check_together;
+use penstock_runtime::Pool;
+pub(crate) use socket::check as check_socket;
 pub use spec::{Role, Secret, Socket, Spec};
+pub(crate) use spec::{check_together, queue_count};
 
-use crate::{Device, Port, PortError, TOO_LONG};
+use crate::{Device, Port, PortError, TOO_LONG, threads::Threads};
 use link::Endpoint;
-
-/// The threads behind a set of devices, which end with the last of them.
-struct Threads {
-    stop: Arc<Doorbell>,
-    running: Vec<JoinHandle<()>>,
-}
-
-impl Threads {
-    fn spawn(&mut self, work: impl FnOnce(&Doorbell) + Send + 'static) -> Result<(), PortError> {
-        let stop = Arc::clone(&self.stop);
-        self.running.push(link_thread().spawn(move || work(&stop)).map_err(cannot_start)?);
-        Ok(())
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        self.stop.ring();
-        self.running.drain(..).for_each(|thread| drop(thread.join()));
-    }
-}
-
-fn link_thread() -> thread::Builder {
-    thread::Builder::new().name("memif".into()).stack_size(256 << 10)
-}
-
-fn cannot_start(error: std::io::Error) -> PortError {
-    PortError::Failed(format!("cannot start a memif port: {error}"))
-}
 
 pub(crate) fn open_all(specs: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<Device>, PortError> {
     let endpoints: Vec<_> = specs.iter().map(|(name, spec)| Arc::new(Endpoint::new(name, spec))).collect();
-    let mut threads = Threads { stop: Arc::new(Doorbell::new().map_err(cannot_start)?), running: Vec::new() };
+    let mut threads = Threads::new("memif")?;
     // A socket listens only once all its ids are known, as some clients never try twice.
     let mut served: HashMap<_, Vec<Arc<Endpoint>>> = HashMap::new();
     for endpoint in &endpoints {

@@ -13,7 +13,8 @@ use std::{
 
 use penstock_runtime::cpu;
 
-use super::{Role, region::Span};
+use super::Role;
+use crate::region::Span;
 
 const COOKIE: u32 = 0x3e3_1f20;
 const NO_INTERRUPTS: u16 = 1;

@@ -15,17 +15,21 @@ use penstock_runtime::{Doorbell, wait_readable};
 use super::{
     Role, Secret,
     copying::{self, Storage},
-    link::{Complaints, Connection, Endpoint, Link},
-    link_thread,
+    link::{Connection, Endpoint, Link},
     message::{ETHERNET_MODE, Hello, Message, RingPlace, VERSION},
     queue::{Receiver, Sender},
-    region::Region,
     ring::Ring,
     siblings::RegionFile,
     socket::{Channel, Listener},
     spec::MOST_LOG2_SLOTS,
 };
+use crate::{
+    region::Region,
+    threads::{Complaints, link_thread},
+};
 
+/// Descriptors have 32-bit offsets, so nothing beyond this can be named.
+const REACH: u64 = 1 << 32;
 const MOST_REGIONS: usize = 256;
 /// Connections beyond one for each port. More wait in the socket's backlog.
 const SPARE_CONNECTIONS: usize = 16;
@@ -58,7 +62,7 @@ pub fn serve(listener: &Listener, endpoints: &[Arc<Endpoint>], stop: &Doorbell) 
             let has_room = connections.fetch_add(1, Relaxed) < endpoints.len() + SPARE_CONNECTIONS;
             let channel = has_room.then(|| listener.accept().ok()).flatten();
             if channel
-                .and_then(|channel| link_thread().spawn_scoped(scope, || attend(channel)).ok())
+                .and_then(|channel| link_thread("memif").spawn_scoped(scope, || attend(channel)).ok())
                 .is_none()
             {
                 connections.fetch_sub(1, Relaxed);
@@ -131,10 +135,10 @@ impl Handshake<'_> {
                     }
                     if endpoint.spec.mends_regions {
                         let file = RegionFile::choose(self.channel, index, size, file);
-                        regions.push(Region::map(file.as_fd(), size, &is_cut)?);
+                        regions.push(Region::map(file.as_fd(), size, REACH, &is_cut)?);
                         files.push(file);
                     } else {
-                        regions.push(Region::map(file.as_fd(), size, &is_cut)?);
+                        regions.push(Region::map(file.as_fd(), size, REACH, &is_cut)?);
                     }
                 }
                 (Message::AddRing(place), Some(bell)) => {

@@ -48,7 +48,7 @@ pub enum Socket {
 
 /// What all the spellings of one socket have in common.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// The file may not exist yet, so it goes by its folder's device and inode.
     InFolder {
         device: u64,
@@ -59,7 +59,7 @@ pub(super) enum Place {
 }
 
 impl Socket {
-    pub(super) fn place(&self) -> Place {
+    pub(crate) fn place(&self) -> Place {
         let in_folder = |path: &Path| {
             // A client may reach it through a link.
             let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok()?;
@@ -82,6 +82,25 @@ pub enum Role {
     Client,
     /// Listens.
     Server,
+}
+
+impl Role {
+    /// An error is a hint at what `name` may be.
+    pub(crate) fn named(name: &str) -> Result<Self, &'static str> {
+        match name {
+            "client" => Ok(Self::Client),
+            "server" => Ok(Self::Server),
+            "master" => Err("write role=server, its newer name"),
+            "slave" => Err("write role=client, its newer name"),
+            _ => Err("use client or server"),
+        }
+    }
+}
+
+/// Reads the value of `queues`. An error is a hint at what it may be.
+pub(crate) fn queue_count(value: &str) -> Result<usize, String> {
+    let queues = value.parse().ok().filter(|queues| (1..=MOST_QUEUES).contains(queues));
+    queues.ok_or(format!("use a number from 1 to {MOST_QUEUES}"))
 }
 
 /// Zero-padded, and all zeroes for none. It stays out of logs.
@@ -155,15 +174,8 @@ impl Spec {
         let number = value.parse::<usize>().ok();
         match key {
             "id" => self.id = value.parse().map_err(|_| format!("use a number from 0 to {}", u32::MAX))?,
-            "role" if value == "client" => self.role = Role::Client,
-            "role" if value == "server" => self.role = Role::Server,
-            "role" if value == "master" => return Err("write role=server, its newer name".into()),
-            "role" if value == "slave" => return Err("write role=client, its newer name".into()),
-            "role" => return Err("use client or server".into()),
-            "queues" => {
-                let queues = number.filter(|queues| (1..=MOST_QUEUES).contains(queues));
-                self.queues = queues.ok_or(format!("use a number from 1 to {MOST_QUEUES}"))?;
-            }
+            "role" => self.role = Role::named(value)?,
+            "queues" => self.queues = queue_count(value)?,
             "ring" => {
                 let slots =
                     number.filter(|slots| slots.is_power_of_two() && (2..=MOST_SLOTS).contains(slots));

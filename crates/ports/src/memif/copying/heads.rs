@@ -8,10 +8,8 @@ use penstock_runtime::cpu::{self, Isa};
 use super::{Borrowed, Storage};
 use crate::{
     Incoming, Outgoing,
-    memif::{
-        region::Span,
-        ring::{Descriptor, Ring},
-    },
+    memif::ring::{Descriptor, Ring},
+    region::Span,
 };
 
 const LINE: usize = 64;

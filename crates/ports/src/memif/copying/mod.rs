@@ -10,10 +10,8 @@ use penstock_runtime::BUFFER_LEN;
 pub use receiver::{Receiver, deliver};
 pub use sender::Sender;
 
-use super::{
-    region::Span,
-    ring::{Descriptor, Fault, Ring},
-};
+use super::ring::{Descriptor, Fault, Ring};
+use crate::region::{Span, copy};
 
 /// How many slots ahead a buffer is fetched.
 const AHEAD: usize = 12;
@@ -87,25 +85,5 @@ impl Borrowed<'_> {
             }
         };
         region.map_or(std::ptr::null(), |region| region.start.as_ptr().wrapping_add(offset as usize))
-    }
-}
-
-/// Copies a frame. The sizes that set the packet rate take two moves and no call.
-///
-/// # Safety
-/// Both ranges of `len` bytes are mapped, and they do not overlap.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: each arm stays within `len` bytes.
-    unsafe {
-        let both_ends = |half: usize| {
-            to.copy_from_nonoverlapping(from, half);
-            to.add(len - half).copy_from_nonoverlapping(from.add(len - half), half);
-        };
-        match len {
-            32..=64 => both_ends(32),
-            65..=128 => both_ends(64),
-            _ => to.copy_from_nonoverlapping(from, len),
-        }
     }
 }

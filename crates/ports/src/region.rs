@@ -1,7 +1,9 @@
-//! A client's memory as a server maps it.
+//! A peer's memory, as a memif server or a vhost-user back end maps it.
 //!
 //! VPP and DPDK send files that are not sealed. If one shrinks, touching the lost part raises
 //! SIGBUS; the handler here puts zeroes in place of the whole region and marks it as cut.
+
+#![allow(unsafe_code)]
 
 use std::{
     ffi::{c_int, c_void},
@@ -15,9 +17,6 @@ use std::{
 
 use penstock_runtime::memory::Mapping;
 
-/// Descriptors have 32-bit offsets, so nothing beyond this can be named.
-const REACH: u64 = 1 << 32;
-
 pub struct Region {
     watch: &'static Watch,
     mapping: Mapping,
@@ -27,13 +26,14 @@ pub struct Region {
 }
 
 impl Region {
-    /// Maps the `size` bytes that a peer says `file` has. Losing any of them later sets `is_cut`.
-    pub fn map(file: BorrowedFd, size: u64, is_cut: &Arc<AtomicBool>) -> Result<Self, String> {
+    /// Maps the `size` bytes that a peer says `file` has, as far as `reach`. Losing any of them later
+    /// sets `is_cut`.
+    pub fn map(file: BorrowedFd, size: u64, reach: u64, is_cut: &Arc<AtomicBool>) -> Result<Self, String> {
         let status = rustix::fs::fstat(file).map_err(|error| format!("cannot examine a region: {error}"))?;
         if size == 0 || size > status.st_size.max(0) as u64 {
             return Err(format!("a region of {size} bytes came with a file of {}", status.st_size));
         }
-        let size = size.min(REACH) as usize;
+        let size = size.min(reach) as usize;
         // A mapping of huge pages can be unmapped only in whole ones.
         let whole = size.next_multiple_of((status.st_blksize as usize).clamp(1, 1 << 30));
         let mapping =
@@ -73,6 +73,34 @@ impl Span {
         (offset as usize + len as usize <= self.size)
             .then(|| self.start.as_ptr().wrapping_add(offset as usize))
     }
+}
+
+/// Copies a frame. The sizes that set the packet rate take two moves and no call.
+///
+/// # Safety
+/// Both ranges of `len` bytes are mapped, and they do not overlap.
+#[inline(always)]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm stays within `len` bytes.
+    unsafe {
+        let both_ends = |half: usize| {
+            to.copy_from_nonoverlapping(from, half);
+            to.add(len - half).copy_from_nonoverlapping(from.add(len - half), half);
+        };
+        match len {
+            32..=64 => both_ends(32),
+            65..=128 => both_ends(64),
+            _ => to.copy_from_nonoverlapping(from, len),
+        }
+    }
+}
+
+/// Fails once any memory that `is_cut` stands for has been lost, after which nothing read from it is real.
+#[inline(always)]
+pub fn check_whole(is_cut: &AtomicBool) -> Result<(), &'static str> {
+    // The flag is set by a signal handler on this thread, in the middle of earlier accesses.
+    std::sync::atomic::compiler_fence(SeqCst);
+    if is_cut.load(std::sync::atomic::Ordering::Relaxed) { Err("the peer shrank a region") } else { Ok(()) }
 }
 
 /// One region as the signal handler sees it, which may take no lock.
@@ -138,8 +166,8 @@ mod tests {
     fn a_file_that_shrinks_reads_as_zeroes_and_is_marked() {
         let (file, is_cut) = (tempfile::tempfile().unwrap(), Arc::default());
         rustix::io::pwrite(&file, &[7; 8192], 0).unwrap();
-        assert!(Region::map(file.as_fd(), 8193, &is_cut).is_err());
-        let region = Region::map(file.as_fd(), 8192, &is_cut).unwrap();
+        assert!(Region::map(file.as_fd(), 8193, u64::MAX, &is_cut).is_err());
+        let region = Region::map(file.as_fd(), 8192, u64::MAX, &is_cut).unwrap();
         assert!(
             region.span().locate(8191, 2).is_none() && region.span().locate(u32::MAX, u32::MAX).is_none()
         );
