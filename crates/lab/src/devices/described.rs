@@ -99,6 +99,7 @@ impl Device for Described {
 
 fn cable(port: &DeviceSpec) -> String {
     match port {
+        DeviceSpec::Kernel(spec) => format!("the interface {}", spec.interface),
         DeviceSpec::Memif(spec) => format!("memif:{},id={}", spec.socket, spec.id),
         DeviceSpec::Vhost(spec) => format!("vhost:{}", spec.socket.display()),
         DeviceSpec::Pcap(_) => "a capture file".into(),
