@@ -2,7 +2,7 @@ use std::{any::Any, sync::Arc};
 
 use penstock_runtime::Pool;
 
-use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap, vhost};
+use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap, vhost, xdp};
 
 /// An open device.
 pub struct Device {
@@ -19,18 +19,22 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
         .map_err(|(index, error)| PortError::BadInput(format!("{}: {error}", devices[index].0)))?;
     let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
     let mut interfaces = Vec::new();
+    let mut xdps = Vec::new();
     for &(name, spec) in devices {
         match spec {
             DeviceSpec::Kernel(spec) => interfaces.push((name, spec)),
             DeviceSpec::Memif(spec) => memifs.push((name, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((name, spec)),
             DeviceSpec::Vhost(spec) => vhosts.push((name, spec)),
+            DeviceSpec::Xdp(spec) => xdps.push((name, spec)),
         }
     }
     // No peer is disturbed while an input may still fail, and no output is emptied while anything may.
     let inputs = pcap::Inputs::open(&pcaps)?;
     let interfaces = interfaces.into_iter().map(|(name, spec)| kernel::open(name, spec));
     let mut interfaces = interfaces.collect::<Result<Vec<_>, _>>()?.into_iter();
+    let xdps: Result<Vec<_>, _> = xdps.iter().map(|(name, spec)| xdp::open(name, spec, pool)).collect();
+    let mut xdps = xdps?.into_iter();
     let mut memifs = memif::open_all(&memifs, pool)?.into_iter();
     let mut vhosts = vhost::open_all(&vhosts)?.into_iter();
     let mut pcaps = inputs.open_outputs()?.into_iter();
@@ -39,6 +43,7 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
         DeviceSpec::Memif(_) => memifs.next(),
         DeviceSpec::Pcap(_) => pcaps.next(),
         DeviceSpec::Vhost(_) => vhosts.next(),
+        DeviceSpec::Xdp(_) => xdps.next(),
     });
     Ok(in_order.collect())
 }

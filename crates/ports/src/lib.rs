@@ -14,6 +14,7 @@ mod spelling;
 mod threads;
 mod transient;
 pub mod vhost;
+pub mod xdp;
 
 pub use device::{Device, open_all};
 pub use head::{Build, Head, Incoming, Look, Outgoing};

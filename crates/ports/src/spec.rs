@@ -2,7 +2,7 @@ use std::{path::Path, str::FromStr};
 
 use penstock_packet::Mac;
 
-use crate::{kernel, memif, pcap, suggest, vhost};
+use crate::{kernel, memif, pcap, suggest, vhost, xdp};
 
 /// A device, as a string such as `memif:/run/a.sock,id=0` names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +12,7 @@ pub enum DeviceSpec {
     Memif(memif::Spec),
     Pcap(pcap::Spec),
     Vhost(vhost::Spec),
+    Xdp(xdp::Spec),
 }
 
 /// A mistake in a device string.
@@ -47,10 +48,13 @@ impl FromStr for DeviceSpec {
             "packet" => kernel::Spec::parse(kernel::Kind::Packet, rest).map(Self::Kernel),
             "tap" => kernel::Spec::parse(kernel::Kind::Tap, rest).map(Self::Kernel),
             "pcap" => rest.parse().map(Self::Pcap),
+            "xdp" => rest.parse().map(Self::Xdp),
             "vhost" => rest.parse().map(Self::Vhost),
-            _ => {
-                Err(SpecError::unknown("kind of device", kind, &["memif", "packet", "tap", "pcap", "vhost"]))
-            }
+            _ => Err(SpecError::unknown(
+                "kind of device",
+                kind,
+                &["memif", "packet", "tap", "pcap", "vhost", "xdp"],
+            )),
         }
     }
 }
@@ -60,7 +64,7 @@ impl DeviceSpec {
     #[must_use]
     pub fn relative_to(self, folder: &Path) -> Self {
         match self {
-            Self::Kernel(_) => self,
+            Self::Kernel(_) | Self::Xdp(_) => self,
             Self::Memif(spec) => Self::Memif(spec.relative_to(folder)),
             Self::Pcap(spec) => Self::Pcap(spec.relative_to(folder)),
             Self::Vhost(spec) => Self::Vhost(spec.relative_to(folder)),
@@ -74,6 +78,7 @@ impl DeviceSpec {
             Self::Memif(spec) => spec.queues,
             Self::Pcap(_) => 1,
             Self::Vhost(spec) => spec.queues,
+            Self::Xdp(spec) => spec.queues,
         }
     }
 
@@ -82,6 +87,7 @@ impl DeviceSpec {
         match self {
             Self::Memif(spec) => spec.buffers_per_queue(),
             Self::Kernel(_) | Self::Pcap(_) | Self::Vhost(_) => 0,
+            Self::Xdp(_) => xdp::Spec::BUFFERS_PER_QUEUE,
         }
     }
 
@@ -91,6 +97,7 @@ impl DeviceSpec {
         let (name, is_ours) = match self {
             // A TAP's address is that of Linux, at the other end of the link.
             Self::Kernel(spec) => (&spec.interface, spec.kind == kernel::Kind::Packet),
+            Self::Xdp(spec) => (&spec.interface, true),
             _ => return (None, None),
         };
         let Ok(Some(found)) = kernel::Interface::named(name) else { return (None, None) };
@@ -134,6 +141,7 @@ pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)>
             DeviceSpec::Memif(spec) => memifs.push((index, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((index, spec)),
             DeviceSpec::Vhost(spec) => vhosts.push((index, spec)),
+            DeviceSpec::Xdp(spec) => xdp::check_alone(spec, devices).map_err(|error| (index, error))?,
         }
     }
     kernel::check_together(&interfaces)?;

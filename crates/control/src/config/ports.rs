@@ -184,6 +184,7 @@ fn default_mac(name: &str, written: &DeviceSpec) -> Mac {
         DeviceSpec::Kernel(end) => format!("{name},{}", end.interface),
         DeviceSpec::Vhost(end) => format!("{name},{}", end.socket.display()),
         DeviceSpec::Pcap(_) => name.into(),
+        DeviceSpec::Xdp(spec) => format!("{name},{}", spec.interface),
     };
     let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)

@@ -103,6 +103,7 @@ fn cable(port: &DeviceSpec) -> String {
         DeviceSpec::Memif(spec) => format!("memif:{},id={}", spec.socket, spec.id),
         DeviceSpec::Vhost(spec) => format!("vhost:{}", spec.socket.display()),
         DeviceSpec::Pcap(_) => "a capture file".into(),
+        DeviceSpec::Xdp(spec) => format!("xdp:{}", spec.interface),
     }
 }
 

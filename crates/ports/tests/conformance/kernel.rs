@@ -18,6 +18,11 @@ pub fn packet(options: &str) -> Rig {
     Rig::new(&format!("packet:near{options}"), Twin::new("packet:far", Some("far")))
 }
 
+pub fn xdp(options: &str) -> Rig {
+    shell(VETH);
+    Rig::new(&format!("xdp:near{options}"), Twin::new("packet:far", Some("far")))
+}
+
 pub fn tap(options: &str) -> Rig {
     Rig::new(&format!("tap:far{options}"), Twin::new("packet:far", Some("far")))
 }

@@ -44,3 +44,5 @@ conforms!(memif_client, anywhere, memif("role=client", "role=server"));
 conforms!(memif_zero_copy, anywhere, memif("zero_copy=true", "role=server"));
 conforms!(packet_needs_namespaces, namespace::within, kernel::packet(""));
 conforms!(tap_needs_namespaces, namespace::within, kernel::tap(""));
+conforms!(native_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=native"));
+conforms!(generic_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=generic"));

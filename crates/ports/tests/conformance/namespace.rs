@@ -7,12 +7,21 @@ const INSIDE: &str = "PENSTOCK_TEST_IN_NAMESPACE";
 /// Starts the calling test again in new user, network and mount namespaces, where it runs `test`.
 /// `ip netns` works there, and new interfaces outside those send nothing unasked.
 pub fn within(test: impl FnOnce()) {
+    unshared("-Urnm", test);
+}
+
+/// Like [`within`], for what only the machine's own root may do.
+pub fn within_as_root(test: impl FnOnce()) {
+    unshared("-nm", test);
+}
+
+fn unshared(namespaces: &str, test: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
         shell("mount -t tmpfs tmpfs /run && echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6");
         return test();
     }
     let output = Command::new("unshare")
-        .arg("-Urnm")
+        .arg(namespaces)
         .arg(env::current_exe().unwrap())
         .args(["--exact", thread::current().name().unwrap()])
         .env(INSIDE, "1")
