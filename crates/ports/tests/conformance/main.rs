@@ -5,6 +5,15 @@ mod kernel;
 mod namespace;
 mod rig;
 mod suite;
+mod vhost;
+
+// The mock of the vhost tests, which use more of it.
+#[allow(dead_code)]
+#[path = "../vhost/front_end.rs"]
+mod front_end;
+#[allow(dead_code)]
+#[path = "../vhost/virtqueue.rs"]
+mod virtqueue;
 
 use rig::{Rig, Twin};
 
@@ -46,3 +55,4 @@ conforms!(packet_needs_namespaces, namespace::within, kernel::packet(""));
 conforms!(tap_needs_namespaces, namespace::within, kernel::tap(""));
 conforms!(native_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=native"));
 conforms!(generic_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=generic"));
+conforms!(vhost_server, anywhere, vhost::server());

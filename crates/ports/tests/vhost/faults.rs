@@ -11,15 +11,15 @@ use crate::{
 /// Checks that `misbehave` gets a running front end dismissed, and that all is well afterwards.
 fn assert_survived<T>(cases: &[(&str, T)], misbehave: impl Fn(&T, &mut FrontEnd, &mut BackEnd)) {
     let (mut back_end, mut neighbour) = (BackEnd::new("role=server"), BackEnd::new("role=server"));
-    let mut bystander = FrontEnd::new(&neighbour, MODERN, 1, 256);
+    let mut bystander = FrontEnd::new(&neighbour.socket, MODERN, 1, 256);
     for (what, case) in cases {
-        let mut front_end = FrontEnd::new(&back_end, MODERN | MERGEABLE, 1, 256);
+        let mut front_end = FrontEnd::new(&back_end.socket, MODERN | MERGEABLE, 1, 256);
         misbehave(case, &mut front_end, &mut back_end);
         front_end.assert_dismissed(what);
         assert!(!back_end.is_up(0), "{what}");
         bystander.exchange(&mut neighbour);
     }
-    FrontEnd::new(&back_end, MODERN, 1, 256).exchange(&mut back_end);
+    FrontEnd::new(&back_end.socket, MODERN, 1, 256).exchange(&mut back_end);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn an_interrupt_descriptor_that_is_made_to_block() {
 #[test]
 fn half_a_request_holds_up_neither_frames_nor_closing() {
     let mut back_end = BackEnd::new("role=server");
-    let mut front_end = FrontEnd::new(&back_end, MODERN, 1, 256);
+    let mut front_end = FrontEnd::new(&back_end.socket, MODERN, 1, 256);
     front_end.socket.write_all(&[2, 0, 0, 0, 1]).unwrap();
     front_end.exchange(&mut back_end);
     drop(back_end.device);

@@ -11,7 +11,7 @@ use crate::{
 
 fn link(features: u64, size: u16) -> (FrontEnd, BackEnd) {
     let back_end = BackEnd::new("role=server");
-    (FrontEnd::new(&back_end, features, 1, size), back_end)
+    (FrontEnd::new(&back_end.socket, features, 1, size), back_end)
 }
 
 #[test]

@@ -8,15 +8,13 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
+    path::Path,
     time::Duration,
 };
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
-use crate::{
-    BackEnd,
-    virtqueue::{AREA, GUEST, Virtqueue},
-};
+use crate::virtqueue::{AREA, GUEST, Virtqueue};
 
 pub const MERGEABLE: u64 = 1 << 15;
 /// Indirect descriptors, protocol features and virtio 1.
@@ -37,16 +35,16 @@ pub struct FrontEnd {
 
 impl FrontEnd {
     /// One that has connected, and said nothing.
-    pub fn silent(back_end: &BackEnd, features: u64, pairs: usize, size: u16) -> Self {
+    pub fn silent(path: &Path, features: u64, pairs: usize, size: u16) -> Self {
         let memory = tempfile::tempfile().unwrap();
         memory.set_len(MEMORY_LEN).unwrap();
         let rings = (0..2 * pairs).map(|number| Virtqueue::new(&memory, number, size)).collect();
-        Self { socket: UnixStream::connect(&back_end.socket).unwrap(), memory, rings, features }
+        Self { socket: UnixStream::connect(path).unwrap(), memory, rings, features }
     }
 
     /// One whose rings are running.
-    pub fn new(back_end: &BackEnd, features: u64, pairs: usize, size: u16) -> Self {
-        let front_end = Self::silent(back_end, features, pairs, size);
+    pub fn new(path: &Path, features: u64, pairs: usize, size: u16) -> Self {
+        let front_end = Self::silent(path, features, pairs, size);
         front_end.set_up(|_| 0);
         front_end
     }
@@ -117,16 +115,5 @@ impl FrontEnd {
         self.socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let outcome = (&self.socket).read(&mut [0]).map_err(|error| error.kind());
         assert!(matches!(outcome, Ok(0) | Err(std::io::ErrorKind::ConnectionReset)), "{what}: {outcome:?}");
-    }
-
-    /// Checks that a frame crosses the first pair each way.
-    #[track_caller]
-    pub fn exchange(&mut self, back_end: &mut BackEnd) {
-        let frames = [crate::frame(self.rings[TX].offered.into(), 100)];
-        self.rings[TX].transmit(&frames[0]);
-        assert_eq!(back_end.receive(0), frames);
-        self.rings[RX].stock(1, 2048);
-        assert_eq!(back_end.send(0, &frames), 1);
-        assert_eq!(self.rings[RX].received(), frames);
     }
 }

@@ -21,7 +21,7 @@ use crate::{
 #[test]
 fn a_front_end_that_returns_gets_no_frame_twice() {
     let mut back_end = BackEnd::new("role=server");
-    let mut front_end = FrontEnd::new(&back_end, MODERN, 1, 256);
+    let mut front_end = FrontEnd::new(&back_end.socket, MODERN, 1, 256);
     let (frames, mut received): (Vec<_>, _) = ((0..500).map(|n| frame(n, 60)).collect(), Vec::new());
     // It gives the right base, then a base of 0 as DPDK does, and then one that it has left behind.
     for (range, base) in [(0..300, 250), (300..400, 0), (400..500, 400)] {
@@ -53,7 +53,7 @@ fn a_front_end_that_returns_gets_no_frame_twice() {
 #[test]
 fn a_stopped_ring_is_left_alone_and_resumes_at_its_base() {
     let mut back_end = BackEnd::new("role=server");
-    let mut front_end = FrontEnd::new(&back_end, MODERN, 1, 256);
+    let mut front_end = FrontEnd::new(&back_end.socket, MODERN, 1, 256);
     front_end.exchange(&mut back_end);
     assert_eq!((front_end.stop(RX), front_end.stop(TX), back_end.is_up(0)), (1, 1, false));
     let frames = [1, 2, 3].map(|n| frame(n, 60));
@@ -68,7 +68,7 @@ fn a_stopped_ring_is_left_alone_and_resumes_at_its_base() {
 #[test]
 fn each_queue_has_its_own_rings_and_a_disabled_one_carries_nothing() {
     let mut back_end = BackEnd::new("role=server,queues=3");
-    let mut front_end = FrontEnd::new(&back_end, MODERN, 2, 64);
+    let mut front_end = FrontEnd::new(&back_end.socket, MODERN, 2, 64);
     assert_eq!(front_end.ask(17, &[], &[]), Some(3));
     assert_eq!([0, 1, 2].map(|queue| back_end.is_up(queue)), [true, true, false]);
     let frames = [frame(0, 60)];
@@ -88,7 +88,7 @@ fn each_queue_has_its_own_rings_and_a_disabled_one_carries_nothing() {
 #[test]
 fn the_memory_table_may_change_under_traffic() {
     let mut back_end = BackEnd::new("role=server");
-    let mut front_end = FrontEnd::new(&back_end, MODERN, 1, 256);
+    let mut front_end = FrontEnd::new(&back_end.socket, MODERN, 1, 256);
     for _ in 0..3 {
         // Each next buffer lies across two regions.
         let cuts = [RX, TX].map(|ring| front_end.rings[ring].store(&[]) - GUEST + 50);
@@ -112,7 +112,7 @@ fn the_memory_table_may_change_under_traffic() {
 #[test]
 fn each_side_is_notified_only_when_it_asks() {
     let mut back_end = BackEnd::new("role=server");
-    let mut front_end = FrontEnd::new(&back_end, MODERN, 1, 256);
+    let mut front_end = FrontEnd::new(&back_end.socket, MODERN, 1, 256);
     assert!(front_end.rings.iter().all(|ring| !ring.wants_kicks()));
     let (queue, ring) = (&mut back_end.device.queues[0], &mut front_end.rings[TX]);
     let Sleep::Until(kick) = queue.sleep() else { panic!("nothing to wait on") };
@@ -139,7 +139,7 @@ fn a_client_waits_for_its_front_end_and_comes_back() {
     let (mut back_end, other) = (BackEnd::new("role=client"), BackEnd::new("role=server"));
     let listener = UnixListener::bind(&back_end.socket).unwrap();
     for _ in 0..2 {
-        let mut front_end = FrontEnd::silent(&other, MODERN, 1, 256);
+        let mut front_end = FrontEnd::silent(&other.socket, MODERN, 1, 256);
         front_end.socket = listener.accept().unwrap().0;
         front_end.set_up(|_| 0);
         front_end.exchange(&mut back_end);

@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use front_end::{FrontEnd, RX, TX};
 use penstock_ports::{Device, open_all};
 use penstock_runtime::{BATCH, Batch, Context, Offload, Pool, PoolPart};
 use tempfile::TempDir;
@@ -94,5 +95,18 @@ impl BackEnd {
 
     fn drops(&self) -> Vec<(&'static str, u64)> {
         self.context.drops.counts().iter().filter(|(_, count)| *count > 0).collect()
+    }
+}
+
+impl FrontEnd {
+    /// Checks that a frame crosses the first pair each way.
+    #[track_caller]
+    fn exchange(&mut self, back_end: &mut BackEnd) {
+        let frames = [frame(self.rings[TX].offered.into(), 100)];
+        self.rings[TX].transmit(&frames[0]);
+        assert_eq!(back_end.receive(0), frames);
+        self.rings[RX].stock(1, 2048);
+        assert_eq!(back_end.send(0, &frames), 1);
+        assert_eq!(self.rings[RX].received(), frames);
     }
 }
