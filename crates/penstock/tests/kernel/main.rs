@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod hosts;
+// The ports' own tests use the rest of it.
+#[allow(dead_code)]
 #[path = "../../../ports/tests/conformance/namespace.rs"]
 mod namespace;
 

@@ -23,7 +23,8 @@ const LOOKS_UNTIL_JAMMED: u32 = 3;
 pub struct Sockets {
     spec: Spec,
     sockets: Vec<Arc<Socket>>,
-    /// Linux never again uses a ring in which it met a frame that no virtio-net header describes.
+    /// A ring that is empty and yet drops frames is stuck, as can follow a frame that no
+    /// virtio-net header describes. It is replaced.
     jammed_looks: u32,
 }
 
