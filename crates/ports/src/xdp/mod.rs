@@ -64,7 +64,7 @@ pub(crate) fn open(name: &str, spec: &Spec, pool: &Arc<Pool>) -> Result<Device, 
     };
     let zero_copy = || {
         let open = |flags| open_queues::<Staging>(spec, &shared, pool, Flags::XDP_ZEROCOPY | flags);
-        // A driver that takes no pieces refuses to bind if its MTU needs them.
+        // Some drivers have zero-copy only for frames of one piece.
         or_if_refused(open(Flags::XDP_USE_SG), || open(Flags::empty())).map(|queues| (queues, Mode::ZeroCopy))
     };
     let opened = match spec.mode {
