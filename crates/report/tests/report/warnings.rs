@@ -34,6 +34,9 @@ fn like_troubles_are_one_warning() {
     run.finished = None;
     run.heading.build.insert("profile".into(), "debug".into());
     run.measurements[1].results[0].regular = Some(false);
+    let mrr = &mut run.measurements[0].results[0];
+    (mrr.regular, mrr.stable) = (Some(false), Some(false));
+    assert_eq!(mrr.method, "mrr");
     let page = html(&[run]);
     assert_has(
         &page,
