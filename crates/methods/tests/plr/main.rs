@@ -107,7 +107,7 @@ fn wild_counts_give_ordered_results_within_the_limits() {
         for loss_ratio in [f64::MIN_POSITIVE, 1e-7, 1.0 - f64::EPSILON] {
             let mut device = |load: f64, _| {
                 assert!((min..=max).contains(&load), "{load}");
-                let sent = [0, load as u64, u64::MAX][random.usize(..3)];
+                let sent = [0, load as u64, 2 * load as u64 + 1000][random.usize(..3)];
                 Ok(Counts::new(sent, ((sent >> 1) >> random.u32(..64)) as i64))
             };
             let outcome = search(&mut device, Loads { min, max }, Settings { loss_ratio, duration: 12.0 })

@@ -33,10 +33,12 @@ fn like_troubles_are_one_warning() {
     let mut run = full(1.0);
     run.finished = None;
     run.heading.build.insert("profile".into(), "debug".into());
-    run.measurements[1].results[0].regular = Some(false);
-    let mrr = &mut run.measurements[0].results[0];
-    (mrr.regular, mrr.stable) = (Some(false), Some(false));
-    assert_eq!(mrr.method, "mrr");
+    let search = run.measurements.iter_mut().find(|measurement| measurement.method == "mlr");
+    search.unwrap().results[0].regular = Some(false);
+    let rows = run.measurements.iter_mut().flat_map(|measurement| &mut measurement.results);
+    for mrr in rows.filter(|row| row.method == "mrr" && row.mpps.is_some()) {
+        (mrr.regular, mrr.stable) = (Some(false), Some(false));
+    }
     let page = html(&[run]);
     assert_has(
         &page,
