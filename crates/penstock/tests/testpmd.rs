@@ -102,17 +102,24 @@ mod needs_testpmd {
 
     #[test]
     fn the_generator_serves_both_ports_of_a_zero_copy_client() {
-        let folder = Folder::new();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
-        command.current_dir(folder.root()).args(["gen", "--json", "--wait", "60s", "--port"]);
-        command.args([0, 1].map(|id| format!("memif:link.sock,role=server,id={id}")));
-        let mut generator = Process::spawn(command.args(["--rate", "100pps", "--duration", "3s"]));
-        eventually("it to listen", || generator.log().contains("waiting for links").then_some(()));
-        let ports = [0, 1].map(|id| memif_device(&folder, id, &format!("id={id},role=client,zero-copy=yes")));
-        let mut testpmd = testpmd(&folder, ports);
-        testpmd.type_line("start");
-        assert!(generator.wait().success(), "{}", generator.log());
-        let result: serde_json::Value = serde_json::from_str(&generator.stdout()).unwrap();
+        let attempt = |_| {
+            let folder = Folder::new();
+            let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
+            command.current_dir(folder.root()).args(["gen", "--json", "--wait", "8s", "--port"]);
+            command.args([0, 1].map(|id| format!("memif:link.sock,role=server,id={id}")));
+            let mut generator = Process::spawn(command.args(["--rate", "100pps", "--duration", "3s"]));
+            eventually("it to listen", || generator.log().contains("waiting for links").then_some(()));
+            let ports =
+                [0, 1].map(|id| memif_device(&folder, id, &format!("id={id},role=client,zero-copy=yes")));
+            let mut testpmd = testpmd(&folder, ports);
+            testpmd.type_line("start");
+            let succeeded = generator.wait().success();
+            eprintln!("{}", generator.log());
+            succeeded.then(|| generator.stdout())
+        };
+        // DPDK 22.11 closes a descriptor that its ports share, so that often one link never comes.
+        let output = (0..20).find_map(attempt).expect("both links to come up");
+        let result: serde_json::Value = serde_json::from_str(&output).unwrap();
         let has_frames = |way: usize| result["directions"][way]["received"].as_u64() > Some(0);
         assert!(has_frames(0) && has_frames(1) && result["foreign"] == 0, "{result}");
     }
