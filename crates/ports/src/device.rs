@@ -1,5 +1,6 @@
 use std::{any::Any, sync::Arc};
 
+use penstock_packet::flow::FlowRule;
 use penstock_runtime::Pool;
 
 use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap, vhost, xdp};
@@ -10,6 +11,16 @@ pub struct Device {
     pub queues: Vec<Box<dyn Port>>,
     /// What keeps it connected. Dropping this hangs up and removes any socket file.
     pub keeper: Box<dyn Any + Send>,
+    /// The way to give its driver flow rules, if it may take any.
+    pub flow_offload: Option<Box<dyn FlowOffload>>,
+}
+
+/// A driver that can match flow rules itself.
+pub trait FlowOffload: Send {
+    /// Puts `rules` in the place of the last ones, while the queues are polled. The first that
+    /// matches decides. A driver that cannot take them all keeps none, old or new, and says why,
+    /// so that software does the work.
+    fn replace(&mut self, rules: &[FlowRule]) -> Result<(), String>;
 }
 
 /// Opens every one of the named `devices`, or none. Links come up later, by themselves.

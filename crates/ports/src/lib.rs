@@ -16,7 +16,7 @@ mod transient;
 pub mod vhost;
 pub mod xdp;
 
-pub use device::{Device, open_all};
+pub use device::{Device, FlowOffload, open_all};
 pub use head::{Build, Head, Incoming, Look, Outgoing};
 pub use port::{Port, PortError, Replay, Rings, Sent, Sleep};
 pub use spec::{DeviceSpec, SpecError, check_together};

@@ -104,5 +104,5 @@ pub fn start<A: Attachment>(port: &str, spec: &Spec) -> io::Result<Device> {
             watch.pass_on(sight);
         }
     })?;
-    Ok(Device { queues, keeper: Box::new(Keeper(Some((stop, thread)))) })
+    Ok(Device { queues, keeper: Box::new(Keeper(Some((stop, thread)))), flow_offload: None })
 }

@@ -51,6 +51,7 @@ pub(crate) fn open_all(specs: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<
         Device {
             queues: (0..endpoint.spec.queues).map(queue).collect(),
             keeper: Box::new(Arc::clone(&threads)),
+            flow_offload: None,
         }
     };
     Ok(endpoints.iter().map(device).collect())

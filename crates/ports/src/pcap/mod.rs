@@ -38,7 +38,11 @@ impl<'a> Inputs<'a> {
         let resolution = self.sources.iter().flatten().map(Source::resolution).max().unwrap_or_default();
         let devices = self.sources.into_iter().zip(outputs).map(|(source, output)| {
             let sink = output.map(|output| output.start(resolution)).transpose()?;
-            Ok(Device { queues: vec![Box::new(Files { source, sink })], keeper: Box::new(()) })
+            Ok(Device {
+                queues: vec![Box::new(Files { source, sink })],
+                keeper: Box::new(()),
+                flow_offload: None,
+            })
         });
         devices.collect()
     }

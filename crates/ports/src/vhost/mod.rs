@@ -41,5 +41,5 @@ fn open(name: &str, spec: &Spec) -> Result<Device, PortError> {
     let (name, source) = (name.to_owned(), connection::Source::new(spec)?);
     let mut threads = Threads::new("vhost-user")?;
     threads.spawn(move |stop| connection::keep_serving(&name, &source, &pairs, stop))?;
-    Ok(Device { queues, keeper: Box::new(threads) })
+    Ok(Device { queues, keeper: Box::new(threads), flow_offload: None })
 }

@@ -75,7 +75,7 @@ pub(crate) fn open(name: &str, spec: &Spec, pool: &Arc<Pool>) -> Result<Device, 
     let (queues, mode) = opened.map_err(|error| explain(spec, "bind an AF_XDP socket to", &error))?;
     let takeover = shared.interface.take_over().map_err(|error| explain(spec, "take over", &error))?;
     tracing::info!("port {name}: {} is in {} mode", spec.interface, mode.name());
-    Ok(Device { queues, keeper: Box::new((link, takeover)) })
+    Ok(Device { queues, keeper: Box::new((link, takeover)), flow_offload: None })
 }
 
 /// Attaches the program until the descriptor is closed, and says whether the driver runs it.

@@ -135,7 +135,7 @@ impl Rig {
         let (shared, link, _) = attach(&spec).unwrap();
         let (pool, flags) = (self.context.buffers.pool(), Flags::XDP_COPY | Flags::XDP_USE_SG);
         let queues = open_queues::<Staging>(&spec, &shared, pool, flags).unwrap();
-        self.devices.push(Device { queues, keeper: Box::new(link) });
+        self.devices.push(Device { queues, keeper: Box::new(link), flow_offload: None });
     }
 
     /// What has come on any queue.
