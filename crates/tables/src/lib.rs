@@ -1,4 +1,4 @@
-//! Prefix and MAC address tables with batch look-ups.
+//! Tables of prefixes, MAC addresses and flow rules with batch look-ups, and the flow hash.
 //!
 //! Readers take no lock. What a writer replaces is reused only after they have passed a quiet
 //! point, through [`penstock_runtime::publish`].
@@ -6,6 +6,8 @@
 mod kernels;
 pub mod mac;
 pub mod prefix;
+pub mod rss;
+pub mod rules;
 
 use std::sync::atomic::AtomicU64;
 
