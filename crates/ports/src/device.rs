@@ -9,7 +9,8 @@ use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap, vh
 pub struct Device {
     /// Its queues, to hand to the threads that will poll them.
     pub queues: Vec<Box<dyn Port>>,
-    /// What keeps it connected. Dropping this hangs up and removes any socket file.
+    /// What keeps it connected. Dropping this hangs up at once, whoever has the queues, and frees its
+    /// socket or interface. The queues must still be closed.
     pub keeper: Box<dyn Any + Send>,
     /// The way to give its driver flow rules, if it may take any.
     pub flow_offload: Option<Box<dyn FlowOffload>>,
@@ -23,11 +24,15 @@ pub trait FlowOffload: Send {
     fn replace(&mut self, rules: &[FlowRule]) -> Result<(), String>;
 }
 
-/// Opens every one of the named `devices`, or none. Links come up later, by themselves.
+/// Opens every one of the named `devices`, or none. Links come up later, by themselves. Devices
+/// that are open already are not disturbed, and a memif server may share its socket with those.
 pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec<Device>, PortError> {
     let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
     check_together(&specs)
         .map_err(|(index, error)| PortError::BadInput(format!("{}: {error}", devices[index].0)))?;
+    for (name, spec) in devices {
+        spec.check_secret().map_err(|error| PortError::BadInput(format!("{name}: {error}")))?;
+    }
     let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
     let mut interfaces = Vec::new();
     let mut xdps = Vec::new();

@@ -8,12 +8,14 @@ mod paths;
 pub mod pcap;
 mod port;
 mod region;
+mod seat;
 pub mod socket_file;
 mod spec;
 mod spelling;
 mod threads;
 mod transient;
 pub mod vhost;
+mod written;
 pub mod xdp;
 
 pub use device::{Device, FlowOffload, open_all};

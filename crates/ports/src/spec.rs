@@ -71,6 +71,38 @@ impl DeviceSpec {
         }
     }
 
+    /// The same device, with `secret=(kept)` filled in if `running` is the same end of the same link.
+    #[must_use]
+    pub fn keeping_secret_of(self, running: &Self) -> Self {
+        match (self, running) {
+            (Self::Memif(spec), Self::Memif(running)) => Self::Memif(spec.keeping_secret_of(running)),
+            (spec, _) => spec,
+        }
+    }
+
+    /// Fails if it still has `secret=(kept)`, with which it cannot open.
+    pub fn check_secret(&self) -> Result<(), SpecError> {
+        if matches!(self, Self::Memif(spec) if spec.secret.is_kept()) {
+            let message = "there is no running secret for `secret=(kept)` to keep";
+            return Err(SpecError::new(message, "write the secret itself"));
+        }
+        Ok(())
+    }
+
+    /// The NUMA node of its NIC, if it has one and Linux knows.
+    pub fn numa_node(&self) -> Option<usize> {
+        match self {
+            Self::Kernel(spec) if spec.kind == kernel::Kind::Packet => kernel::numa_node(&spec.interface),
+            Self::Xdp(spec) => kernel::numa_node(&spec.interface),
+            _ => None,
+        }
+    }
+
+    /// Whether the kernel or the NIC fills its queues by a hash of each flow.
+    pub fn spreads_flows(&self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Xdp(_))
+    }
+
     /// How many [`Port`](crate::Port)s it opens as.
     pub fn queues(&self) -> usize {
         match self {

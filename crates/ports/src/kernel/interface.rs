@@ -65,6 +65,12 @@ impl Interface {
     }
 }
 
+/// The node that sysfs gives for an interface's device, or for the PCI function behind a virtio one.
+pub fn numa_node(name: &str) -> Option<usize> {
+    let read = |file| std::fs::read_to_string(format!("/sys/class/net/{name}/device/{file}"));
+    read("numa_node").or_else(|_| read("../numa_node")).ok()?.trim().parse().ok()
+}
+
 /// Sends a request that sets `flags` on an interface, and gives the body of the first answer.
 fn ask(kind: u16, name: &str, flags: u32) -> Result<Vec<u8>, Errno> {
     let attribute_len = 4 + name.len() + 1;

@@ -13,6 +13,7 @@ mod tap;
 mod watch;
 
 pub use interface::Interface;
+pub(crate) use interface::numa_node;
 use penstock_runtime::DropReason;
 pub(crate) use spec::check_together;
 pub use spec::{Kind, Spec};

@@ -3,20 +3,22 @@
 
 use std::{
     io,
-    sync::{
-        Arc,
-        atomic::Ordering::Relaxed,
-        mpsc::{self, RecvTimeoutError},
-    },
-    thread::{self, JoinHandle},
+    os::fd::AsFd,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
+use penstock_runtime::wait_readable;
+
 use super::{
     Spec,
-    queue::{Lane, Mailbox, Queue},
+    queue::{Lane, News, Queue},
 };
-use crate::{Device, Port};
+use crate::{
+    Device, Port,
+    seat::{Seat, Seated},
+    threads::Threads,
+};
 
 const PERIOD: Duration = Duration::from_millis(100);
 
@@ -42,29 +44,29 @@ struct Watch<A: Attachment> {
     port: String,
     interface: String,
     attachment: A,
-    mailboxes: Vec<Arc<Mailbox<A::Lane>>>,
+    news: Arc<News>,
+    seats: Vec<Arc<Seat<A::Lane>>>,
     last_report: String,
 }
 
 impl<A: Attachment> Watch<A> {
-    fn pass_on(&mut self, sight: io::Result<Sight<A::Lane>>) {
-        let is_up = sight.as_ref().is_ok_and(|sight| sight.is_up);
-        let report = match sight {
-            Ok(Sight { overruns, fresh, .. }) => {
-                self.mailboxes[0].overruns.fetch_add(overruns, Relaxed);
-                self.mailboxes.iter().zip(fresh).for_each(|(mailbox, lane)| drop(mailbox.post(lane)));
-                if is_up {
-                    "link up".into()
-                } else {
-                    format!("link down: {} is down or has no carrier", self.interface)
-                }
-            }
-            Err(error) => format!("link down: {error}"),
-        };
-        for mailbox in &self.mailboxes {
-            mailbox.is_up.store(is_up, Relaxed);
-            drop(mailbox.take_stale());
+    /// Says whether the link is up.
+    fn look(&mut self) -> io::Result<bool> {
+        let Sight { is_up, overruns, fresh } = self.attachment.look()?;
+        self.news.overruns.fetch_add(overruns, Relaxed);
+        for (seat, lane) in self.seats.iter().zip(fresh) {
+            seat.replace(Some(Seated::new(lane.as_fd().try_clone_to_owned()?, lane)));
         }
+        Ok(is_up)
+    }
+
+    fn pass_on(&mut self, is_up: io::Result<bool>) {
+        let (is_up, report) = match is_up {
+            Ok(true) => (true, "link up".into()),
+            Ok(false) => (false, format!("link down: {} is down or has no carrier", self.interface)),
+            Err(error) => (false, format!("link down: {error}")),
+        };
+        self.news.is_up.store(is_up, Relaxed);
         if report != self.last_report {
             match is_up {
                 true => tracing::info!("port {}: {report}", self.port),
@@ -75,34 +77,28 @@ impl<A: Attachment> Watch<A> {
     }
 }
 
-/// Ends the thread when dropped.
-struct Keeper(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
-
-impl Drop for Keeper {
+impl<A: Attachment> Drop for Watch<A> {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
+        self.news.is_up.store(false, Relaxed);
+        self.seats.iter().for_each(|seat| seat.replace(None));
     }
 }
 
 pub fn start<A: Attachment>(port: &str, spec: &Spec) -> io::Result<Device> {
-    let mut attachment = A::new(spec.clone());
-    let first = attachment.look()?;
-    let mailboxes: Vec<_> = (0..spec.queues).map(|_| Arc::new(Mailbox::new())).collect();
-    let queues =
-        mailboxes.iter().map(|mailbox| Box::new(Queue::new(Arc::clone(mailbox))) as Box<dyn Port>).collect();
-    let (port, interface) = (port.into(), spec.interface.clone());
-    let mut watch = Watch { port, interface, attachment, mailboxes, last_report: String::new() };
-    watch.pass_on(Ok(first));
+    let (news, seats) = (Arc::default(), Seat::row(spec.queues));
+    let queues = seats.iter().map(|seat| Box::new(Queue::new(&news, seat)) as Box<dyn Port>).collect();
+    let (port, interface, attachment) = (port.into(), spec.interface.clone(), A::new(spec.clone()));
+    let mut watch = Watch { port, interface, attachment, news, seats, last_report: String::new() };
+    let is_up = watch.look()?;
+    watch.pass_on(Ok(is_up));
 
-    let (stop, stopped) = mpsc::channel();
-    let thread = thread::Builder::new().name("link-watch".into()).spawn(move || {
-        while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-            let sight = watch.attachment.look();
-            watch.pass_on(sight);
+    let mut threads = Threads::new("kernel").map_err(io::Error::other)?;
+    let started = threads.spawn(move |stop| {
+        while wait_readable(&[stop.as_fd()], Some(PERIOD)).is_none() {
+            let is_up = watch.look();
+            watch.pass_on(is_up);
         }
-    })?;
-    Ok(Device { queues, keeper: Box::new(Keeper(Some((stop, thread)))), flow_offload: None })
+    });
+    started.map_err(io::Error::other)?;
+    Ok(Device { queues, keeper: Box::new(threads), flow_offload: None })
 }

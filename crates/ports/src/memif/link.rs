@@ -99,15 +99,17 @@ pub struct Endpoint {
     pub spec: Spec,
     /// Held while a client is connected or connecting to this server port.
     pub claim: Mutex<()>,
+    /// Rings when this server port leaves its socket.
+    pub closing: Doorbell,
     /// Changes whenever `lanes` does.
     generation: AtomicU32,
     lanes: Mutex<Vec<Option<Lane>>>,
 }
 
 impl Endpoint {
-    pub fn new(name: &str, spec: &Spec) -> Self {
+    pub fn new(name: &str, spec: &Spec) -> Result<Self, String> {
         let (claim, generation, lanes) = Default::default();
-        Self { name: name.into(), spec: spec.clone(), claim, generation, lanes }
+        Ok(Self { name: name.into(), spec: spec.clone(), claim, closing: new_bell()?, generation, lanes })
     }
 
     #[inline(always)]

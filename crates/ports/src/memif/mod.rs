@@ -7,6 +7,7 @@
 
 mod client;
 mod copying;
+mod host;
 mod link;
 mod message;
 mod queue;
@@ -28,31 +29,25 @@ use crate::{Device, Port, PortError, TOO_LONG, threads::Threads};
 use link::Endpoint;
 
 pub(crate) fn open_all(specs: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<Device>, PortError> {
-    let endpoints: Vec<_> = specs.iter().map(|(name, spec)| Arc::new(Endpoint::new(name, spec))).collect();
-    let mut threads = Threads::new("memif")?;
-    // A socket listens only once all its ids are known, as some clients never try twice.
+    let endpoints = specs.iter().map(|(name, spec)| Endpoint::new(name, spec).map(Arc::new));
+    let endpoints = endpoints.collect::<Result<Vec<_>, _>>().map_err(PortError::Failed)?;
     let mut served: HashMap<_, Vec<Arc<Endpoint>>> = HashMap::new();
-    for endpoint in &endpoints {
-        if endpoint.spec.role == Role::Server {
-            served.entry(endpoint.spec.socket.place()).or_default().push(Arc::clone(endpoint));
+    for endpoint in endpoints.iter().filter(|endpoint| endpoint.spec.role == Role::Server) {
+        served.entry(endpoint.spec.socket.place()).or_default().push(Arc::clone(endpoint));
+    }
+    let mut members = Vec::new();
+    for (place, endpoints) in &served {
+        members.extend(host::join(place, endpoints)?);
+    }
+    let device = |endpoint: Arc<Endpoint>| {
+        let queue = |index| Box::new(queue::Queue::new(Arc::clone(&endpoint), index)) as Box<dyn Port>;
+        let queues = (0..endpoint.spec.queues).map(queue).collect();
+        if let Some(at) = members.iter().position(|member| Arc::ptr_eq(&member.endpoint, &endpoint)) {
+            return Ok(Device { queues, keeper: Box::new(members.swap_remove(at)), flow_offload: None });
         }
-    }
-    for endpoints in served.into_values() {
-        let listener = socket::Listener::bind(&endpoints[0].spec.socket)?;
-        threads.spawn(move |stop| server::serve(&listener, &endpoints, stop))?;
-    }
-    for endpoint in endpoints.iter().filter(|endpoint| endpoint.spec.role == Role::Client) {
-        let (endpoint, pool) = (Arc::clone(endpoint), Arc::clone(pool));
+        let (mut threads, pool) = (Threads::new("memif")?, Arc::clone(pool));
         threads.spawn(move |stop| client::keep_connected(&endpoint, &pool, stop))?;
-    }
-    let threads = Arc::new(threads);
-    let device = |endpoint: &Arc<Endpoint>| {
-        let queue = |index| Box::new(queue::Queue::new(Arc::clone(endpoint), index)) as Box<dyn Port>;
-        Device {
-            queues: (0..endpoint.spec.queues).map(queue).collect(),
-            keeper: Box::new(Arc::clone(&threads)),
-            flow_offload: None,
-        }
+        Ok(Device { queues, keeper: Box::new(threads), flow_offload: None })
     };
-    Ok(endpoints.iter().map(device).collect())
+    endpoints.into_iter().map(device).collect()
 }

@@ -13,8 +13,9 @@ use std::{
 use penstock_runtime::{Doorbell, wait_readable};
 
 use super::{
-    Role, Secret,
+    Role, Secret, Socket,
     copying::{self, Storage},
+    host::Roster,
     link::{Connection, Endpoint, Link},
     message::{ETHERNET_MODE, Hello, Message, RingPlace, VERSION},
     queue::{Receiver, Sender},
@@ -36,30 +37,36 @@ const SPARE_CONNECTIONS: usize = 16;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// Takes clients for `endpoints`, which share a socket, until `stop`.
-pub fn serve(listener: &Listener, endpoints: &[Arc<Endpoint>], stop: &Doorbell) {
+/// Takes clients for the ports of `roster`, until `stop`.
+pub fn serve(listener: &Listener, socket: &Socket, roster: &Roster, stop: &Doorbell) {
     let (connections, complaints) = (AtomicUsize::new(0), Complaints::default());
     let attend = |channel: Channel| {
-        let handshake = Handshake { channel: &channel, stop, deadline: Instant::now() + HANDSHAKE_TIME };
-        let admitted = handshake.admit(endpoints);
-        match admitted.and_then(|(endpoint, claim)| Ok((endpoint, claim, handshake.map_memory(endpoint)?))) {
-            Ok((endpoint, _claim, connection)) => {
-                complaints.forget();
-                endpoint.carry(connection, channel, stop);
+        let refuse = |channel: Channel, reason: String, stop: &Doorbell| {
+            channel.hang_up(&reason);
+            if !stop.has_rung() {
+                complaints.log(format!("refused a memif client on {socket}: {reason}"));
             }
-            Err(reason) => {
-                channel.hang_up(&reason);
-                if !stop.has_rung() {
-                    complaints
-                        .log(format!("refused a memif client on {}: {reason}", endpoints[0].spec.socket));
+        };
+        let handshake = Handshake { channel: &channel, stop, deadline: Instant::now() + HANDSHAKE_TIME };
+        match handshake.admit(roster) {
+            Ok(endpoint) => {
+                let stop = &endpoint.closing;
+                let handshake = Handshake { stop, ..handshake };
+                match claim(&endpoint).and_then(|claim| Ok((claim, handshake.map_memory(&endpoint)?))) {
+                    Ok((_claim, connection)) => {
+                        complaints.forget();
+                        endpoint.carry(connection, channel, stop);
+                    }
+                    Err(reason) => refuse(channel, reason, stop),
                 }
             }
+            Err(reason) => refuse(channel, reason, stop),
         }
         connections.fetch_sub(1, Relaxed);
     };
     thread::scope(|scope| {
         while wait_readable(&[stop.as_fd(), listener.as_fd()], None) == Some(1) {
-            let has_room = connections.fetch_add(1, Relaxed) < endpoints.len() + SPARE_CONNECTIONS;
+            let has_room = connections.fetch_add(1, Relaxed) < roster.now().len() + SPARE_CONNECTIONS;
             let channel = has_room.then(|| listener.accept().ok()).flatten();
             if channel
                 .and_then(|channel| link_thread("memif").spawn_scoped(scope, || attend(channel)).ok())
@@ -84,12 +91,10 @@ impl Handshake<'_> {
         self.channel.receive(self.stop, Some(self.deadline.saturating_duration_since(Instant::now())))
     }
 
-    /// Finds the port that the client wants, and claims it.
-    fn admit<'e>(
-        &self,
-        endpoints: &'e [Arc<Endpoint>],
-    ) -> Result<(&'e Endpoint, MutexGuard<'e, ()>), String> {
-        let last_ring = endpoints.iter().map(|endpoint| endpoint.spec.queues as u16 - 1).max().unwrap_or(0);
+    /// Finds the port that the client wants.
+    fn admit(&self, roster: &Roster) -> Result<Arc<Endpoint>, String> {
+        let last_ring =
+            roster.now().iter().map(|endpoint| endpoint.spec.queues as u16 - 1).max().unwrap_or(0);
         let hello = Hello {
             versions: [VERSION; 2],
             last_region: MOST_REGIONS as u16 - 1,
@@ -102,8 +107,11 @@ impl Handshake<'_> {
         else {
             return Err("the client did not begin with INIT".into());
         };
-        let endpoint =
-            endpoints.iter().find(|endpoint| endpoint.spec.id == id).ok_or(format!("no port has id {id}"))?;
+        let endpoint = roster
+            .now()
+            .into_iter()
+            .find(|endpoint| endpoint.spec.id == id)
+            .ok_or(format!("no port has id {id}"))?;
         if version != VERSION {
             return Err(format!("memif {}.{} is not supported, only 2.0", version >> 8, version & 0xff));
         } else if mode != ETHERNET_MODE {
@@ -111,14 +119,7 @@ impl Handshake<'_> {
         } else if !admits(endpoint.spec.secret, secret) {
             return Err(format!("wrong secret for id {id}"));
         }
-        // A client that restarts can be back before its last connection is cleared away.
-        for _ in 0..100 {
-            match endpoint.claim.try_lock() {
-                Ok(claim) => return Ok((endpoint, claim)),
-                Err(_) => thread::sleep(PAUSE),
-            }
-        }
-        Err(format!("id {id} is connected already"))
+        Ok(endpoint)
     }
 
     fn map_memory(&self, endpoint: &Endpoint) -> Result<Connection, String> {
@@ -179,6 +180,17 @@ impl Handshake<'_> {
         self.channel.send(&Message::Connected { port: endpoint.name.clone() }, None)?;
         Ok(connection)
     }
+}
+
+/// A client that restarts can be back before its last connection is cleared away, so this waits.
+fn claim(endpoint: &Endpoint) -> Result<MutexGuard<'_, ()>, String> {
+    for _ in 0..100 {
+        match endpoint.claim.try_lock() {
+            Ok(claim) => return Ok(claim),
+            Err(_) => thread::sleep(PAUSE),
+        }
+    }
+    Err(format!("id {} is connected already", endpoint.spec.id))
 }
 
 fn check_ring(place: &RingPlace, earlier: usize, queues: usize) -> Result<(), String> {

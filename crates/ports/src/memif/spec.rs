@@ -47,7 +47,7 @@ pub enum Socket {
 }
 
 /// What all the spellings of one socket have in common.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
     /// The file may not exist yet, so it goes by its folder's device and inode.
     InFolder {
@@ -107,6 +107,15 @@ pub(crate) fn queue_count(value: &str) -> Result<usize, String> {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Secret(pub(super) [u8; SECRET_LEN]);
 
+impl Secret {
+    /// Stands in a device string for the secret that the running port has.
+    pub(crate) const KEPT: &str = "(kept)";
+
+    pub(crate) fn is_kept(&self) -> bool {
+        self.0.split(|&byte| byte == 0).next() == Some(Self::KEPT.as_bytes())
+    }
+}
+
 impl fmt::Debug for Secret {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("Secret(..)")
@@ -144,7 +153,7 @@ impl FromStr for Spec {
             id: 0,
             role: Role::Client,
             queues: 1,
-            ring: 1024,
+            ring: Self::DEFAULT_RING,
             secret,
             zero_copy: false,
             mends_regions: false,
@@ -168,6 +177,8 @@ impl FromStr for Spec {
 }
 
 impl Spec {
+    pub(crate) const DEFAULT_RING: usize = 1024;
+
     /// An error is a hint at what the value may be.
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         const MOST_SLOTS: usize = 1 << MOST_LOG2_SLOTS;
@@ -199,6 +210,18 @@ impl Spec {
         self
     }
 
+    /// What tells it from every other end of a link.
+    fn end(&self) -> (Place, u32, bool) {
+        (self.socket.place(), self.id, self.role == Role::Server)
+    }
+
+    pub(crate) fn keeping_secret_of(mut self, running: &Self) -> Self {
+        if self.secret.is_kept() && running.secret != Secret::default() && self.end() == running.end() {
+            self.secret = running.secret;
+        }
+        self
+    }
+
     pub(crate) fn buffers_per_queue(&self) -> usize {
         if self.zero_copy { 2 * self.ring } else { 0 }
     }
@@ -208,7 +231,7 @@ pub(crate) fn check_together(specs: &[(usize, &Spec)]) -> Result<(), (usize, Spe
     let mut ends = std::collections::HashSet::new();
     for &(index, spec) in specs {
         super::socket::check(&spec.socket, spec.role).map_err(|error| (index, error))?;
-        if !ends.insert((spec.socket.place(), spec.id, spec.role == Role::Server)) {
+        if !ends.insert(spec.end()) {
             let message = format!("another port has id {} on {} in the same role", spec.id, spec.socket);
             return Err((index, SpecError::new(message, "give each port on a socket its own id")));
         }

@@ -6,6 +6,7 @@ mod bpf;
 mod btf;
 mod checksum;
 mod interface;
+mod keeper;
 mod lending;
 mod program;
 mod queue;
@@ -19,12 +20,13 @@ mod umem;
 
 use std::{
     io,
-    os::fd::OwnedFd,
+    os::fd::{AsFd, OwnedFd},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use interface::Interface;
+use interface::{Interface, Takeover};
+pub(crate) use keeper::open;
 use lending::Lending;
 use penstock_runtime::Pool;
 use program::Maps;
@@ -36,7 +38,7 @@ pub use spec::{Mode, Spec};
 use staging::Staging;
 use umem::Umem;
 
-use crate::{Device, Port, PortError};
+use crate::{Port, PortError, seat::Seated};
 
 /// What the sockets of one port have between them to receive into.
 const RECEIVE_BUFFERS: usize = 4096;
@@ -54,7 +56,16 @@ struct Shared {
     hides_offloads: bool,
 }
 
-pub(crate) fn open(name: &str, spec: &Spec, pool: &Arc<Pool>) -> Result<Device, PortError> {
+/// Keeps the program attached, and the interface set up for it.
+struct Hold {
+    index: u32,
+    _link: OwnedFd,
+    _takeover: Takeover,
+}
+
+type Lanes = Vec<Seated<Box<dyn Port>>>;
+
+fn bind(name: &str, spec: &Spec, pool: &Arc<Pool>) -> Result<(Lanes, Hold), PortError> {
     let (shared, link, is_native) = attach(spec)?;
     let copying = || {
         let open = |flags| open_queues::<Lending>(spec, &shared, pool, Flags::XDP_COPY | flags);
@@ -75,7 +86,7 @@ pub(crate) fn open(name: &str, spec: &Spec, pool: &Arc<Pool>) -> Result<Device, 
     let (queues, mode) = opened.map_err(|error| explain(spec, "bind an AF_XDP socket to", &error))?;
     let takeover = shared.interface.take_over().map_err(|error| explain(spec, "take over", &error))?;
     tracing::info!("port {name}: {} is in {} mode", spec.interface, mode.name());
-    Ok(Device { queues, keeper: Box::new((link, takeover)), flow_offload: None })
+    Ok((queues, Hold { index: shared.interface.index, _link: link, _takeover: takeover }))
 }
 
 /// Attaches the program until the descriptor is closed, and says whether the driver runs it.
@@ -119,8 +130,8 @@ fn open_queues<U: Umem>(
     shared: &Arc<Shared>,
     pool: &Arc<Pool>,
     flags: Flags,
-) -> io::Result<Vec<Box<dyn Port>>> {
-    let (mut buffers, mut ports) = (pool.buffers(0), Vec::<Box<dyn Port>>::new());
+) -> io::Result<Lanes> {
+    let (mut buffers, mut ports) = (pool.buffers(0), Lanes::new());
     for first in 0..spec.queues {
         let share = (first..shared.queues).step_by(spec.queues);
         // A device wants enough to fill its own ring, and those are not the pool's.
@@ -137,7 +148,8 @@ fn open_queues<U: Umem>(
             };
             Socket::<U>::open(binding, &shared.maps, &mut buffers)
         });
-        ports.push(Box::new(Queue::new(sockets.collect::<io::Result<_>>()?, shared)?));
+        let queue = Queue::new(sockets.collect::<io::Result<_>>()?, shared)?;
+        ports.push(Seated::new(queue.as_fd().try_clone_to_owned()?, Box::new(queue)));
     }
     Ok(ports)
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    os::fd::{AsFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     sync::Arc,
     time::Duration,
 };
@@ -15,7 +15,7 @@ use rustix::{
 };
 
 use super::{Shared, checksum, socket::Socket, umem::Umem};
-use crate::{Port, Rings, Sent, Sleep, TOO_LONG};
+use crate::{Port, Rings, Sent, TOO_LONG};
 
 const RUNT: DropReason = DropReason("runt-frame");
 /// The kernel had no chunk or slot for it.
@@ -31,7 +31,7 @@ const UPKEEP: Duration = Duration::from_millis(10);
 const MOST_PIECES: usize = 17;
 
 pub struct Queue<U> {
-    /// The first also sends. There are none once it is closed.
+    /// The first also sends.
     sockets: Vec<Socket<U>>,
     /// Readable when any of several sockets is.
     any_socket: Option<OwnedFd>,
@@ -84,7 +84,7 @@ impl<U: Umem> Queue<U> {
             totals[0] += counts.rx_dropped + counts.rx_ring_full.unwrap_or(0);
             totals[1] += counts.tx_invalid_descs;
         }
-        if self.sockets.first().is_some_and(|socket| socket.binding.queue == 0) {
+        if self.sockets[0].binding.queue == 0 {
             totals[2] = self.shared.maps.strays.count().unwrap_or(0);
         }
         for ((reason, total), counted) in
@@ -96,14 +96,19 @@ impl<U: Umem> Queue<U> {
     }
 }
 
+impl<U> AsFd for Queue<U> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.any_socket.as_ref().map_or(self.sockets[0].as_fd(), AsFd::as_fd)
+    }
+}
+
 impl<U: Umem> Port for Queue<U> {
     fn receive(&mut self, context: &mut Context, batch: &mut Batch, limit: usize) {
         self.keep_up();
         if std::mem::take(&mut self.are_drops_due) {
             self.count_kernel_drops(context);
         }
-        let Some(sender) = self.sockets.first_mut() else { return };
-        sender.transmit(&mut context.buffers);
+        self.sockets[0].transmit(&mut context.buffers);
         let before = batch.len();
         self.turn = if self.turn + 1 < self.sockets.len() { self.turn + 1 } else { 0 };
         let (later, sooner) = self.sockets.split_at_mut(self.turn);
@@ -122,7 +127,7 @@ impl<U: Umem> Port for Queue<U> {
     fn send(&mut self, context: &mut Context, batch: &mut Batch) -> Sent {
         self.keep_up();
         let mut sent = Sent::default();
-        let (Some(socket), Some(mtu)) = (self.sockets.first_mut(), self.mtu) else { return sent };
+        let (socket, Some(mtu)) = (&mut self.sockets[0], self.mtu) else { return sent };
         socket.transmit(&mut context.buffers);
         let takes_pieces = socket.binding.flags.contains(SocketAddrXdpFlags::XDP_USE_SG);
         let longest = U::PIECE * if takes_pieces { MOST_PIECES } else { 1 };
@@ -157,26 +162,18 @@ impl<U: Umem> Port for Queue<U> {
         self.mtu.is_some()
     }
 
-    fn sleep(&mut self) -> Sleep<'_> {
-        let descriptor = self.any_socket.as_ref().map(AsFd::as_fd).or(self.sockets.first().map(AsFd::as_fd));
-        descriptor.map_or(Sleep::Silent, Sleep::Until)
-    }
-
     fn close(&mut self, context: &mut Context) {
-        if let Some(sender) = self.sockets.first_mut() {
-            sender.transmit(&mut context.buffers);
-            context.drops.add(REFUSED, sender.refused.packets as u64);
-        }
+        self.sockets[0].transmit(&mut context.buffers);
+        context.drops.add(REFUSED, self.sockets[0].refused.packets as u64);
         self.count_kernel_drops(context);
-        self.sockets.clear();
     }
 
     fn rings(&self) -> Option<Rings> {
-        let binding = self.sockets.first()?.binding;
+        let binding = self.sockets[0].binding;
         Some(Rings { receive: binding.receive_chunks, send: binding.send_slots })
     }
 
     fn room(&self) -> usize {
-        self.sockets.first().filter(|_| self.is_up()).map_or(0, Socket::room)
+        if self.is_up() { self.sockets[0].room() } else { 0 }
     }
 }

@@ -30,7 +30,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::ZeroCopy => "zero-copy",
             Self::Native => "native",

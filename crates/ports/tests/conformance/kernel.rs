@@ -7,7 +7,7 @@ use penstock_ports::{DeviceSpec, PortError};
 use penstock_runtime::{Batch, Offload, Segment, SegmentKind};
 
 use crate::{
-    namespace::{shell, within},
+    namespace::{shell, within, within_as_root},
     rig::{End, Frames, Rig, Twin, eventually, frame},
 };
 
@@ -153,6 +153,20 @@ fn an_interface_that_vanishes_is_used_again_when_it_returns_needs_namespaces() {
 }
 
 #[test]
+fn an_interface_that_vanishes_is_bound_again_when_it_returns_needs_xdp() {
+    within_as_root(|| {
+        let mut rig = xdp("");
+        for number in 0..2 {
+            shell("ip link del far");
+            eventually("the link to go down", || !rig.port.is_up());
+            shell(VETH);
+            rig.connect();
+            rig.exchange(&[frame(number, 60)]);
+        }
+    });
+}
+
+#[test]
 fn what_cannot_open_is_named_with_its_remedy_needs_namespaces() {
     within(|| {
         shell(&format!("{VETH}; ip tuntap add ip-only mode tun; ip tuntap add single mode tap"));
@@ -178,11 +192,15 @@ fn what_cannot_open_is_named_with_its_remedy_needs_namespaces() {
 }
 
 #[test]
-fn a_device_tells_its_own_mac_and_mtu_needs_namespaces() {
+fn a_device_tells_its_own_mac_mtu_and_node_needs_namespaces() {
     within(|| {
         shell(&format!("{VETH}; ip link set near address 02:00:00:00:00:07; ip tuntap add own mode tap"));
         let own = |device: &str| device.parse::<DeviceSpec>().unwrap().own_mac_and_mtu();
         assert_eq!(own("packet:near"), (Some("02:00:00:00:00:07".parse().unwrap()), Some(9000)));
+        shell("mount -t tmpfs tmpfs /sys/class/net; cd /sys/class/net; mkdir -p a/device b/device");
+        shell("cd /sys/class/net; echo 1 > a/device/numa_node; echo -1 > b/device/numa_node");
+        let node = |device: &str| device.parse::<DeviceSpec>().unwrap().numa_node();
+        assert_eq!(["xdp:a", "packet:a", "packet:b", "packet:c"].map(node), [Some(1), Some(1), None, None]);
         assert_eq!([own("tap:own"), own("packet:absent")], [(None, Some(1500)), (None, None)]);
     });
 }

@@ -1,6 +1,7 @@
 //! What every kind of port must do. A kind joins with a line here, and a [`Peer`](rig::Peer) if
 //! [`Twin`](rig::Twin) will not serve.
 
+mod joining;
 mod kernel;
 mod namespace;
 mod rig;
@@ -25,7 +26,10 @@ macro_rules! conforms {
             a_receive_keeps_to_its_limit,
             a_full_ring_loses_nothing_uncounted,
             a_frame_wakes_a_sleeper,
-            the_link_goes_down_and_comes_back
+            the_link_goes_down_and_comes_back,
+            a_dropped_keeper_hangs_up_and_frees_the_device,
+            a_failed_opening_disturbs_nothing,
+            a_queue_moves_between_threads
         ]);
     };
     ($kind:ident, $within:expr, $rig:expr, [$($test:ident),*]) => {

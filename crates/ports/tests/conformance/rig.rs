@@ -55,6 +55,7 @@ pub trait Peer {
 pub struct End {
     pub device: Device,
     pub context: Context,
+    pub spec: DeviceSpec,
 }
 
 impl End {
@@ -65,7 +66,13 @@ impl End {
         Ok(Self {
             device: open_all(&[("test", &spec)], &pool)?.remove(0),
             context: Context::new(pool.buffers(0)),
+            spec,
         })
+    }
+
+    /// Drops the keeper and nothing else.
+    pub fn hang_up(&mut self) {
+        self.device.keeper = Box::new(());
     }
 
     pub fn send(&mut self, frames: &[Vec<u8>]) -> usize {

@@ -1,9 +1,11 @@
 //! The tests that hold for any kind. Each ends with a check that no buffer leaked.
 
-use penstock_ports::Sleep;
-use penstock_runtime::wait_readable;
+use std::thread;
 
-use crate::rig::{Frames, PATIENCE, Rig, eventually, frame};
+use penstock_ports::{DeviceSpec, Sleep, memif, open_all};
+use penstock_runtime::{Context, wait_readable};
+
+use crate::rig::{End, Frames, PATIENCE, Rig, eventually, frame};
 
 pub fn frames_of_every_size_pass_in_order(rig: &mut Rig) {
     let longest = rig.peer.longest_frame();
@@ -79,4 +81,52 @@ pub fn the_link_goes_down_and_comes_back(rig: &mut Rig) {
     }
     rig.exchange(&[frame(2, 100)]);
     assert_eq!(rig.port.context.drops.total(), 0);
+}
+
+/// The old queues are still open meanwhile, as they are while a worker has them.
+pub fn a_dropped_keeper_hangs_up_and_frees_the_device(rig: &mut Rig) {
+    rig.exchange(&[frame(0, 100)]);
+    rig.port.hang_up();
+    assert_eq!((rig.port.is_up(), rig.port.send(&[frame(1, 60)])), (false, 0));
+    let again = End::open(&rig.port.spec.to_string()).unwrap();
+    let mut old = std::mem::replace(&mut rig.port, again);
+    rig.peer.leave();
+    rig.connect();
+    rig.exchange(&[frame(2, 100)]);
+    assert_eq!(old.receive(), Frames::new());
+    drop(old);
+    rig.exchange(&[frame(3, 100)]);
+}
+
+pub fn a_failed_opening_disturbs_nothing(rig: &mut Rig) {
+    let frames = [frame(0, 100)];
+    assert_eq!(rig.peer.send(&frames), 1);
+    let folder = tempfile::tempdir().unwrap();
+    let taken = format!("vhost:{}/taken,role=server", folder.path().display());
+    let (_rival, pool) = (End::open(&taken).unwrap(), rig.port.context.buffers.pool());
+    let mut specs: Vec<DeviceSpec> = vec![taken.parse().unwrap()];
+    // Its neighbour on the socket opens, and has to be undone.
+    if let DeviceSpec::Memif(spec) = &rig.port.spec {
+        specs.push(DeviceSpec::Memif(memif::Spec { id: 9, ..spec.clone() }));
+    }
+    assert!(open_all(&specs.iter().map(|spec| ("new", spec)).collect::<Vec<_>>(), pool).is_err());
+    eventually("the frame from before", || rig.port.receive() == frames);
+    rig.exchange(&frames);
+}
+
+pub fn a_queue_moves_between_threads(rig: &mut Rig) {
+    for number in 0..3 {
+        let (frames, port) = ([frame(number, 3000)], &mut rig.port);
+        assert_eq!(rig.peer.send(&frames), 1);
+        port.context = Context::new(port.context.buffers.pool().buffers(0));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                eventually("the frame", || port.receive() == frames);
+                assert_eq!(port.send(&frames), 1);
+            });
+        });
+        eventually("the answer", || rig.peer.receive() == frames);
+    }
+    let (queue, pool) = (rig.port.device.queues.remove(0), rig.port.context.buffers.pool().clone());
+    thread::spawn(move || { queue }.close(&mut Context::new(pool.buffers(0)))).join().unwrap();
 }

@@ -134,7 +134,9 @@ impl Rig {
         let spec = interface.parse().unwrap();
         let (shared, link, _) = attach(&spec).unwrap();
         let (pool, flags) = (self.context.buffers.pool(), Flags::XDP_COPY | Flags::XDP_USE_SG);
-        let queues = open_queues::<Staging>(&spec, &shared, pool, flags).unwrap();
+        let seats = crate::seat::Seat::row(1);
+        seats[0].replace(open_queues::<Staging>(&spec, &shared, pool, flags).unwrap().pop());
+        let queues = crate::xdp::keeper::queues(&seats);
         self.devices.push(Device { queues, keeper: Box::new(link), flow_offload: None });
     }
 
