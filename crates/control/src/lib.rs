@@ -1,9 +1,11 @@
-//! Configuration files and the control socket.
+//! Configuration files, and the API that reads and changes a running data plane.
 
 #![forbid(unsafe_code)]
 
+pub mod api;
 pub mod client;
 pub mod config;
-mod http;
 pub mod server;
 pub mod socket;
+mod tls;
+pub mod token;

@@ -24,8 +24,6 @@ use rustix::{
     process::geteuid,
 };
 
-use crate::http::name_time_out;
-
 const BACKLOG: i32 = 128;
 
 /// Why a path cannot be the control socket.
@@ -108,7 +106,7 @@ impl Socket {
 pub(crate) fn connect(path: &Path, limit: Duration) -> io::Result<UnixStream> {
     let socket = new_socket()?;
     sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(limit))?;
-    net::connect(&socket, &address(path)?).map_err(|error| name_time_out(error.into()))?;
+    net::connect(&socket, &address(path)?)?;
     Ok(socket.into())
 }
 

@@ -1,25 +1,27 @@
+mod listen;
+
 use std::{
     path::PathBuf,
     process,
     sync::{Arc, OnceLock},
 };
 
+use listen::Listen;
 use penstock_control::{
     config::{self, Config},
     server::Server,
-    socket::{self, Socket},
 };
-use penstock_dataplane::{Dataplane, Handle, Settings};
+use penstock_dataplane::{Dataplane, Handle};
 use penstock_ports::Transient;
 
-use crate::{Failure, control_option::ControlOption, output::Output, signals, tables};
+use crate::{Failure, output::Output, signals, tables};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The configuration file
     config: PathBuf,
     #[command(flatten)]
-    control: ControlOption,
+    listen: Listen,
     #[command(flatten)]
     output: Output,
 }
@@ -31,10 +33,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let output = args.output.clear_of(settings.ports.iter().map(|port| &port.device));
 
     // Before the devices, so that a clash empties no capture file and disturbs no peer.
-    let socket = bind_control(args.control.named(), &settings, &mut warnings)?;
+    let tcp = args.listen.bind_tcp()?;
+    let is_live = !settings.ports.iter().all(|port| port.device.is_file());
+    let socket = args.listen.bind_socket(is_live, &mut warnings)?;
     let dataplane = Dataplane::start(settings)?;
-    let handle = running.get_or_init(|| dataplane.handle()).clone();
-    let server = socket.map(|socket| Server::start(socket, move || handle.stats())).transpose();
+    let handle = running.get_or_init(|| dataplane.handle());
+    let server = Server::start(socket, tcp, handle);
     if server.is_ok() {
         tracing::info!("ready");
         // Only now: they quote paths and names, which could hold the word that scripts wait for.
@@ -44,29 +48,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
 
     let (stats, outcome) = dataplane.wait();
-    let served =
-        server.map(drop).map_err(|error| Failure::work(format!("cannot serve the control socket: {error}")));
+    let served = server.map(drop).map_err(|error| Failure::work(format!("cannot serve the API: {error}")));
     let printed = output.print(&stats, format_args!("{}\n{}", tables::ports(&stats), tables::drops(&stats)));
     outcome.map_err(Failure::from).and(served).and(printed)
-}
-
-/// A socket that was asked for by name must be had. The default one is only a convenience.
-fn bind_control(
-    named: Option<PathBuf>,
-    settings: &Settings,
-    warnings: &mut Vec<String>,
-) -> Result<Option<Socket>, Failure> {
-    const HINT: &str = "\n  hint: name another with --control";
-    if let Some(path) = named {
-        return Socket::bind(&path).map(Some).map_err(|error| {
-            let failure = if error.is_path_at_fault() { Failure::input } else { Failure::work };
-            failure(format!("{error}{HINT}"))
-        });
-    } else if settings.ports.iter().all(|port| port.device.is_file()) {
-        return Ok(None);
-    }
-    let bound = socket::default_path().and_then(|path| Socket::bind(&path));
-    Ok(bound.inspect_err(|error| warnings.push(format!("{error}; going on without one{HINT}"))).ok())
 }
 
 /// Has a signal stop the data plane that is put in the cell. Until there is one, a signal ends the

@@ -1,4 +1,3 @@
-use penstock_control::{client, socket};
 use serde_json::json;
 
 use crate::{Failure, control_option::ControlOption, output::Output, tables};
@@ -24,13 +23,7 @@ enum Subject {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let socket = args.control.named().map_or_else(socket::default_path, Ok).map_err(Failure::work)?;
-    let stats = client::stats(&socket).map_err(|error| match error {
-        client::Error::NotRunning(_) => Failure::work(format!(
-            "{error}\n  hint: start one with `penstock run`, or name its socket with --control"
-        )),
-        _ => Failure::work(error),
-    })?;
+    let stats = args.control.client()?.stats()?;
     // Each is a part of the document that `run` prints, under the same keys.
     match args.subject {
         Subject::Ports => args.output.print(&json!({ "ports": stats.ports }), tables::ports(&stats)),

@@ -1,0 +1,80 @@
+//! The TCP listener, which is safe or is not made.
+
+use std::{
+    fmt::Display,
+    io,
+    net::{SocketAddr, TcpListener},
+    path::Path,
+    sync::Arc,
+};
+
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::token::Token;
+
+/// Why there is no listener.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum TcpError {
+    #[error(
+        "{0} is not a loopback address, so listening there needs a token and TLS\n  \
+         hint: give --token-file, --tls-cert and --tls-key"
+    )]
+    Exposed(SocketAddr),
+    #[error("{0}")]
+    Tls(String),
+    #[error("cannot listen on {0}: {1}")]
+    Bind(SocketAddr, io::Error),
+}
+
+/// A bound TCP socket, with what protects it.
+pub struct Listener {
+    pub(super) listener: TcpListener,
+    pub(super) tls: Option<TlsAcceptor>,
+    pub(super) token: Option<Token>,
+}
+
+impl Listener {
+    /// `tls` names the PEM files of a certificate chain and of its key.
+    pub fn bind(
+        address: SocketAddr,
+        token: Option<Token>,
+        tls: Option<[&Path; 2]>,
+    ) -> Result<Self, TcpError> {
+        if !address.ip().is_loopback() && (token.is_none() || tls.is_none()) {
+            return Err(TcpError::Exposed(address));
+        }
+        let tls = tls.map(acceptor).transpose()?;
+        let listener = TcpListener::bind(address).map_err(|error| TcpError::Bind(address, error))?;
+        Ok(Self { listener, tls, token })
+    }
+
+    /// Where clients reach it.
+    pub fn url(&self) -> io::Result<String> {
+        Ok(format!("http{}://{}", if self.tls.is_some() { "s" } else { "" }, self.listener.local_addr()?))
+    }
+}
+
+fn acceptor([chain, key]: [&Path; 2]) -> Result<TlsAcceptor, TcpError> {
+    let unfit = |path: &Path, what, error: &dyn Display| {
+        TcpError::Tls(format!("cannot use {} as the TLS {what}: {error}", path.display()))
+    };
+    let certificates = CertificateDer::pem_file_iter(chain)
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+        .map_err(|error| unfit(chain, "certificate", &error))?;
+    if certificates.is_empty() {
+        return Err(unfit(chain, "certificate", &"it holds none in PEM"));
+    }
+    // The parser's own report can quote a line of the key.
+    let secret = std::fs::read(key).map_err(|error| unfit(key, "key", &error))?;
+    let secret = PrivateKeyDer::from_pem_slice(&secret)
+        .map_err(|_| unfit(key, "key", &"it holds no unencrypted private key in PEM"))?;
+    let config = ServerConfig::builder_with_provider(crate::tls::provider())
+        .with_safe_default_protocol_versions()
+        .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, secret));
+    Ok(Arc::new(config.map_err(|error| unfit(key, "key of that certificate", &error))?).into())
+}
