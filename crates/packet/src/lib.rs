@@ -7,15 +7,20 @@
 
 pub mod checksum;
 pub mod ethernet;
+mod filter;
 pub mod flow;
 pub mod icmp;
 pub mod ipv4;
 pub mod ipv6;
+mod layers;
 mod mac;
 pub mod offload;
 pub mod pcap;
+mod summary;
 pub mod udp;
 
+pub use filter::{BadFilter, Filter};
+pub use layers::Layers;
 pub use mac::{BadMac, Mac};
 
 /// IP protocol numbers.
@@ -23,6 +28,7 @@ pub use mac::{BadMac, Mac};
 pub mod protocol {
     pub const HOP_BY_HOP: u8 = 0;
     pub const ICMP: u8 = 1;
+    pub const IGMP: u8 = 2;
     pub const TCP: u8 = 6;
     pub const UDP: u8 = 17;
     pub const ROUTING: u8 = 43;

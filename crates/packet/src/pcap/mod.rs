@@ -1,9 +1,10 @@
-//! Capture files of Ethernet frames: pcap and pcapng to read, and pcap to write.
+//! Capture files of Ethernet frames: pcap and pcapng, to read and to write.
 //!
 //! The formats are those of draft-ietf-opsawg-pcap and draft-ietf-opsawg-pcapng.
 
 mod classic;
 mod input;
+mod live;
 mod ng;
 mod reader;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod writer;
 
 use std::io;
 
+pub use live::{NgFollower, NgWriter};
 pub use reader::{Reader, Record};
 pub use writer::{Resolution, Writer};
 
