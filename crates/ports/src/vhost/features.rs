@@ -56,6 +56,11 @@ impl Features {
         self.has(MERGEABLE_BUFFERS)
     }
 
+    #[inline(always)]
+    pub fn is_in_order(self) -> bool {
+        self.has(IN_ORDER)
+    }
+
     /// Whether the headers that the driver sends mean anything.
     #[inline(always)]
     pub fn gives_offloads(self) -> bool {

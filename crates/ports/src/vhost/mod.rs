@@ -10,6 +10,7 @@ mod chain;
 mod connection;
 mod features;
 mod filler;
+mod lag;
 mod memory;
 mod message;
 mod queue;

@@ -69,9 +69,9 @@ impl Pair {
             self.rings.iter().flatten().for_each(Ring::notify);
         }
         let Some(ring) = &mut self.rings[which] else { return true };
-        let used_before = ring.next_used;
+        let shown_before = ring.shown;
         let outcome = work(ring);
-        if ring.next_used != used_before {
+        if ring.shown != shown_before {
             ring.notify();
         }
         let memory = ring.memory.check();
@@ -144,7 +144,11 @@ impl Port for Queue {
     }
 
     fn sleep(&mut self) -> Sleep<'_> {
-        let pair = self.pair.lock();
+        let mut pair = self.pair.lock();
+        pair.work_on(RECEIVE, |ring| {
+            ring.advance(0, 0);
+            Ok(())
+        });
         let Some(ring) = &pair.rings[RECEIVE] else { return Sleep::Silent };
         self.kick.clone_from(&ring.kick);
         if let Some(kick) = &self.kick {

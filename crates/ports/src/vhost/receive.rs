@@ -7,6 +7,7 @@ use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Context, DropReason, MAX_FRAME,
 use super::{
     Fault,
     chain::Pieces,
+    lag::Lag,
     ring::{AHEAD, Plain, Ring, STRETCH},
 };
 use crate::{TOO_LONG, region::copy};
@@ -17,6 +18,7 @@ type Header = [u8; Offload::VIRTIO_LEN];
 pub struct Receiver {
     pieces: Pieces,
     scratch: Vec<u8>,
+    lag: Lag,
 }
 
 impl Receiver {
@@ -29,15 +31,21 @@ impl Receiver {
         limit: usize,
     ) -> Result<(), Fault> {
         let (mut left, header_len) = (ring.waiting()?.min(limit).min(BATCH), ring.features.header_len());
+        let mut lag = self.lag.after_poll(ring, left);
+        ring.advance(0, lag);
         let mut found = [MaybeUninit::uninit(); STRETCH];
         while left > 0 {
             let fits = |_, len: usize| len.wrapping_sub(header_len) <= BUFFER_LEN;
             let count = match ring.plain(&mut found[..left.min(STRETCH)], 0, fits) {
-                [] => self.receive_any(ring, context, batch).map(|()| 1)?,
+                [] => {
+                    // A few buffers of many descriptors each could be the whole ring.
+                    lag = 0;
+                    self.receive_any(ring, context, batch).map(|()| 1)?
+                }
                 plain if ring.features.gives_offloads() => receive_plain::<true>(ring, plain, context, batch),
                 plain => receive_plain::<false>(ring, plain, context, batch),
             };
-            ring.advance(count);
+            ring.advance(count, lag);
             // With the pool empty, the rest wait in the ring.
             left = if count == 0 { 0 } else { left - count };
         }

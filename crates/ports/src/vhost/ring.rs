@@ -67,7 +67,7 @@ impl Layout {
         Some(Self {
             descriptors: part(descriptors, 0, Descriptor::LEN, 16)?.cast(),
             available: part(available, 4, 2, 2)?.cast(),
-            used: part(used, 4, 8, 4)?.cast(),
+            used: part(used, 6, 8, 4)?.cast(),
             mask: size - 1,
         })
     }
@@ -91,6 +91,28 @@ impl Layout {
 
     pub fn used_index(self) -> u16 {
         self.header(self.used)[1].load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn show_used(self, index: u16) {
+        self.header(self.used)[1].store(index, Release);
+    }
+
+    /// The used ring's last field is the device's, and means nothing without event indexes. It keeps
+    /// our real index for the next back end, inverted so that cleared memory is no note near 0.
+    #[inline(always)]
+    fn note(&self) -> &AtomicU16 {
+        // SAFETY: `find` checked the place and the alignment.
+        unsafe { &*self.used.add(2 + 4 * self.size()).cast() }
+    }
+
+    pub fn noted_index(self) -> u16 {
+        !self.note().load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn wants_interrupts(self) -> bool {
+        self.header(self.available)[0].load(Relaxed) & QUIET == 0
     }
 
     pub fn ask_for_kicks(self, wanted: bool) {
@@ -138,6 +160,8 @@ pub struct Ring {
     pub layout: Layout,
     pub next_available: u16,
     pub next_used: u16,
+    /// The used index as the driver sees it, which may [lag](super::lag).
+    pub shown: u16,
     pub memory: Arc<Memory>,
     pub features: Features,
     pub is_enabled: bool,
@@ -187,14 +211,21 @@ impl Ring {
         unsafe { found[..count].assume_init_ref() }
     }
 
-    /// Gives the driver the next `count` buffers, whose used entries have been set.
+    /// Moves past the next `count` buffers, whose used entries have been set, and gives the driver
+    /// all that are used but the last `lag`.
     #[inline(always)]
-    pub fn advance(&mut self, count: usize) {
-        if count > 0 {
-            self.next_available = self.next_available.wrapping_add(count as u16);
-            self.next_used = self.next_used.wrapping_add(count as u16);
-            self.layout.header(self.layout.used)[1].store(self.next_used, Release);
+    pub fn advance(&mut self, count: usize, lag: u16) {
+        self.next_available = self.next_available.wrapping_add(count as u16);
+        self.next_used = self.next_used.wrapping_add(count as u16);
+        if self.next_used.wrapping_sub(self.shown) > lag {
+            self.shown = self.next_used.wrapping_sub(lag);
+            self.layout.show_used(self.shown);
+        } else if count == 0 {
+            return;
         }
+        // Half way round from the index, it is never taken for a lag.
+        let noted = if lag > 0 { self.next_used } else { self.next_used ^ 1 << 15 };
+        self.layout.note().store(!noted, Relaxed);
     }
 
     /// Interrupts the driver, if it wants that.
@@ -203,8 +234,14 @@ impl Ring {
         let Some(call) = &self.call else { return };
         // The driver must see the buffers before we look at whether it has gone to sleep.
         fence(SeqCst);
-        if self.layout.header(self.layout.available)[0].load(Relaxed) & QUIET == 0 {
+        if self.layout.wants_interrupts() {
             call.ring();
         }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        self.advance(0, 0);
     }
 }

@@ -62,7 +62,7 @@ impl Sender {
                 },
                 plain => (plain.len(), plain.len(), send_plain(ring, plain, packets)),
             };
-            ring.advance(buffers);
+            ring.advance(buffers, 0);
             *sent = Sent { packets: sent.packets + frames, bytes: sent.bytes + bytes };
             (taken, room) = (taken + frames, room - buffers);
         }

@@ -6,6 +6,7 @@ use penstock_runtime::Doorbell;
 
 use super::{
     features::Features,
+    lag,
     memory::Memory,
     queue::Alarm,
     ring::{Layout, Ring},
@@ -48,12 +49,16 @@ impl Setup {
             self.addresses.filter(|_| self.size > 0).ok_or("was started without a size or address")?;
         let layout =
             Layout::find(memory, addresses, self.size).ok_or("is misaligned or outside the memory")?;
+        if features.is_in_order() {
+            lag::make_up(layout);
+        }
         let (used, available) = (layout.used_index(), layout.available_index());
         layout.ask_for_kicks(false);
         Ok(Ring {
             layout,
             next_available: resume_at(self.base, used, available, self.size),
             next_used: used,
+            shown: used,
             memory: Arc::clone(memory),
             features,
             is_enabled: self.is_enabled(features),

@@ -135,6 +135,32 @@ fn each_side_is_notified_only_when_it_asks() {
 }
 
 #[test]
+fn a_polling_driver_gets_its_last_buffers_late_but_always() {
+    const IN_ORDER: u64 = 1 << 35;
+    let endings: [fn(&mut BackEnd, &mut FrontEnd); 4] = [
+        |back_end, _| (0..2000).for_each(|_| assert!(back_end.receive(0).is_empty())),
+        |back_end, _| _ = back_end.device.queues[0].sleep(),
+        |_, front_end| assert_eq!(front_end.stop(TX), 100),
+        // A second back end finds the ring as a killed one would leave it.
+        |_, front_end| {
+            let mut next = BackEnd::new("role=server");
+            let _first = std::mem::replace(&mut front_end.socket, UnixStream::connect(&next.socket).unwrap());
+            front_end.set_up(|ring| if ring == TX { 68 } else { 0 });
+            assert!(next.receive(0).is_empty());
+        },
+    ];
+    for ending in endings {
+        let mut back_end = BackEnd::new("role=server");
+        let mut front_end = FrontEnd::new(&back_end.socket, MODERN | IN_ORDER, 1, 256);
+        front_end.rings[TX].decline_interrupts();
+        (0..100).for_each(|n| front_end.rings[TX].transmit(&frame(n, 60)));
+        assert_eq!((back_end.receive(0).len(), front_end.rings[TX].used().len()), (100, 68));
+        ending(&mut back_end, &mut front_end);
+        assert_eq!(front_end.rings[TX].used().len(), 32);
+    }
+}
+
+#[test]
 fn a_client_waits_for_its_front_end_and_comes_back() {
     let (mut back_end, other) = (BackEnd::new("role=client"), BackEnd::new("role=server"));
     let listener = UnixListener::bind(&back_end.socket).unwrap();
