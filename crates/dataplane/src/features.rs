@@ -1,15 +1,28 @@
 //! The forwarding features that a configuration uses.
 
-use std::io;
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-use penstock_runtime::{cpu::Isa, publish::Domain};
+use penstock_runtime::{Doorbell, cpu::Isa, publish::Domain};
 
-use crate::{PatchSettings, Settings, bridge::Bridge, graph::Graph, router::Router, stage::Edge};
+use crate::{
+    PatchSettings, PortIndex, Settings, bridge::Bridge, graph::Graph, meters::WorkerMeters, router::Routers,
+    stage::Edge, vlan::Vlans,
+};
 
 /// Tables that all workers share, and the way to a worker's stages for them.
 pub trait Feature: Send {
     /// Adds its stages to one worker's graph, and connects its ports to them.
     fn attach(&self, graph: &mut Graph);
+
+    /// Does what workers leave to the control thread. `lost` are the ports whose links have just
+    /// gone, if any link has changed.
+    fn keep_up(&mut self, _lost: Option<&[PortIndex]>) {}
 }
 
 impl Feature for PatchSettings {
@@ -20,28 +33,92 @@ impl Feature for PatchSettings {
     }
 }
 
+/// Whether each port has a link, as of the last upkeep. It only ever chooses between ways out, so
+/// a packet is never dropped because this lags.
+#[derive(Clone)]
+pub struct Links(Arc<[AtomicBool]>);
+
+impl Links {
+    #[inline(always)]
+    pub fn is_up(&self, port: PortIndex) -> bool {
+        self.0[port].load(Relaxed)
+    }
+}
+
+/// What features are built from.
+pub struct Plan<'a> {
+    pub settings: &'a Arc<Settings>,
+    pub domain: &'a Domain,
+    /// Asks the control thread for [`Feature::keep_up`].
+    pub upkeep: &'a Arc<Doorbell>,
+    pub links: Links,
+    /// For each port of the features that these replace, what it is now.
+    pub renumbered: Vec<Option<PortIndex>>,
+}
+
 /// Only what is configured is built, so nothing else costs anything.
 pub struct Features {
-    all: Vec<Box<dyn Feature>>,
-    ports: usize,
+    pub settings: Arc<Settings>,
+    pub bridges: Vec<Arc<Bridge>>,
+    pub routers: Routers,
+    patches: Vec<PatchSettings>,
+    vlans: Arc<Vlans>,
+    links: Links,
     domain: Domain,
 }
 
 impl Features {
-    pub fn new(settings: &Settings) -> io::Result<Self> {
-        let (mut all, domain) = (Vec::<Box<dyn Feature>>::new(), Domain::default());
-        all.extend(settings.patches.iter().map(|patch| Box::new(patch.clone()) as _));
-        for bridge in &settings.bridges {
-            all.push(Box::new(Bridge::new(bridge, &settings.ports, &domain)?));
+    /// Features for `settings` that know what those `before` had learned, and leave them running.
+    pub fn new(
+        settings: Arc<Settings>,
+        before: Option<&Self>,
+        domain: &Domain,
+        upkeep: &Arc<Doorbell>,
+    ) -> io::Result<Self> {
+        let renumbered = before.map_or_else(Vec::new, |before| before.settings.namesakes_in(&settings));
+        let links = Links(settings.ports.iter().map(|_| AtomicBool::new(false)).collect());
+        for (old, new) in renumbered.iter().enumerate().filter_map(|(old, new)| Some((old, (*new)?))) {
+            links.0[new].store(before.is_some_and(|before| before.links.is_up(old)), Relaxed);
         }
-        all.extend(Router::new(settings, &domain)?.map(|router| Box::new(router) as _));
-        Ok(Self { all, ports: settings.ports.len(), domain })
+        let plan = Plan { settings: &settings, domain, upkeep, links: links.clone(), renumbered };
+        let old_bridges = before.map_or(&[][..], |before| &before.bridges);
+        let bridges = (0..settings.bridges.len()).map(|index| Bridge::new(&plan, index, old_bridges));
+        Ok(Self {
+            bridges: bridges.collect::<io::Result<_>>()?,
+            routers: Routers::new(&plan, before.map(|before| &before.routers))?,
+            patches: settings.patches.clone(),
+            vlans: Vlans::new(&settings.ports),
+            links,
+            domain: domain.clone(),
+            settings,
+        })
     }
 
-    /// A graph for one more worker.
-    pub fn graph(&self, isa: Isa) -> Graph {
-        let mut graph = Graph::new(self.ports, self.domain.reader(), isa);
-        self.all.iter().for_each(|feature| feature.attach(&mut graph));
+    /// One that takes packets ahead of another comes after it.
+    fn all(&mut self) -> impl Iterator<Item = &mut dyn Feature> {
+        let patches = self.patches.iter_mut().map(|patch| patch as &mut dyn Feature);
+        let bridges = self.bridges.iter_mut().map(|bridge| bridge as _);
+        patches.chain(bridges).chain([&mut self.routers as _, &mut self.vlans as _])
+    }
+
+    /// A graph for the worker that has `meters`, to which it adds its stages'.
+    pub fn graph(&mut self, meters: &mut WorkerMeters, isa: Isa) -> Graph {
+        let mut graph = Graph::new(meters, self.domain.reader(), isa);
+        self.all().for_each(|feature| feature.attach(&mut graph));
+        meters.stages = graph.meters();
         graph
+    }
+
+    /// Follows the devices' links, and does what workers have asked for.
+    pub fn keep_up(&mut self, has_link: impl Fn(PortIndex) -> bool) {
+        let (mut lost, mut has_changed) = (Vec::new(), false);
+        for (port, link) in self.links.0.iter().enumerate() {
+            let is_up = self.settings.is_up(port, &has_link);
+            if link.swap(is_up, Relaxed) != is_up {
+                has_changed = true;
+                lost.extend((!is_up).then_some(port));
+            }
+        }
+        self.all().for_each(|feature| feature.keep_up(has_changed.then_some(&lost)));
     }
 }

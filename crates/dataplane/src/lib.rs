@@ -14,12 +14,23 @@ mod stage;
 mod stats;
 #[cfg(test)]
 mod testing;
+mod vlan;
 mod worker;
 
-pub use bridge::settings::BridgeSettings;
-pub use engine::{Dataplane, Handle};
-/// Why a data plane did not start, or ended early.
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use bridge::{MacEntry, settings::BridgeSettings};
+pub use engine::{Control, Dataplane, Handle};
+/// Why a data plane did not start, refused a change, or ended early.
 pub use penstock_ports::PortError as Error;
-pub use router::settings::{Hop, Neighbor, Route, RoutingSettings, Target};
-pub use settings::{Idle, PatchSettings, PortIndex, PortSettings, Settings};
+pub use router::{
+    Echo, NeighborEntry, NeighborState, Outcome, Owner, Pinger, Probe, RouteChange, RouteEntry, RouteError,
+    settings::{Hop, Neighbor, Route, Target, VrfSettings},
+};
+pub use settings::{Idle, PatchSettings, PortIndex, PortKind, PortSettings, Settings};
 pub use stats::{PortStats, StageStats, Stats, WorkerStats};
+pub use vlan::{VlanProtocol, VlanSettings};
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,8 +1,8 @@
 //! The counters that a worker writes and any thread reads.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use penstock_runtime::{Counter, DropCounts, cycles};
+use penstock_runtime::{Counter, cycles};
 
 use crate::{PortIndex, StageStats};
 
@@ -40,8 +40,6 @@ pub struct PortMeters {
     pub rx_bytes: Counter,
     pub tx_packets: Counter,
     pub tx_bytes: Counter,
-    /// 1 while the port's first queue is this worker's and has a link.
-    pub is_up: Counter,
 }
 
 /// The packets that came from no port, and those that left by none without being dropped.
@@ -50,16 +48,32 @@ pub struct PortMeters {
 pub struct Balance {
     pub created: Counter,
     pub consumed: Counter,
+    /// A level, not a total.
+    pub held: Counter,
 }
 
-/// All of one worker's counters.
+/// One worker's counters, but for its drops.
+#[derive(Clone, Default)]
 pub struct WorkerMeters {
-    pub cpu: usize,
     /// The ports of which it polls a queue.
     pub polled: Vec<PortIndex>,
-    pub ports: Arc<[PortMeters]>,
+    pub ports: Arc<[Arc<PortMeters>]>,
     /// In the order that packets pass them.
     pub stages: Vec<(String, Arc<Meter>)>,
     pub balance: Arc<Balance>,
-    pub drops: Arc<DropCounts>,
+}
+
+impl WorkerMeters {
+    /// The same counters for other ports, given which of these each used to be.
+    pub fn renumbered(&self, formerly: &[Option<PortIndex>]) -> Self {
+        let carried = |former: &Option<PortIndex>| self.ports.get((*former)?).cloned();
+        Self {
+            ports: formerly.iter().map(|former| carried(former).unwrap_or_default()).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn stages_by_name(&self) -> HashMap<String, Arc<Meter>> {
+        self.stages.iter().cloned().collect()
+    }
 }

@@ -1,34 +1,68 @@
+use std::collections::HashMap;
+
 use ipnet::IpNet;
 use penstock_host::CpuList;
 use penstock_packet::Mac;
 use penstock_ports::DeviceSpec;
 
-use crate::{BridgeSettings, RoutingSettings};
+use crate::{BridgeSettings, VlanSettings, VrfSettings};
 
-/// A position in [`Settings::ports`].
+/// A position in [`Settings::ports`]. From one [`Settings`] to the next, a port is known by name.
 pub type PortIndex = usize;
 
 /// A whole data plane as a value. Whoever makes one has checked it: indexes are in range, limits
-/// hold, the CPUs are usable, and no port is in two patches or bridges. A port that is in none is
-/// routed.
+/// hold, the CPUs are usable, and each port is in one patch, bridge or VRF, or is one port's `punt`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs)]
 pub struct Settings {
     /// A worker for each CPU; by default one, on the best CPU that the process may use.
     pub workers: Option<CpuList>,
     pub idle: Idle,
+    /// Buffers beyond what the ports need at the start, for those that are added later.
+    pub spare_buffers: usize,
+    /// Best with the devices first: each then gets all its VLANs' packets in one batch.
     pub ports: Vec<PortSettings>,
     pub patches: Vec<PatchSettings>,
     pub bridges: Vec<BridgeSettings>,
-    pub routing: RoutingSettings,
+    /// The first is the default one.
+    pub vrfs: Vec<VrfSettings>,
 }
 
 impl Settings {
     /// The most ports.
     pub const MOST_PORTS: usize = 4096;
+    /// `spare_buffers` where none is given.
+    pub const DEFAULT_SPARE_BUFFERS: usize = 8192;
+
+    /// The ports that are devices.
+    pub fn devices(&self) -> impl Iterator<Item = (PortIndex, &DeviceSpec)> {
+        self.ports.iter().enumerate().filter_map(|(index, port)| Some((index, port.device()?)))
+    }
+
+    /// Whether every device is made of files, so that a run goes by their clock and ends with them.
+    pub fn has_only_files(&self) -> bool {
+        self.devices().all(|(_, device)| device.is_file())
+    }
 
     pub(crate) fn has_offloads(&self) -> bool {
-        self.ports.iter().any(|port| port.device.gives_offloads())
+        self.devices().any(|(_, device)| device.gives_offloads())
+    }
+
+    /// For each port, the one of its name in `other`.
+    pub(crate) fn namesakes_in(&self, other: &Self) -> Vec<Option<PortIndex>> {
+        let by_name: HashMap<_, _> = other.ports.iter().map(|port| &port.name).zip(0..).collect();
+        self.ports.iter().map(|port| by_name.get(&port.name).copied()).collect()
+    }
+
+    /// Whether `port` has a link, given which devices have one.
+    pub(crate) fn is_up(&self, port: PortIndex, has_link: &impl Fn(PortIndex) -> bool) -> bool {
+        match self.ports[port].kind {
+            PortKind::Device(_) => has_link(port),
+            PortKind::Vlan(vlan) => self.is_up(vlan.parent, has_link),
+            PortKind::Bridge(bridge) => {
+                self.bridges[bridge].ports.iter().any(|&port| self.is_up(port, has_link))
+            }
+        }
     }
 }
 
@@ -42,17 +76,38 @@ pub enum Idle {
     Spin,
 }
 
-/// A device with its name and addresses.
+/// A way in and out, with its name and addresses.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct PortSettings {
     pub name: String,
-    pub device: DeviceSpec,
+    pub kind: PortKind,
     pub mac: Mac,
     /// The longest packet that a bridge or the router sends here, without its Ethernet header.
     pub mtu: u16,
     /// Its own addresses, each with the length of the subnet that is on its link.
     pub addresses: Vec<IpNet>,
+    /// A device that gets what this routed port receives for the host itself. What that device
+    /// receives leaves by this port, unread.
+    pub punt: Option<PortIndex>,
+}
+
+impl PortSettings {
+    /// Its device, unless it is a virtual port.
+    pub fn device(&self) -> Option<&DeviceSpec> {
+        if let PortKind::Device(device) = &self.kind { Some(device) } else { None }
+    }
+}
+
+/// What is behind a port.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PortKind {
+    /// A device of its own.
+    Device(DeviceSpec),
+    /// Another port's frames that have one tag.
+    Vlan(VlanSettings),
+    /// The router's place on the bridge at this position in [`Settings::bridges`], which has no other.
+    Bridge(usize),
 }
 
 /// Two ports, each of which sends all that the other receives. A port patched to itself reflects.

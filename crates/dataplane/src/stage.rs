@@ -12,8 +12,13 @@ impl Edge {
     /// Frees the packet. The stage has counted it as dropped or consumed.
     pub const DISCARD: Self = Self(0);
 
+    /// Has the packet come in afresh, by the virtual port that the stage has written in it.
+    pub const ARRIVE: Self = Self(1);
+    pub(crate) const FIRST_PORT: u16 = 2;
+
+    /// Out by `port`, be it a device or a virtual port.
     pub fn port(port: PortIndex) -> Self {
-        Self(port as u16 + 1)
+        Self(port as u16 + Self::FIRST_PORT)
     }
 }
 
@@ -26,6 +31,9 @@ pub trait Stage: Send {
     fn on_timer(&mut self, _scope: &mut Scope) -> Option<Time> {
         None
     }
+
+    /// Gives up the packets that it holds. It does not run again.
+    fn retire(&mut self, _scope: &mut Scope) {}
 }
 
 /// What a stage may use while it runs.
@@ -35,6 +43,7 @@ pub struct Scope<'a> {
     pub isa: Isa,
     pub(crate) balance: &'a Balance,
     pub(crate) emitted: &'a mut Vec<Emitted>,
+    pub(crate) timer: Option<Time>,
 }
 
 pub(crate) struct Emitted {
@@ -57,13 +66,39 @@ impl Scope<'_> {
         Edge::DISCARD
     }
 
-    /// Adds a new packet just ahead of the one at `position`, which must not be less than in the
-    /// last call. `None` stands for one that there was no buffer for.
+    /// Adds a new packet just ahead of the one at `position`. `None` stands for one that there was
+    /// no buffer for.
     pub fn emit(&mut self, position: usize, edge: Edge, packet: Option<Packet>) {
+        self.count_created();
+        self.pass_on(position, edge, packet);
+    }
+
+    /// Counts a new packet that is then held or dropped, not emitted.
+    pub fn count_created(&mut self) {
         self.balance.created.add(1);
+    }
+
+    /// Counts a packet of which the stage keeps a copy, and gives the edge for it.
+    pub fn hold(&mut self) -> Edge {
+        self.balance.held.add(1);
+        Edge::DISCARD
+    }
+
+    /// Ends the holding of a packet, which the stage then drops, consumes or passes on.
+    pub fn release(&mut self) {
+        self.balance.held.set(self.balance.held.get().saturating_sub(1));
+    }
+
+    /// Like [`emit`](Self::emit), for a packet that has been counted before.
+    pub fn pass_on(&mut self, position: usize, edge: Edge, packet: Option<Packet>) {
         match packet {
             Some(packet) => self.emitted.push(Emitted { position, edge, packet }),
             None => self.context.drops.add(DropReason::NO_BUFFER, 1),
         }
+    }
+
+    /// Has the stage's timer fire no later than `deadline`.
+    pub fn set_timer(&mut self, deadline: Time) {
+        self.timer = Some(self.timer.map_or(deadline, |earlier| earlier.min(deadline)));
     }
 }

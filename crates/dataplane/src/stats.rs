@@ -1,11 +1,11 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use penstock_runtime::memory::Pages;
 use serde::{Deserialize, Serialize};
 
-/// A data plane's counters since it started. Bytes leave out the FCS.
+/// A data plane's counters. Bytes leave out the FCS.
 ///
-/// Once it has stopped, received + created = sent + consumed + dropped.
+/// Over its devices, received + created = sent + consumed + dropped + held, but for those in flight.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
     /// By name.
@@ -17,12 +17,58 @@ pub struct Stats {
     /// Packets that ended here as they should: echo requests, fragments taken for reassembly, and
     /// those replaced by fragments.
     pub consumed: u64,
+    /// Packets that are waiting now, as for a neighbour's address.
+    pub held: u64,
     /// In the order of their CPUs.
     pub workers: Vec<WorkerStats>,
     /// The rate at which `cycles` tick.
     pub cycles_per_second: f64,
     /// The pages under the packet buffers.
     pub pages: Pages,
+}
+
+impl Stats {
+    /// What has been counted since `earlier`.
+    #[must_use]
+    pub fn since(mut self, earlier: &Self) -> Self {
+        let lower = |count: &mut u64, before: u64| *count = count.saturating_sub(before);
+        for (name, port) in &mut self.ports {
+            let before = earlier.ports.get(name).copied().unwrap_or_default();
+            lower(&mut port.rx_packets, before.rx_packets);
+            lower(&mut port.rx_bytes, before.rx_bytes);
+            lower(&mut port.tx_packets, before.tx_packets);
+            lower(&mut port.tx_bytes, before.tx_bytes);
+        }
+        self.drops.retain(|reason, count| {
+            lower(count, earlier.drops.get(reason).copied().unwrap_or(0));
+            *count > 0
+        });
+        lower(&mut self.created, earlier.created);
+        lower(&mut self.consumed, earlier.consumed);
+        let stages: HashMap<_, _> = (earlier.workers.iter())
+            .flat_map(|worker| worker.stages.iter().map(|stage| ((worker.cpu, stage.name.clone()), stage)))
+            .collect();
+        for worker in &mut self.workers {
+            for stage in &mut worker.stages {
+                if let Some(before) = stages.get(&(worker.cpu, stage.name.clone())) {
+                    lower(&mut stage.batches, before.batches);
+                    lower(&mut stage.packets, before.packets);
+                    lower(&mut stage.cycles, before.cycles);
+                }
+            }
+        }
+        self
+    }
+
+    /// Leaves out the ports and stages that `other` lacks.
+    pub(crate) fn keep_those_of(&mut self, other: &Self) {
+        self.ports.retain(|name, _| other.ports.contains_key(name));
+        for worker in &mut self.workers {
+            let same = other.workers.iter().filter(|other| other.cpu == worker.cpu);
+            let names: HashSet<_> = same.flat_map(|other| &other.stages).map(|stage| &stage.name).collect();
+            worker.stages.retain(|stage| names.contains(&stage.name));
+        }
+    }
 }
 
 /// One port's counters, over all its queues.

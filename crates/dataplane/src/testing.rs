@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use penstock_packet::Mac;
-use penstock_runtime::{Batch, Context, Offload, Pool, PoolPart, Time, cpu::Isa};
+use penstock_runtime::{Batch, Context, Doorbell, Offload, Pool, PoolPart, Time, cpu::Isa, publish::Domain};
 
 use crate::{
-    PortIndex, PortSettings, Settings,
+    PortIndex, PortKind, PortSettings, Settings,
     features::Features,
     graph::{Exits, Graph},
-    meters::Balance,
+    meters::{Balance, WorkerMeters},
     offload,
 };
 
@@ -23,7 +23,8 @@ pub fn port_mac(port: PortIndex) -> Mac {
 pub fn port(index: PortIndex, mtu: u16, addresses: &[&str]) -> PortSettings {
     PortSettings {
         name: format!("p{index}"),
-        device: "memif:@unused".parse().unwrap(),
+        kind: PortKind::Device("memif:@unused".parse().unwrap()),
+        punt: None,
         mac: port_mac(index),
         mtu,
         addresses: addresses.iter().map(|address| address.parse().unwrap()).collect(),
@@ -46,7 +47,13 @@ impl Exits for Capture {
 
 /// Checks after every step that each packet and buffer is accounted for.
 pub struct Rig {
+    pub features: Features,
+    /// The ports whose devices have no link.
+    pub down: Vec<PortIndex>,
     graph: Graph,
+    meters: WorkerMeters,
+    shared: (Domain, Arc<Doorbell>),
+    isa: Isa,
     context: Context,
     received: u64,
     sent: u64,
@@ -60,11 +67,41 @@ impl Rig {
 
     pub fn with_isa(settings: &Settings, isa: Isa) -> Self {
         let pool = Pool::new(&[PoolPart { node: None, buffers: 6000 }]).unwrap();
-        let (graph, context) = (Features::new(settings).unwrap().graph(isa), Context::new(pool.buffers(0)));
-        let mut rig = Self { graph, context, received: 0, sent: 0, drops_seen: BTreeMap::new() };
+        let shared = (Domain::default(), Arc::new(Doorbell::new().unwrap()));
+        let mut features = Features::new(Arc::new(settings.clone()), None, &shared.0, &shared.1).unwrap();
+        let mut meters = WorkerMeters::default().renumbered(&vec![None; settings.ports.len()]);
+        let (graph, context) = (features.graph(&mut meters, isa), Context::new(pool.buffers(0)));
+        let (down, received, sent, drops_seen) = Default::default();
+        let mut rig =
+            Self { features, down, graph, meters, shared, isa, context, received, sent, drops_seen };
         rig.context.now = Time(1_700_000_000_000_000_000);
         rig.wait(Duration::ZERO);
         rig
+    }
+
+    /// Changes to `settings`, and gives what the old stages sent on retiring.
+    pub fn apply(&mut self, settings: &Settings) -> Output {
+        let mut capture = self.capture();
+        self.graph.retire(&mut self.context, &mut capture);
+        self.meters = self.meters.renumbered(&settings.namesakes_in(&self.features.settings));
+        self.features =
+            Features::new(Arc::new(settings.clone()), Some(&self.features), &self.shared.0, &self.shared.1)
+                .unwrap();
+        self.graph = self.features.graph(&mut self.meters, self.isa);
+        self.settle(capture)
+    }
+
+    /// Another worker's graph for the same tables, which then takes turns with this one's.
+    pub fn second_graph(&mut self) -> Graph {
+        self.features.graph(&mut self.meters.clone(), self.isa)
+    }
+
+    pub fn swap_graph(&mut self, other: &mut Graph) {
+        std::mem::swap(&mut self.graph, other);
+    }
+
+    pub fn held(&self) -> u64 {
+        self.meters.balance.held.get()
     }
 
     pub fn now(&self) -> Time {
@@ -92,7 +129,7 @@ impl Rig {
     }
 
     fn capture(&self) -> Capture {
-        Capture(Output::new(), self.graph.meters().1)
+        Capture(Output::new(), Arc::clone(&self.meters.balance))
     }
 
     fn forward(&mut self, port: PortIndex, mut batch: Batch) -> Output {
@@ -120,15 +157,16 @@ impl Rig {
 
     fn settle(&mut self, Capture(mut output, _): Capture) -> Output {
         self.sent += output.len() as u64;
-        let (_, balance) = self.graph.meters();
+        let balance = &self.meters.balance;
         assert_eq!(
             self.received + balance.created.get(),
-            self.sent + balance.consumed.get() + self.context.drops.total()
+            self.sent + balance.consumed.get() + balance.held.get() + self.context.drops.total()
         );
         let pool = Arc::clone(self.context.buffers.pool());
         self.context.buffers = pool.buffers(0);
         assert_eq!(pool.outstanding(), 0, "buffers leaked");
         self.graph.reader.quiet_point();
+        self.features.keep_up(|port| !self.down.contains(&port));
         output.sort_by_key(|(port, _)| *port);
         output
     }

@@ -1,6 +1,6 @@
 use std::{ops::Range, sync::Arc};
 
-use crate::{BATCH, BUFFER_LEN, MAX_FRAME, Packet, Pool};
+use crate::{BATCH, BUFFER_LEN, DropReason, MAX_FRAME, Offload, Packet, Pool};
 
 /// One thread's cache of free buffers. The last freed is the first reused, while it is still warm.
 pub struct Buffers {
@@ -76,6 +76,38 @@ impl Buffers {
         };
         self.free.truncate(first);
         Some(packet)
+    }
+
+    /// Puts `inserted` in place of the bytes in `removed`, which lie in the packet's head and ahead
+    /// of any checksum that is still to be completed. On failure the packet is as it was.
+    #[inline]
+    pub fn splice(
+        &mut self,
+        packet: &mut Packet,
+        removed: Range<usize>,
+        inserted: &[u8],
+    ) -> Result<(), DropReason> {
+        let (old_len, end) = (packet.len(), removed.start + inserted.len());
+        assert!(removed.start <= removed.end && removed.end <= packet.head().len());
+        let len = old_len - removed.len() + inserted.len();
+        let moved = |offload: Offload| offload.moved(removed.end, end).ok_or(Offload::BAD);
+        let offload = self.pool.offload(packet).map(moved).transpose()?;
+        if old_len.max(len) <= BUFFER_LEN {
+            packet.set_len(old_len.max(len));
+            let bytes = packet.head_mut();
+            bytes.copy_within(removed.end..old_len, end);
+            bytes[removed.start..end].copy_from_slice(inserted);
+            packet.set_len(len);
+        } else {
+            let (pool, head) = (Arc::clone(&self.pool), packet.head());
+            let front = [&head[..removed.start], inserted, &head[removed.end..]];
+            let copy = self.gather(len, front.into_iter().chain(pool.segments(packet).skip(1)));
+            let mut copy = copy.ok_or(DropReason::NO_BUFFER)?;
+            (copy.port, copy.marks) = (packet.port, packet.marks);
+            self.free(std::mem::replace(packet, copy));
+        }
+        offload.into_iter().for_each(|offload| self.pool.set_offload(packet, offload));
+        Ok(())
     }
 
     /// Shortens `packet` to `len`, if it is longer.
@@ -214,6 +246,29 @@ mod tests {
             buffers.free(copy);
         }
         assert!(buffers.packet_from(&[&vec![0; MAX_FRAME + 1]]).is_none());
+        drop(buffers);
+        assert_eq!(pool.outstanding(), 0);
+    }
+
+    #[test]
+    fn splicing_keeps_the_rest_of_a_frame_and_its_offload() {
+        let (pool, mut random, mut scratch) = (pool(1), fastrand::Rng::with_seed(1), Vec::new());
+        let mut buffers = pool.buffers(0);
+        let offload = |checksum_start| Offload { checksum_start, checksum_offset: 6, segment: None };
+        for len in [60, 2044, 2045, 2048, 2049, 2052, 2053, 4096, 65_000] {
+            for (removed, inserted, start) in [(12..12, &[1, 2, 3, 4][..], 42), (12..16, &[], 34)] {
+                let mut frame: Vec<u8> = (0..len).map(|_| random.u8(..)).collect();
+                let mut packet = buffers.packet_from(&[&frame]).unwrap();
+                packet.port = 7;
+                pool.set_offload(&mut packet, offload(38));
+                buffers.splice(&mut packet, removed.clone(), inserted).unwrap();
+                frame.splice(removed, inserted.iter().copied());
+                assert_eq!(pool.contiguous(&packet, &mut scratch), frame);
+                assert_eq!((packet.port, pool.offload(&packet)), (7, Some(offload(start))));
+                assert_eq!(buffers.splice(&mut packet, 12..50, &[]), Err(Offload::BAD));
+                buffers.free(packet);
+            }
+        }
         drop(buffers);
         assert_eq!(pool.outstanding(), 0);
     }

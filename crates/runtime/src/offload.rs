@@ -78,6 +78,13 @@ impl Offload {
         bytemuck::cast([u16::from(NEEDS_CHECKSUM) | kind << 8, headers, size, start, offset].map(u16::to_le))
     }
 
+    /// The same work, once the bytes from `from` on have moved to `to`, if it can still be done.
+    pub(crate) fn moved(self, from: usize, to: usize) -> Option<Self> {
+        let start = usize::from(self.checksum_start).checked_sub(from)? + to;
+        let is_in_head = start + usize::from(self.checksum_offset) + 2 <= BUFFER_LEN;
+        is_in_head.then_some(Self { checksum_start: start as u16, ..self })
+    }
+
     fn suits(self, frame_len: usize) -> bool {
         let (start, offset) = (usize::from(self.checksum_start), usize::from(self.checksum_offset));
         let can_be_cut = |Segment { kind, size, .. }| {

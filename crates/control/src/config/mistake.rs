@@ -27,26 +27,33 @@ impl std::error::Error for Mistake {}
 
 /// A mistake whose place is not known yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Fault {
+pub struct Fault {
     message: String,
     hint: String,
 }
 
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}\n  hint: {}", fit_to_print(&self.message), fit_to_print(&self.hint))
+    }
+}
+
 impl Fault {
-    pub fn new(message: impl fmt::Display, hint: impl fmt::Display) -> Self {
+    pub(crate) fn new(message: impl fmt::Display, hint: impl fmt::Display) -> Self {
         Self { message: message.to_string(), hint: hint.to_string() }
     }
 
     /// `name` is none of `known`. The hint is the nearest of those, or else the first few.
-    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let hint = suggest(name, &Vec::from_iter(known));
         Self::new(format!("unknown {what} `{name}`"), hint)
     }
 
-    pub fn not_text() -> Self {
+    pub(crate) fn not_text() -> Self {
         Self::new("this is not plain UTF-8 text", "save the file as UTF-8, with LF or CRLF line ends")
     }
 
+    /// The mistake that it is in `file`.
     pub fn at(self, file: &Path, line: impl Into<Option<u32>>) -> Mistake {
         let (message, hint) = (fit_to_print(&self.message), fit_to_print(&self.hint));
         Mistake { file: file.display().to_string(), line: line.into(), message, hint }

@@ -14,19 +14,22 @@ mod routing;
 #[cfg(test)]
 mod tests;
 mod value;
+mod vrfs;
 mod workers;
 
 use std::path::Path;
 
 pub use document::{Document, Format};
-pub use mistake::Mistake;
-use mistake::{Fault, Warnings};
+use mistake::Warnings;
+pub use mistake::{Fault, Mistake};
 use penstock_dataplane::Settings;
 use ports::Ports;
+pub use routing::{RouteReader, write_route};
 pub use value::{Value, parse_duration};
 
-const PLAIN_KEYS: &[&str] = &["version", "workers", "idle"];
-const SECTIONS: &[&str] = &["ports", "patches", "bridges", "routing"];
+const PLAIN_KEYS: &[&str] = &["version", "workers", "idle", "spare_buffers"];
+const SECTIONS: &[&str] = &["ports", "patches", "bridges", "routing", "vrfs"];
+const MOST_SPARE_BUFFERS: usize = 1 << 20;
 const FORMAT: Format = Format {
     if_unreadable: "name a TOML configuration file",
     if_too_large: "name a TOML configuration file, and put a large table of routes in `route_files`",
@@ -58,18 +61,26 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
     let mut warnings = Warnings::default();
     let workers = root.get("workers").map(workers::read_cpus).transpose()?;
     let idle = root.get("idle").map(workers::read_idle).transpose()?.unwrap_or_default();
+    let spare_buffers = root.get("spare_buffers").map(|spare| spare.number(0..=MOST_SPARE_BUFFERS));
+    let spare_buffers = spare_buffers.unwrap_or(Ok(Settings::DEFAULT_SPARE_BUFFERS))?;
     let mut ports = Ports::read(root)?;
     let patches = root.entries_of("patches")?.map(|patch| patches::read(patch, &mut ports));
     let patches = patches.collect::<Result<_, _>>()?;
     let bridges = root.entries_of("bridges")?.map(|bridge| bridges::read(bridge, &mut ports));
-    let bridges = bridges.collect::<Result<_, _>>()?;
-    let (routing, route_files) = routing::read(root.get("routing"), &ports, &mut warnings)?;
+    let bridges = bridges.collect::<Result<Vec<_>, _>>()?;
+    let (vrfs, sections): (_, Vec<_>) = vrfs::claim_ports(root, &mut ports)?.into_iter().unzip();
+    let mut settings =
+        Settings { workers, idle, spare_buffers, ports: ports.settle(&bridges)?, patches, bridges, vrfs };
+
+    let mut route_files = Vec::new();
+    for (index, section) in sections.into_iter().enumerate() {
+        settings.vrfs[index] =
+            routing::read(&settings, index, section, &ports, &mut route_files, &mut warnings)?;
+    }
     devices::check(&ports, route_files.iter().map(AsRef::as_ref).chain([path]))?;
-    if routing.routes.is_empty() {
+    if settings.vrfs[0].routes.is_empty() && settings.vrfs[0].linux_table.is_none() {
         ports.warn_of_unused(&mut warnings);
     }
-
-    let settings = Settings { workers, idle, ports: ports.into_settings(), patches, bridges, routing };
     Ok(Config { settings, warnings: warnings.into() })
 }
 

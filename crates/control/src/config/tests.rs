@@ -1,6 +1,6 @@
 use std::{fs, time::Duration};
 
-use penstock_dataplane::{BridgeSettings, Idle, PatchSettings};
+use penstock_dataplane::{BridgeSettings, Idle, PatchSettings, VrfSettings};
 
 use super::*;
 
@@ -31,7 +31,10 @@ fn settings(text: &str) -> Settings {
 #[test]
 fn only_the_device_is_required() {
     let found = settings("[ports.a]\ndevice = 'memif:@a'\n[bridges.lan]\nports = ['a']");
-    assert_eq!((found.workers, found.idle, found.routing), (None, Idle::Sleep, Default::default()));
+    assert_eq!(
+        (found.workers, found.idle, found.vrfs),
+        (None, Idle::Sleep, vec![VrfSettings { ports: vec![0, 1], ..Default::default() }])
+    );
     assert_eq!(found.ports[0].mtu, 1500);
     assert_eq!((found.bridges[0].max_macs, found.bridges[0].ageing), (1 << 20, Duration::from_secs(300)));
 }
@@ -105,12 +108,12 @@ fn every_key_is_read() {
          [routing]\nicmp_errors_per_second = 0"
     ));
     assert_eq!(
-        (found.workers, found.idle, found.routing.icmp_errors_per_second),
+        (found.workers, found.idle, found.vrfs[0].icmp_errors_per_second),
         (Some(cpus), Idle::Spin, 0)
     );
     let port = &found.ports[4];
     assert_eq!((&*port.name, port.mac.to_string(), port.mtu), ("e", "02:00:00:00:00:0e".into(), 9000));
-    assert_eq!(port.device, "memif:@e,id=3".parse().unwrap());
+    assert_eq!(port.device(), Some(&"memif:@e,id=3".parse().unwrap()));
     assert_eq!(port.addresses, ["10.0.0.0/31", "fd00::1/64"].map(|text| text.parse().unwrap()));
     let patches = [("wire", [1, 0]), ("mirror", [2, 2])];
     assert_eq!(found.patches, patches.map(|(name, ports)| PatchSettings { name: name.into(), ports }));
@@ -161,7 +164,7 @@ fn paths_start_from_the_file() {
     let path = folder.path().join("p.toml");
     fs::write(&path, "[ports.a]\ndevice = 'memif:a.sock'").unwrap();
     let wanted = format!("memif:{}/a.sock", folder.path().display());
-    assert_eq!(load(&path).unwrap().settings.ports[0].device, wanted.parse().unwrap());
+    assert_eq!(load(&path).unwrap().settings.ports[0].device(), Some(&wanted.parse().unwrap()));
 }
 
 #[test]

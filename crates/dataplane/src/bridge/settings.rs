@@ -15,7 +15,7 @@ pub struct BridgeSettings {
 }
 
 impl BridgeSettings {
-    /// The most ports in one bridge.
+    /// The most ports in one bridge, any routed interface among them.
     pub const MOST_PORTS: usize = 1024;
     /// What `max_macs` may be. Memory follows the addresses learned, not this limit.
     pub const MAX_MACS: RangeInclusive<usize> = 0..=1 << 24;

@@ -9,7 +9,7 @@ use crate::stage::{Edge, Scope, Stage};
 
 /// The destination is on the port that the frame came from.
 const FILTERED: DropReason = DropReason("bridge-filtered");
-/// The source is a group address or zero.
+/// The source is a group address, zero, or the routed interface's on another port.
 const BAD_SOURCE: DropReason = DropReason("bridge-bad-source");
 /// The destination is one of those that stop at the first bridge, as for LACP and LLDP.
 const RESERVED: DropReason = DropReason("bridge-reserved-address");
@@ -61,6 +61,11 @@ impl Stage for Switch {
             },
         );
         scope.context.drops.add(FILTERED, filtered);
+        if let Some(gateway) = bridge.gateway {
+            let port = bridge.members[usize::from(gateway.place)].port as u16;
+            let arriving = packets.iter_mut().zip(&*edges).filter(|(_, edge)| **edge == Edge::ARRIVE);
+            arriving.for_each(|(packet, _)| packet.port = port);
+        }
     }
 
     fn on_timer(&mut self, scope: &mut Scope) -> Option<Time> {
@@ -76,15 +81,20 @@ impl Stage for Switch {
 fn switch_slowly(bridge: &Bridge, position: usize, packet: &Packet, scope: &mut Scope) -> Edge {
     let ([destination, source], arrival) =
         (destination_and_source(packet), bridge.places[usize::from(packet.port)]);
-    if !source.is_station() {
+    if !source.is_station() || bridge.gateway.is_some_and(|own| own.address == source && own.place != arrival)
+    {
         return scope.drop(BAD_SOURCE);
     }
     bridge.table.learn(scope.reader, source, arrival);
     if let [0x01, 0x80, 0xc2, 0, 0, 0..=0xf] = field(packet.window(), 0) {
         return scope.drop(RESERVED);
     }
-    let places =
-        bridge.table.port(scope.reader, destination).map_or(0..bridge.members.len(), |out| out..out + 1);
+    let gateway = bridge.gateway.filter(|own| own.address == destination);
+    gateway.iter().for_each(|own| bridge.table.learn(scope.reader, own.address, own.place));
+    let known = gateway.map(|own| own.place.into()).or_else(|| bridge.table.port(scope.reader, destination));
+    // The routed interface has only one address, so frames for unknown stations are not for it.
+    let flooded = if destination.is_station() { bridge.settings.ports.len() } else { bridge.members.len() };
+    let places = known.map_or(0..flooded, |out| out..out + 1);
     let mut others =
         places.filter(|&out| out != usize::from(arrival)).map(|out| &bridge.members[out]).peekable();
     if others.peek().is_none() {
@@ -95,7 +105,8 @@ fn switch_slowly(bridge: &Bridge, position: usize, packet: &Packet, scope: &mut 
     let mut fitting = others.filter(|member| untagged_len <= member.longest_frame as usize);
     let Some(first) = fitting.next() else { return scope.drop(TOO_BIG) };
     for member in fitting {
-        let copy = scope.context.buffers.duplicate(packet);
+        let mut copy = scope.context.buffers.duplicate(packet);
+        copy.iter_mut().for_each(|copy| copy.port = member.port as u16);
         scope.emit(position, member.edge, copy);
     }
     first.edge

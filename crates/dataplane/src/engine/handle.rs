@@ -1,62 +1,54 @@
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::sync::{Arc, Mutex};
 
-use penstock_runtime::{Clock, memory::Pages};
+use penstock_runtime::Doorbell;
 
-use crate::{PortStats, Stats, WorkerStats, meters::WorkerMeters};
+use super::{Control, book::Book, changes::Engine};
+use crate::{Error, Pinger, Stats, locked};
 
-/// Reads and stops a data plane from any thread.
+/// Reads, changes and stops a data plane from any thread.
 #[derive(Clone)]
-pub struct Handle {
-    pub(super) stop: Arc<AtomicBool>,
-    pub(super) port_names: Arc<[String]>,
-    pub(super) workers: Arc<[WorkerMeters]>,
-    pub(super) pages: Pages,
+pub struct Handle(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub engine: Mutex<Engine>,
+    /// Apart, so that the counters can be read while a change is being built.
+    pub book: Arc<Mutex<Book>>,
+    /// Rung once it should end, and never cleared.
+    pub done: Arc<Doorbell>,
 }
 
 impl Handle {
-    /// The counters now.
+    /// The counters since they were last cleared.
     pub fn stats(&self) -> Stats {
-        let total = |read: &dyn Fn(&WorkerMeters) -> u64| self.workers.iter().map(read).sum::<u64>();
-        let port = |n: usize| PortStats {
-            rx_packets: total(&|worker| worker.ports[n].rx_packets.get()),
-            rx_bytes: total(&|worker| worker.ports[n].rx_bytes.get()),
-            tx_packets: total(&|worker| worker.ports[n].tx_packets.get()),
-            tx_bytes: total(&|worker| worker.ports[n].tx_bytes.get()),
-            up: total(&|worker| worker.ports[n].is_up.get()) > 0,
-        };
-        let mut drops = BTreeMap::new();
-        for (reason, count) in self.workers.iter().flat_map(|worker| worker.drops.iter()) {
-            *drops.entry(reason.to_owned()).or_default() += count;
-        }
-        Stats {
-            ports: self.port_names.iter().enumerate().map(|(n, name)| (name.clone(), port(n))).collect(),
-            drops,
-            created: total(&|worker| worker.balance.created.get()),
-            consumed: total(&|worker| worker.balance.consumed.get()),
-            workers: self.workers.iter().map(|worker| self.worker_stats(worker)).collect(),
-            cycles_per_second: Clock::system().cycles_per_second(),
-            pages: self.pages,
-        }
+        locked(&self.0.book).since_cleared()
     }
 
-    fn worker_stats(&self, worker: &WorkerMeters) -> WorkerStats {
-        let names = &self.port_names;
-        let receives =
-            worker.polled.iter().map(|&n| worker.ports[n].receive.read(&format!("receive {}", names[n])));
-        let stages = worker.stages.iter().map(|(name, meter)| meter.read(name));
-        let sends =
-            worker.ports.iter().zip(names.iter()).map(|(port, name)| port.send.read(&format!("send {name}")));
-        WorkerStats { cpu: worker.cpu, stages: receives.chain(stages).chain(sends).collect() }
+    /// The counters since the start.
+    pub fn totals(&self) -> Stats {
+        locked(&self.0.book).totals()
     }
 
-    /// Has the workers finish.
+    /// Has [`stats`](Self::stats) count from now.
+    pub fn clear_counters(&self) {
+        locked(&self.0.book).clear();
+    }
+
+    /// Waits for the sole right to read and change the tables. Forwarding does not wait for it.
+    pub fn control(&self) -> Control<'_> {
+        Control(locked(&self.0.engine))
+    }
+
+    /// A way to send echo requests from the VRF with this name.
+    pub fn ping(&self, vrf: &str) -> Result<Pinger, Error> {
+        let control = self.control();
+        let index = control.settings().vrfs.iter().position(|known| known.name == vrf);
+        let index = index.ok_or_else(|| Error::BadInput(format!("there is no VRF `{vrf}`")))?;
+        let fib = control.0.features.routers.get(index);
+        fib.ok_or_else(|| Error::BadInput(format!("VRF `{vrf}` has no routed port")))?.pinger()
+    }
+
+    /// Has the data plane end.
     pub fn stop(&self) {
-        self.stop.store(true, Relaxed);
+        self.0.done.ring();
     }
 }

@@ -1,39 +1,69 @@
 //! Which CPUs, buffers and queues each worker gets.
 
-use std::{any::Any, sync::Arc};
+use std::sync::Arc;
 
-use penstock_host::{CpuList, Topology, confine_thread, current_cpu};
-use penstock_ports::Device;
+use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread, current_cpu};
 use penstock_runtime::{BATCH, Buffers, LONGEST_CHAIN, Pool, PoolPart};
 
-use super::failed;
-use crate::{
-    Error, PortSettings, Settings,
-    worker::{Alarm, Handoff, Queue},
-};
+use super::{devices::OpenDevice, failed};
+use crate::{Error, PortIndex, Settings, worker::Handoff};
 
-pub fn choose_cpus(
-    settings: &Settings,
-    only_files: bool,
-    topology: &Topology,
-    allowed: &CpuList,
-) -> Vec<usize> {
-    let mut cpus: Vec<usize> = match settings.workers.as_ref().filter(|cpus| !cpus.is_empty()) {
-        Some(cpus) => cpus.iter().collect(),
-        // Many such runs may go on at once, and should not all pick the same CPU.
-        None if only_files => vec![current_cpu()],
-        None => topology.best_cores(allowed).into_iter().take(1).collect(),
-    };
-    if cpus.len() > 1 && (only_files || settings.ports.iter().any(|port| port.device.is_recording())) {
-        tracing::info!("using one worker, which keeps recorded packets in order");
-        cpus.truncate(1);
+/// The CPUs as they were at the start, before any thread was confined.
+pub struct Machine {
+    topology: Topology,
+    allowed: CpuList,
+}
+
+impl Machine {
+    pub fn local() -> Result<Self, Error> {
+        Ok(Self { topology: Topology::local(), allowed: allowed_cpus().map_err(failed("list the CPUs"))? })
     }
-    cpus
+
+    pub fn node(&self, cpu: usize) -> Option<usize> {
+        self.topology.node(cpu)
+    }
+
+    pub fn choose_cpus(&self, settings: &Settings) -> Vec<usize> {
+        let only_files = settings.has_only_files();
+        let mut cpus: Vec<usize> = match settings.workers.as_ref().filter(|cpus| !cpus.is_empty()) {
+            Some(cpus) => cpus.iter().collect(),
+            // Many such runs may go on at once, and should not all pick the same CPU.
+            None if only_files => vec![current_cpu()],
+            None => self.topology.best_cores(&self.allowed).into_iter().take(1).collect(),
+        };
+        if cpus.len() > 1 && (only_files || settings.devices().any(|(_, device)| device.is_recording())) {
+            tracing::info!("using one worker, which keeps recorded packets in order");
+            cpus.truncate(1);
+        }
+        cpus
+    }
+
+    /// Moves the calling thread off the CPUs of `workers`, if there are others.
+    pub fn keep_off(&self, workers: &[usize]) -> Result<(), Error> {
+        let spare = self.allowed.without(&workers.iter().copied().collect());
+        if spare.is_empty() {
+            Ok(())
+        } else {
+            confine_thread(&spare).map_err(failed("leave the workers' CPUs"))
+        }
+    }
+
+    /// Runs `work` on the first worker's memory node, if a CPU there has no worker to hold up.
+    pub fn beside<T: Send>(&self, workers: &[usize], work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+        let spare =
+            allowed_cpus().map_err(failed("list the CPUs"))?.without(&workers.iter().copied().collect());
+        let near: CpuList = spare.iter().filter(|&cpu| self.node(cpu) == self.node(workers[0])).collect();
+        if near.is_empty() { Ok(work()) } else { on_cpus(&near, work) }
+    }
 }
 
 /// Runs `work` on `cpu`, so that the memory it first touches comes from that CPU's node.
 pub fn on_cpu<T: Send>(cpu: usize, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
-    let pinned = || confine_thread(&[cpu].into_iter().collect()).map(|()| work());
+    on_cpus(&[cpu].into_iter().collect(), work)
+}
+
+fn on_cpus<T: Send>(cpus: &CpuList, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    let pinned = || confine_thread(cpus).map(|()| work());
     let outcome = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, pinned)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -41,55 +71,72 @@ pub fn on_cpu<T: Send>(cpu: usize, work: impl FnOnce() -> T + Send) -> Result<T,
     outcome.map_err(failed("start a thread"))
 }
 
-/// A pool with a part on each of the workers' `nodes`, and the part for each worker.
-pub fn make_pool(settings: &Settings, nodes: &[Option<usize>]) -> Result<(Arc<Pool>, Vec<usize>), Error> {
-    let flood_copies =
-        settings.bridges.iter().map(|bridge| bridge.ports.len().min(64) * BATCH).max().unwrap_or(0);
-    // A batch of large segments, and as many again that are being flooded or handed over.
-    let large_segments = if settings.has_offloads() { 2 * BATCH * LONGEST_CHAIN } else { 0 };
-    let per_worker = Buffers::MOST_CACHED + 8 * BATCH + flood_copies + large_segments;
-    let handoffs = if nodes.len() > 1 { settings.ports.len().min(64) * Handoff::CAPACITY } else { 0 };
-    let mut needs = vec![per_worker + handoffs / nodes.len(); nodes.len()];
-    let queues = settings.ports.iter().flat_map(|port| (0..port.device.queues()).map(|_| &port.device));
-    queues.enumerate().for_each(|(n, device)| needs[worker_of(n, nodes.len())] += device.buffers_per_queue());
-
-    let (mut parts, mut worker_parts) = (Vec::<PoolPart>::new(), Vec::new());
-    for (&node, buffers) in nodes.iter().zip(needs) {
-        let part = parts.iter().position(|part| part.node == node).unwrap_or_else(|| {
-            parts.push(PoolPart { node, buffers: 0 });
-            parts.len() - 1
-        });
-        parts[part].buffers += buffers;
-        worker_parts.push(part);
-    }
-    Ok((Pool::new(&parts).map_err(failed("make the packet buffers"))?, worker_parts))
+/// The packet buffers. Peers and the kernel map them, so they cannot grow.
+pub struct Memory {
+    pub pool: Arc<Pool>,
+    /// That of each part of the pool.
+    nodes: Vec<Option<usize>>,
 }
 
-/// The worker that polls the `n`th of all ports' queues.
-fn worker_of(n: usize, workers: usize) -> usize {
-    n % workers
-}
+impl Memory {
+    /// A pool with a part on each memory node that has workers.
+    pub fn new(settings: &Settings, machine: &Machine, cpus: &[usize]) -> Result<Self, Error> {
+        let flood_copies =
+            settings.bridges.iter().map(|bridge| bridge.ports.len().min(64) * BATCH).max().unwrap_or(0);
+        // A batch of large segments, and as many again that are being flooded or handed over.
+        let large_segments = if settings.has_offloads() { 2 * BATCH * LONGEST_CHAIN } else { 0 };
+        let spare = if settings.has_only_files() { 0 } else { settings.spare_buffers };
+        let shared = Self::least_for_workers(settings, cpus.len()) + spare;
+        let mut needs = vec![shared.div_ceil(cpus.len()) + flood_copies + large_segments; cpus.len()];
+        let queues = settings.devices().flat_map(|(_, device)| (0..device.queues()).map(move |_| device));
+        queues.enumerate().for_each(|(n, device)| needs[n % cpus.len()] += device.buffers_per_queue());
 
-pub struct Shares {
-    /// For each worker.
-    pub queues: Vec<Vec<Queue>>,
-    pub handoffs: Arc<[Handoff]>,
-    pub keepers: Vec<Box<dyn Any + Send>>,
-}
-
-/// Deals the queues out to the workers that `alarms` belong to.
-pub fn share_out(ports: &[PortSettings], devices: Vec<Device>, alarms: &[Arc<Alarm>]) -> Shares {
-    let mut queues: Vec<Vec<Queue>> = alarms.iter().map(|_| Vec::new()).collect();
-    let (mut handoffs, mut keepers, mut dealt) = (Vec::new(), Vec::new(), 0);
-    for (number, device) in devices.into_iter().enumerate() {
-        if alarms.len() > 1 {
-            handoffs.push(Handoff::new(Arc::clone(&alarms[worker_of(dealt, alarms.len())])));
+        let mut parts = Vec::<PoolPart>::new();
+        for (node, buffers) in cpus.iter().map(|&cpu| machine.node(cpu)).zip(needs) {
+            match parts.iter_mut().find(|part| part.node == node) {
+                Some(part) => part.buffers += buffers,
+                None => parts.push(PoolPart { node, buffers }),
+            }
         }
-        for (n, port) in device.queues.into_iter().enumerate() {
-            queues[worker_of(dealt, alarms.len())].push(Queue::new(port, n, number, &ports[number].name));
-            dealt += 1;
-        }
-        keepers.push(device.keeper);
+        let pool = Pool::new(&parts).map_err(failed("make the packet buffers"))?;
+        Ok(Self { pool, nodes: parts.iter().map(|part| part.node).collect() })
     }
-    Shares { queues, handoffs: handoffs.into(), keepers }
+
+    /// For their caches, their batches and the rings between them.
+    fn least_for_workers(settings: &Settings, workers: usize) -> usize {
+        let handoffs = if workers > 1 { settings.devices().count().min(64) * Handoff::CAPACITY } else { 0 };
+        workers * (Buffers::MOST_CACHED + 8 * BATCH) + handoffs
+    }
+
+    /// Refuses `settings` if its devices' rings would leave its `workers` short.
+    pub fn check(&self, settings: &Settings, workers: usize) -> Result<(), Error> {
+        let rings = settings.devices().map(|(_, device)| device.queues() * device.buffers_per_queue());
+        let (needed, there) =
+            (Self::least_for_workers(settings, workers) + rings.sum::<usize>(), self.pool.capacity());
+        if needed <= there {
+            return Ok(());
+        }
+        Err(Error::Failed(format!(
+            "that needs {needed} packet buffers, and there are {there}; restart with it, and raise \
+             `spare_buffers` to leave room for later changes"
+        )))
+    }
+
+    /// A cache of the buffers on `node`, or else of the first.
+    pub fn buffers_for(&self, node: Option<usize>) -> Buffers {
+        self.pool.buffers(self.nodes.iter().position(|&own| own == node).unwrap_or(0))
+    }
+}
+
+/// Gives each queue that has no worker the one with the fewest.
+pub fn place_queues(devices: &mut [(PortIndex, &mut OpenDevice)], workers: usize) {
+    let mut loads = vec![0; workers];
+    let placed = devices.iter().flat_map(|(_, device)| &device.queues).filter_map(|queue| queue.worker);
+    placed.for_each(|worker| loads[worker] += 1);
+    for queue in devices.iter_mut().flat_map(|(_, device)| &mut device.queues) {
+        if queue.worker.is_none() {
+            let worker = (0..workers).min_by_key(|&worker| loads[worker]).unwrap_or(0);
+            (queue.worker, loads[worker]) = (Some(worker), loads[worker] + 1);
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! The input checks in full, for packets that the quick ones could not clear.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
 use penstock_packet::{
     be16,
@@ -9,11 +9,16 @@ use penstock_packet::{
 };
 use penstock_runtime::{Buffers, DropReason, Packet};
 
-use super::{Router, UNUSUAL, interface::is_link_local, reasons::*};
+use super::{Router, UNUSUAL, interface::is_link_local, reasons::*, slow::ARP};
+use crate::PortIndex;
 
-/// The groups that a router belongs to on each link: all nodes and all routers.
-pub const OUR_GROUPS: [Ipv6Addr; 2] =
-    [Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1), Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 2)];
+/// Who takes a packet next.
+pub enum Next {
+    /// ARP too, as the packets that wait for its answers are there.
+    Ipv4,
+    Ipv6,
+    Punt(PortIndex),
+}
 
 struct Summary {
     source: IpAddr,
@@ -22,8 +27,8 @@ struct Summary {
     has_options: bool,
 }
 
-/// Checks `packet`, takes off its padding and priority tag, and gives its destination.
-pub fn admit(router: &Router, packet: &mut Packet, buffers: &mut Buffers) -> Result<IpAddr, DropReason> {
+/// Checks `packet`, and takes off its padding and priority tag.
+pub fn admit(router: &Router, packet: &mut Packet, buffers: &mut Buffers) -> Result<Next, DropReason> {
     let interface = &router.interfaces[usize::from(packet.port)];
     let mac = ethernet::Header::read(packet.head()).ok_or(TRUNCATED)?.destination;
     if mac != interface.mac && !mac.is_group() {
@@ -33,18 +38,27 @@ pub fn admit(router: &Router, packet: &mut Packet, buffers: &mut Buffers) -> Res
     // A copy, as a zero-copy peer could change the buffer between a check and a use.
     let window = std::hint::black_box(*packet.window());
     let (head, len) = (&window[HEADER_LEN..packet.len().min(window.len())], packet.len() - HEADER_LEN);
+    let unless_punted = |reason| interface.punt.map(Next::Punt).ok_or(reason);
     let Summary { source, destination, len, has_options } = match be16(&window, 12) {
         ether_type::IPV4 => check_ipv4(head, len)?,
         ether_type::IPV6 => check_ipv6(head, len)?,
-        _ => return Err(NOT_IP),
+        ARP => {
+            packet.marks |= UNUSUAL;
+            return Ok(Next::Ipv4);
+        }
+        // The frames of a VLAN that is not configured are not this link's.
+        ether_type::VLAN | ether_type::SERVICE_VLAN => return Err(NOT_IP),
+        _ => return unless_punted(NOT_IP),
     };
 
-    let is_our_group = matches!(destination, IpAddr::V6(group) if OUR_GROUPS.contains(&group));
+    let is_our_group = destination.is_multicast() && interface.groups().any(|group| destination == group);
+    // That is how a station that has no address yet asks whether one is taken (RFC 4862 §5.4.2).
+    let is_nameless = is_our_group && source.is_unspecified();
     let is_to_many = mac.is_group() || destination.is_multicast() || destination == IpAddr::from([255; 4]);
     // RFC 1812 §5.3.4: what came by link-layer broadcast is not forwarded, nor answered with errors.
     if is_to_many && !is_our_group {
-        return Err(NOT_UNICAST);
-    } else if is_martian(source)
+        return unless_punted(NOT_UNICAST);
+    } else if (is_martian(source) && !is_nameless)
         || source.is_multicast()
         || router.false_sources.contains(&source)
         || interface.has_address(source)
@@ -57,7 +71,7 @@ pub fn admit(router: &Router, packet: &mut Packet, buffers: &mut Buffers) -> Res
         packet.marks |= UNUSUAL;
     }
     buffers.truncate(packet, HEADER_LEN + len);
-    Ok(destination)
+    Ok(if destination.is_ipv4() { Next::Ipv4 } else { Next::Ipv6 })
 }
 
 /// VLAN 0 is no VLAN: its tag only carries a priority (IEEE 802.1Q §9.6).
@@ -65,16 +79,7 @@ fn remove_priority_tag(packet: &mut Packet, buffers: &mut Buffers) -> Result<(),
     let head = packet.head();
     if head.len() >= HEADER_LEN + TAG_LEN && be16(head, 12) == ether_type::VLAN && be16(head, 14) & 0xfff == 0
     {
-        let mut scratch = Vec::new();
-        let frame = buffers.pool().contiguous(packet, &mut scratch);
-        let mut untagged =
-            buffers.packet_from(&[&frame[..12], &frame[12 + TAG_LEN..]]).ok_or(DropReason::NO_BUFFER)?;
-        untagged.port = packet.port;
-        if let Some(mut offload) = buffers.pool().offload(packet) {
-            offload.checksum_start = offload.checksum_start.saturating_sub(TAG_LEN as u16);
-            buffers.pool().set_offload(&mut untagged, offload);
-        }
-        buffers.free(std::mem::replace(packet, untagged));
+        buffers.splice(packet, 12..12 + TAG_LEN, &[])?;
     }
     Ok(())
 }
@@ -109,7 +114,7 @@ fn check_ipv6(head: &[u8], len: usize) -> Result<Summary, DropReason> {
 }
 
 /// An address that never belongs on a link (RFC 1812 §5.3.7, RFC 4291 §2.5).
-fn is_martian(address: IpAddr) -> bool {
+pub fn is_martian(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => matches!(address.octets()[0], 0 | 127 | 240..),
         IpAddr::V6(address) => {

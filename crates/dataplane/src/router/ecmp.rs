@@ -1,28 +1,46 @@
 //! Spreading flows over several next hops by hash and threshold (RFC 2992).
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use penstock_packet::{be16, field, ipv4, ipv6, protocol};
 
-/// Next hops, each with the highest hash that it takes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Group(Box<[(u32, u32)]>);
+/// A next hop, and the highest hash that it takes.
+pub type Member = [AtomicU32; 2];
 
-impl Group {
-    /// A group of next hops with their weights.
-    pub fn new(members: &[(u32, u16)]) -> Self {
-        let weight = |&(_, weight): &(u32, u16)| u64::from(weight.max(1));
-        let (total, mut so_far) = (members.iter().map(weight).sum::<u64>(), 0);
-        let with_threshold = |member: &(u32, u16)| {
-            so_far += weight(member);
-            (member.0, ((so_far << 32) / total - 1) as u32)
+/// Makes `members` a group of next hops with their weights.
+pub fn fill(members: &[Member], weighted: &[(u32, u16)]) {
+    let weight = |&(_, weight): &(u32, u16)| u64::from(weight.max(1));
+    let (total, mut so_far) = (weighted.iter().map(weight).sum::<u64>(), 0);
+    for ([hop, highest], member) in members.iter().zip(weighted) {
+        so_far += weight(member);
+        hop.store(member.0, Relaxed);
+        highest.store(((so_far << 32) / total - 1) as u32, Relaxed);
+    }
+}
+
+/// The member for a flow. Only the flows of one that is not usable move, to those that are.
+#[inline(always)]
+pub fn choose(members: &[Member], hash: u32, is_usable: impl Fn(u32) -> bool) -> u32 {
+    // Counting has no branch to mispredict.
+    let passed = members.iter().filter(|[_, highest]| highest.load(Relaxed) < hash).count();
+    let chosen = members[passed][0].load(Relaxed);
+    if is_usable(chosen) { chosen } else { choose_again(members, hash, &is_usable).unwrap_or(chosen) }
+}
+
+#[inline(never)]
+fn choose_again(members: &[Member], hash: u32, is_usable: &dyn Fn(u32) -> bool) -> Option<u32> {
+    let shares = || {
+        let share = |start: &mut u64, [hop, highest]: &Member| {
+            let end = u64::from(highest.load(Relaxed)) + 1;
+            Some((hop.load(Relaxed), end - std::mem::replace(start, end)))
         };
-        Self(members.iter().map(with_threshold).collect())
-    }
-
-    #[inline(always)]
-    pub fn choose(&self, hash: u32) -> u32 {
-        // Counting has no branch to mispredict.
-        self.0[self.0.iter().filter(|(_, highest)| *highest < hash).count()].0
-    }
+        members.iter().scan(0, share).filter(|&(hop, _)| is_usable(hop))
+    };
+    // The high bits chose the first member, so the low ones choose this.
+    let mut point = (shares().map(|(_, share)| share).sum::<u64>() * u64::from(hash as u16)) >> 16;
+    shares()
+        .find(|(_, share)| point.checked_sub(*share).map(|rest| point = rest).is_none())
+        .map(|(hop, _)| hop)
 }
 
 /// Hashes the addresses, protocol, flow label and ports of a packet with a checked IP header.

@@ -1,12 +1,16 @@
 //! The stage that looks up a batch of one family, and rewrites it for the next hop.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{marker::PhantomData, sync::Arc};
 
 use penstock_packet::{ethernet, field, ipv4, ipv6};
 use penstock_runtime::{BATCH, Packet, Pool, Time, WINDOW};
 use penstock_tables::prefix::{Address, PrefixLookup};
 
-use super::{Router, next_hops::Rewrite, slow::SlowPath};
+use super::{
+    Router,
+    next_hops::{self, Rewrite, Slot},
+    slow::SlowPath,
+};
 use crate::{
     offload,
     stage::{Edge, Scope, Stage},
@@ -80,36 +84,31 @@ fn destination<F: Family>(packet: &Packet) -> &F::Address {
 
 /// Rewrites packets for their `hops`, up to the first that needs more. Says how many.
 #[inline(always)]
-fn rewrite<F: Family>(
-    rewrites: &[Rewrite],
-    packets: &mut [Packet],
-    hops: &[u32],
-    edges: &mut [Edge],
-) -> usize {
+fn rewrite<F: Family>(rewrites: &[Slot], packets: &mut [Packet], hops: &[u32], edges: &mut [Edge]) -> usize {
     let count = packets.len().min(hops.len()).min(edges.len());
     for n in 0..count {
-        let (packet, rewrite) = (&mut packets[n], &rewrites[hops[n] as usize]);
-        if packet.len() > IP + usize::from(rewrite.mtu) || packet.marks != 0 {
+        let (packet, rewrite) = (&mut packets[n], next_hops::load(&rewrites[hops[n] as usize]));
+        if packet.len() > IP + usize::from(rewrite.mtu()) || packet.marks != 0 {
             return n;
         }
         let frame = packet.window_mut();
         let Some(()) = F::count_hop(frame) else { return n };
-        frame[..12].copy_from_slice(&rewrite.macs);
-        edges[n] = rewrite.edge;
+        rewrite.address(frame);
+        edges[n] = rewrite.edge();
     }
     count
 }
 
 /// Rewrites a packet that is ordinary but for its offload, so that a large segment is not copied.
 #[inline(never)]
-fn rewrite_offloaded<F: Family>(rewrite: &Rewrite, packet: &mut Packet, pool: &Pool) -> Option<Edge> {
+fn rewrite_offloaded<F: Family>(rewrite: Rewrite, packet: &mut Packet, pool: &Pool) -> Option<Edge> {
     let is_ordinary = packet.marks == Packet::OFFLOADED
         && usize::from(pool.offload(packet)?.checksum_start) >= F::PAYLOAD_AT
-        && offload::wire_len(pool, packet) <= IP + usize::from(rewrite.mtu);
+        && offload::wire_len(pool, packet) <= IP + usize::from(rewrite.mtu());
     let frame = is_ordinary.then(|| packet.window_mut())?;
     F::count_hop(frame)?;
-    frame[..12].copy_from_slice(&rewrite.macs);
-    Some(rewrite.edge)
+    rewrite.address(frame);
+    Some(rewrite.edge())
 }
 
 pub struct Forward<F> {
@@ -119,9 +118,14 @@ pub struct Forward<F> {
     family: PhantomData<fn(F)>,
 }
 
-impl<F> Forward<F> {
+impl<F: Family> Forward<F> {
     pub fn new(router: Arc<Router>) -> Self {
-        Self { slow: SlowPath::new(&router), router, hops: [0; BATCH], family: PhantomData }
+        Self {
+            slow: SlowPath::new(&router, F::Address::BITS == 128),
+            router,
+            hops: [0; BATCH],
+            family: PhantomData,
+        }
     }
 }
 
@@ -134,7 +138,7 @@ impl<F: Family> Stage for Forward<F> {
             |isa| {
                 let (packets, edges) = (&mut packets[..count], &mut edges[..count]);
                 F::table(router).get_batch(scope.reader, isa, packets, destination::<F>, hops);
-                if router.next_hops.has_groups {
+                if router.next_hops.has_groups() {
                     for (hop, packet) in hops.iter_mut().zip(&*packets) {
                         *hop = router.next_hops.for_flow(*hop, &packet.head()[IP..]);
                     }
@@ -148,17 +152,21 @@ impl<F: Family> Stage for Forward<F> {
                         &mut edges[done..],
                     );
                     let Some(packet) = packets.get_mut(done) else { break };
-                    let rewrite = &router.next_hops.rewrites[hops[done] as usize];
+                    let rewrite = next_hops::load(&router.next_hops.rewrites[hops[done] as usize]);
                     edges[done] = rewrite_offloaded::<F>(rewrite, packet, scope.context.buffers.pool())
                         .unwrap_or_else(|| slow.route(router, done, packet, hops[done], scope));
                     done += 1;
                 }
             },
         );
+        slow.see_to_waiting(router, scope);
     }
 
     fn on_timer(&mut self, scope: &mut Scope) -> Option<Time> {
-        self.slow.expire_fragments(&self.router, scope);
-        Some(scope.context.now + Duration::from_secs(1)).filter(|&next| next > scope.context.now)
+        self.slow.on_timer(&self.router, scope)
+    }
+
+    fn retire(&mut self, scope: &mut Scope) {
+        self.slow.retire(&self.router, scope);
     }
 }

@@ -8,7 +8,10 @@ use std::{net::IpAddr, sync::Arc};
 use penstock_packet::{ethernet, field, ipv4, ipv6};
 use penstock_runtime::{LANES, Lookahead, Packet, cpu::Isa, lengths_and_ports, side_by_side};
 
-use super::{Router, admit};
+use super::{
+    Router,
+    admit::{Next, admit},
+};
 use crate::stage::{Edge, Scope, Stage};
 
 const IP: u32 = ethernet::HEADER_LEN as u32;
@@ -87,10 +90,14 @@ impl Input {
     #[inline(never)]
     fn sort_out(&self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
         let group = std::array::from_fn(|lane| &packets[lane.min(packets.len() - 1)]);
+        // Those of several VLANs come mixed.
+        let strangers = group.map(|packet: &Packet| {
+            let own = self.router.interfaces[usize::from(packet.port)].mac;
+            u32::from(packet.marks) | u32::from(field(packet.window(), 0) != own.0)
+        });
         let families = scope.isa.run(
             #[inline(always)]
             |isa| {
-                let strangers = self.strangers(isa, group);
                 [
                     (self.ipv4, check_ipv4(isa, group, strangers)),
                     (self.ipv6, check_ipv6(isa, group, strangers)),
@@ -107,9 +114,10 @@ impl Input {
                 scope.context.buffers.truncate(packet, len);
                 *next
             } else {
-                match admit::admit(&self.router, packet, &mut scope.context.buffers) {
-                    Ok(IpAddr::V4(_)) => self.ipv4,
-                    Ok(IpAddr::V6(_)) => self.ipv6,
+                match admit(&self.router, packet, &mut scope.context.buffers) {
+                    Ok(Next::Ipv4) => self.ipv4,
+                    Ok(Next::Ipv6) => self.ipv6,
+                    Ok(Next::Punt(port)) => Edge::port(port),
                     Err(reason) => scope.drop(reason),
                 }
             };

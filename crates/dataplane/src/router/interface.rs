@@ -3,27 +3,30 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
-use penstock_packet::Mac;
+use penstock_packet::{Mac, ipv6};
 
-use crate::PortSettings;
+use crate::{PortIndex, PortSettings};
+
+pub const ALL_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1);
+const ALL_ROUTERS: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 2);
 
 pub struct Interface {
+    pub name: String,
     pub mac: Mac,
     pub mtu: u16,
     pub addresses: Vec<IpNet>,
+    pub punt: Option<PortIndex>,
 }
 
 impl Interface {
-    /// A port with IPv6 addresses gets a link-local one too if it has none (RFC 4291 §2.1).
+    /// A port that can carry IPv6 gets a link-local address if it has none (RFC 4291 §2.1).
     pub fn new(port: &PortSettings) -> Self {
         let mut addresses = port.addresses.clone();
-        let mut ipv6 = addresses.iter().map(IpNet::addr).filter(IpAddr::is_ipv6).peekable();
-        if ipv6.peek().is_some() && !ipv6.any(is_link_local) {
-            let [a, b, c, d, e, f] = port.mac.0;
-            let address = Ipv6Addr::from([0xfe, 0x80, 0, 0, 0, 0, 0, 0, a ^ 2, b, c, 0xff, 0xfe, d, e, f]);
-            addresses.push(Ipv6Net::new_assert(address, 64).into());
+        let has_one = addresses.iter().any(|own| own.addr().is_ipv6() && is_link_local(own.addr()));
+        if usize::from(port.mtu) >= ipv6::MIN_MTU && !has_one {
+            addresses.push(Ipv6Net::new_assert(link_local(port.mac), 64).into());
         }
-        Self { mac: port.mac, mtu: port.mtu, addresses }
+        Self { name: port.name.clone(), mac: port.mac, mtu: port.mtu, addresses, punt: port.punt }
     }
 
     /// The first and last address of each IPv4 subnet that has such (RFC 1812 §4.2.3.1, RFC 3021).
@@ -40,6 +43,13 @@ impl Interface {
         self.addresses.iter().map(IpNet::addr).chain(subnets.map(IpNet::network))
     }
 
+    /// The IPv6 groups that it belongs to (RFC 4291 §2.8).
+    pub fn groups(&self) -> impl Iterator<Item = Ipv6Addr> {
+        let group_of =
+            |address| if let IpAddr::V6(address) = address { Some(solicited_nodes(address)) } else { None };
+        [ALL_NODES, ALL_ROUTERS].into_iter().chain(self.answers_to().filter_map(group_of))
+    }
+
     pub fn has_address(&self, address: IpAddr) -> bool {
         self.addresses.iter().any(|own| own.addr() == address)
     }
@@ -51,6 +61,16 @@ impl Interface {
         };
         self.addresses.iter().filter(is_usable).min_by_key(|own| !own.contains(&peer)).map(IpNet::addr)
     }
+}
+
+/// The address that a port makes of its MAC (RFC 4291 appendix A).
+fn link_local(Mac([a, b, c, d, e, f]): Mac) -> Ipv6Addr {
+    Ipv6Addr::from([0xfe, 0x80, 0, 0, 0, 0, 0, 0, a ^ 2, b, c, 0xff, 0xfe, d, e, f])
+}
+
+/// The group in which the owner of `address` is asked for its MAC (RFC 4291 §2.7.1).
+pub fn solicited_nodes(address: Ipv6Addr) -> Ipv6Addr {
+    Ipv6Addr::from_bits(0xff02 << 112 | 0x1_ff00_0000 | address.to_bits() & 0xff_ffff)
 }
 
 pub fn is_link_local(address: IpAddr) -> bool {

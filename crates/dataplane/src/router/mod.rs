@@ -1,14 +1,18 @@
-//! IPv4 and IPv6 routing (RFC 1812, RFC 8200, RFC 4443).
+//! IPv4 and IPv6 routing (RFC 1812, RFC 8200, RFC 4443). Each VRF is a router of its own.
 //!
 //! The stages handle the packet that needs nothing but a look-up and a rewrite. They leave every
 //! other to plain code that handles all cases: [`admit`] on input, and [`slow`] after the look-up.
+//! Workers share a [`Router`], whose routes the control thread changes through its [`Fib`].
 
 mod admit;
 mod ecmp;
+mod fib;
 mod forward;
 mod input;
 mod interface;
+mod neighbors;
 mod next_hops;
+mod ping;
 mod reasons;
 pub mod settings;
 mod slow;
@@ -17,77 +21,45 @@ mod tests;
 
 use std::{collections::HashSet, io, net::IpAddr, sync::Arc};
 
+use fib::Fib;
+pub use fib::{Owner, RouteChange, RouteEntry, RouteError};
 use forward::{Forward, Ipv4, Ipv6};
 use interface::Interface;
-use ipnet::IpNet;
-use next_hops::{Action, NextHops};
-use penstock_runtime::publish::{Domain, Reader};
-use penstock_tables::prefix::{Address, PrefixLookup, PrefixTable};
+use neighbors::Neighbors;
+pub use neighbors::{NeighborEntry, NeighborState};
+use next_hops::NextHops;
+use penstock_runtime::publish::Reader;
+use penstock_tables::prefix::PrefixLookup;
+use ping::Pings;
+pub use ping::{Echo, Outcome, Pinger, Probe};
 
-use crate::{PortIndex, Settings, features::Feature, graph::Graph};
+use crate::{
+    PortIndex,
+    features::{Feature, Plan},
+    graph::Graph,
+    stage::Edge,
+};
 
 /// Set on a packet that passed the input checks but must not be forwarded by the fast path.
 const UNUSUAL: u16 = 1;
 
-/// What the router's workers share.
+/// What one VRF's workers share.
 pub struct Router {
-    /// One for each port. One that is not routed has no addresses.
-    interfaces: Vec<Interface>,
+    /// One for each port, of whichever VRF.
+    interfaces: Arc<[Interface]>,
     routed: Vec<PortIndex>,
+    own_addresses: HashSet<IpAddr>,
     /// Our own and our subnets' broadcast addresses, from which no other station sends.
     false_sources: HashSet<IpAddr>,
-    next_hops: NextHops,
+    next_hops: Arc<NextHops>,
+    neighbors: Arc<Neighbors>,
     ipv4: PrefixLookup<[u8; 4]>,
     ipv6: PrefixLookup<[u8; 16]>,
+    pings: Arc<Pings>,
     icmp_errors_per_second: u32,
 }
 
 impl Router {
-    /// The router for the ports that are in no patch or bridge, if there are any.
-    pub fn new(settings: &Settings, domain: &Domain) -> io::Result<Option<Arc<Self>>> {
-        let patched = settings.patches.iter().flat_map(|patch| &patch.ports);
-        let taken: HashSet<_> =
-            patched.chain(settings.bridges.iter().flat_map(|bridge| &bridge.ports)).collect();
-        let routed: Vec<_> = (0..settings.ports.len()).filter(|port| !taken.contains(port)).collect();
-        let Some(&first) = routed.first() else { return Ok(None) };
-
-        let (routing, interfaces) =
-            (&settings.routing, settings.ports.iter().map(Interface::new).collect::<Vec<_>>());
-        let mut next_hops = NextHops::new(&interfaces, &routing.neighbors, interfaces[first].mac);
-        let targets: Vec<u32> = routing.targets.iter().map(|target| next_hops.for_target(target)).collect();
-        let own = own_prefixes(&interfaces, &mut next_hops);
-        // Of equal prefixes the later counts.
-        let prefixes = || {
-            routing
-                .routes
-                .iter()
-                .map(|route| (route.prefix, targets[route.target as usize]))
-                .chain(own.clone())
-        };
-        let ipv4 = table(domain, prefixes(), &next_hops, |address| match address {
-            IpAddr::V4(address) => Some(address.octets()),
-            IpAddr::V6(_) => None,
-        })?;
-        let ipv6 = table(domain, prefixes(), &next_hops, |address| match address {
-            IpAddr::V4(_) => None,
-            IpAddr::V6(address) => Some(address.octets()),
-        })?;
-
-        let unicast = interfaces.iter().flat_map(Interface::answers_to);
-        let unicast = unicast.filter(|&address| !interface::is_link_local(address));
-        let false_sources = unicast.chain(interfaces.iter().flat_map(Interface::broadcasts)).collect();
-        let icmp_errors_per_second = routing.icmp_errors_per_second;
-        Ok(Some(Arc::new(Self {
-            interfaces,
-            routed,
-            false_sources,
-            next_hops,
-            ipv4,
-            ipv6,
-            icmp_errors_per_second,
-        })))
-    }
-
     /// The next hop for one address.
     fn look_up(&self, reader: &Reader, address: IpAddr) -> u32 {
         match address {
@@ -95,50 +67,66 @@ impl Router {
             IpAddr::V6(address) => self.ipv6.get(reader, address.octets()),
         }
     }
+
+    /// Our address towards `peer` on `port`. A port with none borrows another's.
+    fn source_for(&self, port: PortIndex, peer: IpAddr) -> Option<IpAddr> {
+        let mut borrowed = self.routed.iter().filter_map(|&other| self.interfaces[other].address_for(peer));
+        self.interfaces[port]
+            .address_for(peer)
+            .or_else(|| borrowed.find(|&own| !interface::is_link_local(own)))
+    }
 }
 
-impl Feature for Arc<Router> {
+/// One for each VRF, unless it has no port.
+pub struct Routers(Vec<Option<Fib>>);
+
+impl Routers {
+    pub fn new(plan: &Plan, before: Option<&Self>) -> io::Result<Self> {
+        let interfaces: Arc<[_]> = plan.settings.ports.iter().map(Interface::new).collect();
+        let fibs = plan.settings.vrfs.iter().enumerate().map(|(index, vrf)| {
+            let mut earlier = before.iter().flat_map(|before| before.0.iter().flatten());
+            let before = earlier.find(|fib| fib.rib.vrf().name == vrf.name);
+            (!vrf.ports.is_empty()).then(|| Fib::new(plan, index, &interfaces, before)).transpose()
+        });
+        fibs.collect::<io::Result<_>>().map(Self)
+    }
+
+    pub fn get(&self, vrf: usize) -> Option<&Fib> {
+        self.0.get(vrf)?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, vrf: usize) -> Option<&mut Fib> {
+        self.0.get_mut(vrf)?.as_mut()
+    }
+
+    pub fn forget_neighbors(&self) {
+        self.0.iter().flatten().for_each(|fib| fib.router.neighbors.forget(|_| true));
+    }
+}
+
+impl Feature for Routers {
     fn attach(&self, graph: &mut Graph) {
-        let ipv6 = graph.add_stage("ip6-forward".into(), Forward::<Ipv6>::new(Arc::clone(self)));
-        let ipv4 = graph.add_stage("ip4-forward".into(), Forward::<Ipv4>::new(Arc::clone(self)));
-        let input = graph.add_stage("ip-input".into(), input::Input::new(Arc::clone(self), ipv4, ipv6));
-        self.routed.iter().for_each(|&port| graph.connect(port, input));
-    }
-}
-
-/// The ports' subnets, then their broadcast addresses, then the addresses that are ours.
-fn own_prefixes(interfaces: &[Interface], next_hops: &mut NextHops) -> Vec<(IpNet, u32)> {
-    let mut prefixes = Vec::new();
-    // Backwards, so that the first port to have a subnet keeps it.
-    for (port, interface) in interfaces.iter().enumerate().rev() {
-        prefixes.extend(interface.addresses.iter().map(|address| (address.trunc(), next_hops.on_link(port))));
-    }
-    let (broadcast, local) = (next_hops.add(Action::Broadcast), next_hops.add(Action::Local));
-    prefixes
-        .extend(interfaces.iter().flat_map(Interface::broadcasts).map(|address| (address.into(), broadcast)));
-    prefixes.extend(interfaces.iter().flat_map(Interface::answers_to).map(|address| (address.into(), local)));
-    prefixes
-}
-
-/// One family's table. A neighbour that is reached directly gets an entry of its own, which keeps
-/// its packets on the fast path.
-fn table<A: Address>(
-    domain: &Domain,
-    prefixes: impl Iterator<Item = (IpNet, u32)>,
-    next_hops: &NextHops,
-    bytes: impl Fn(IpAddr) -> Option<A>,
-) -> io::Result<PrefixLookup<A>> {
-    let prefixes =
-        prefixes.filter_map(|(prefix, hop)| Some((bytes(prefix.addr())?, prefix.prefix_len(), hop)));
-    let mut table = PrefixTable::new(domain, prefixes)?;
-    let (lookup, mut reader) = (table.lookup(), domain.reader());
-    for (port, address, hop) in next_hops.neighbors() {
-        if let Some(address) = bytes(address)
-            && *next_hops.action(lookup.get(&reader, address)) == Action::OnLink(port)
+        for (index, fib) in self.0.iter().enumerate().filter_map(|(index, fib)| Some((index, fib.as_ref()?)))
         {
-            // At rest, so that the nodes which this replaces can be reused at once.
-            reader.rest(|| table.insert(address, A::BITS, hop))?;
+            let name = |stage: &str| match index {
+                0 => stage.to_owned(),
+                _ => format!("{stage} {}", fib.rib.vrf().name),
+            };
+            let router = || Arc::clone(&fib.router);
+            let ipv6 = graph.add_stage(name("ip6-forward"), Forward::<Ipv6>::new(router()));
+            let ipv4 = graph.add_stage(name("ip4-forward"), Forward::<Ipv4>::new(router()));
+            let input = graph.add_stage(name("ip-input"), input::Input::new(router(), ipv4, ipv6));
+            for &port in &fib.router.routed {
+                graph.connect(port, input);
+                fib.router.interfaces[port]
+                    .punt
+                    .iter()
+                    .for_each(|&punt| _ = graph.connect(punt, Edge::port(port)));
+            }
         }
     }
-    Ok(lookup)
+
+    fn keep_up(&mut self, lost: Option<&[PortIndex]>) {
+        self.0.iter_mut().flatten().for_each(|fib| fib.keep_up(lost));
+    }
 }

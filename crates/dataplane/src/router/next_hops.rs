@@ -1,43 +1,74 @@
 //! What routes lead to. A prefix table holds only an index into these lists.
+//!
+//! All is in atomic words that never move, so a next hop changes under the workers with no lock.
+//! Room that is not yet used is never touched, and so takes no memory.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 use penstock_packet::Mac;
-use penstock_tables::prefix::MISS;
 
-use super::{ecmp::Group, interface::Interface};
-use crate::{Hop, Neighbor, PortIndex, Target, stage::Edge};
+use super::{ecmp, interface::Interface};
+use crate::{PortIndex, features::Links, stage::Edge};
 
-/// All that the fast path needs of a next hop, in a quarter of a cache line.
+/// All that the fast path needs of a next hop: the destination and source of the Ethernet header,
+/// the edge and the MTU. The MTU is zero unless the rest is valid, so that one comparison finds
+/// every exception.
 #[derive(Clone, Copy)]
-#[repr(C, align(16))]
-pub struct Rewrite {
-    /// The destination and source of the Ethernet header.
-    pub macs: [u8; 12],
-    pub edge: Edge,
-    /// Zero for anything but a neighbour, so that one comparison finds every exception.
-    pub mtu: u16,
-}
+pub struct Rewrite([u64; 2]);
 
 impl Rewrite {
-    const NONE: Self = Self { macs: [0; 12], edge: Edge::DISCARD, mtu: 0 };
+    pub fn new(port: PortIndex, interface: &Interface, Mac([a, b, c, d, e, f]): Mac) -> Self {
+        let [g, h, rest @ ..] = interface.mac.0;
+        let way = u64::from(interface.mtu) << 48 | u64::from(Edge::port(port).0) << 32;
+        Self([u64::from_le_bytes([a, b, c, d, e, f, g, h]), way | u64::from(u32::from_le_bytes(rest))])
+    }
 
-    pub fn new(port: PortIndex, interface: &Interface, to: Mac) -> Self {
-        let macs = penstock_packet::field([to.0, interface.mac.0].as_flattened(), 0);
-        Self { macs, edge: Edge::port(port), mtu: interface.mtu }
+    /// Writes the first 12 bytes of `frame`.
+    #[inline(always)]
+    pub fn address(self, frame: &mut [u8]) {
+        frame[..8].copy_from_slice(&self.0[0].to_le_bytes());
+        frame[8..12].copy_from_slice(&(self.0[1] as u32).to_le_bytes());
+    }
+
+    #[inline(always)]
+    pub fn edge(self) -> Edge {
+        Edge((self.0[1] >> 32) as u16)
+    }
+
+    #[inline(always)]
+    pub fn mtu(self) -> u16 {
+        (self.0[1] >> 48) as u16
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Where a [`Rewrite`] is kept. A neighbour's new address changes only the first word, and its
+/// coming or going only the second, so no reader sees a mixture that was never true.
+pub type Slot = [AtomicU64; 2];
+
+#[inline(always)]
+pub fn load(slot: &Slot) -> Rewrite {
+    let second = slot[1].load(Acquire);
+    Rewrite([slot[0].load(Relaxed), second])
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     NoRoute,
-    /// A neighbour on this port, whose [`Rewrite`] is valid.
-    Neighbor(PortIndex),
+    /// A group passes over one that `is_silent`: it has been asked for its address, in vain so far.
+    Neighbor {
+        port: u16,
+        is_silent: bool,
+    },
     /// The destination itself is on this port's link.
-    OnLink(PortIndex),
-    /// A gateway on this port whose Ethernet address is not known.
-    Unresolved(PortIndex),
-    Group(Group),
+    OnLink(u16),
+    /// Its members are at these places in their list.
+    Group {
+        first: u32,
+        count: u16,
+    },
     Local,
     Broadcast,
     Blackhole,
@@ -45,87 +76,98 @@ pub enum Action {
     Prohibit,
 }
 
+impl Action {
+    const GROUP: u8 = 3;
+
+    fn to_word(self) -> u64 {
+        let (kind, short, long): (u8, u16, u32) = match self {
+            Self::NoRoute => (0, 0, 0),
+            Self::Neighbor { port, is_silent } => (1, port, is_silent.into()),
+            Self::OnLink(port) => (2, port, 0),
+            Self::Group { first, count } => (Self::GROUP, count, first),
+            Self::Local => (4, 0, 0),
+            Self::Broadcast => (5, 0, 0),
+            Self::Blackhole => (6, 0, 0),
+            Self::Unreachable => (7, 0, 0),
+            Self::Prohibit => (8, 0, 0),
+        };
+        u64::from(kind) | u64::from(short) << 16 | u64::from(long) << 32
+    }
+
+    #[inline(always)]
+    fn from_word(word: u64) -> Self {
+        let (short, long) = ((word >> 16) as u16, (word >> 32) as u32);
+        match word as u8 {
+            1 => Self::Neighbor { port: short, is_silent: long != 0 },
+            2 => Self::OnLink(short),
+            Self::GROUP => Self::Group { first: long, count: short },
+            4 => Self::Local,
+            5 => Self::Broadcast,
+            6 => Self::Blackhole,
+            7 => Self::Unreachable,
+            8 => Self::Prohibit,
+            _ => Self::NoRoute,
+        }
+    }
+}
+
 pub struct NextHops {
-    pub rewrites: Vec<Rewrite>,
-    actions: Vec<Action>,
-    neighbors: BTreeMap<(PortIndex, IpAddr), u32>,
-    /// Each port's [`Action::OnLink`].
-    links: Vec<u32>,
-    pub has_groups: bool,
+    pub rewrites: Box<[Slot]>,
+    actions: Box<[AtomicU64]>,
+    pub members: Box<[ecmp::Member]>,
+    has_groups: AtomicBool,
+    pub links: Links,
     /// Differs between routers, so that those in a row do not all split flows alike.
-    pub flow_seed: u64,
+    flow_seed: u64,
 }
 
 impl NextHops {
-    pub fn new(interfaces: &[Interface], neighbors: &[Neighbor], identity: Mac) -> Self {
-        let flow_seed = identity.0.iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte));
-        let (rewrites, actions, links) = Default::default();
-        let mut hops =
-            Self { rewrites, actions, neighbors: BTreeMap::new(), links, has_groups: false, flow_seed };
-        assert_eq!(hops.add(Action::NoRoute), MISS);
-        hops.links = (0..interfaces.len()).map(|port| hops.add(Action::OnLink(port))).collect();
-        for &Neighbor { address, mac, port } in neighbors {
-            let hop = hops.add(Action::Neighbor(port));
-            hops.rewrites[hop as usize] = Rewrite::new(port, &interfaces[port], mac);
-            hops.neighbors.insert((port, address), hop);
-        }
-        hops
-    }
-
-    pub fn add(&mut self, action: Action) -> u32 {
-        self.has_groups |= matches!(action, Action::Group(_));
-        self.rewrites.push(Rewrite::NONE);
-        self.actions.push(action);
-        self.actions.len() as u32 - 1
-    }
-
-    pub fn for_target(&mut self, target: &Target) -> u32 {
-        match target {
-            Target::Hops(hops) => self.for_hops(hops),
-            Target::Blackhole => self.add(Action::Blackhole),
-            Target::Unreachable => self.add(Action::Unreachable),
-            Target::Prohibit => self.add(Action::Prohibit),
-        }
-    }
-
-    /// Hops that cannot be used get no share of the flows.
-    fn for_hops(&mut self, hops: &[Hop]) -> u32 {
-        let resolve = |hop: &Hop| match hop.gateway {
-            Some(gateway) => self.neighbor(hop.port, gateway),
-            None => Some(self.on_link(hop.port)),
-        };
-        let usable: Vec<(u32, u16)> =
-            hops.iter().filter_map(|hop| Some((resolve(hop)?, hop.weight))).collect();
-        match usable[..] {
-            [] => hops.first().map_or(MISS, |hop| self.add(Action::Unresolved(hop.port))),
-            [(only, _)] => only,
-            _ => self.add(Action::Group(Group::new(&usable))),
+    /// Room for so many `hops` and `members` of groups. Each hop is at first no route.
+    pub fn new(hops: usize, members: usize, links: Links, identity: Mac) -> Self {
+        Self {
+            rewrites: bytemuck::zeroed_slice_box(hops),
+            actions: bytemuck::zeroed_slice_box(hops),
+            members: bytemuck::zeroed_slice_box(members),
+            has_groups: AtomicBool::new(false),
+            links,
+            flow_seed: identity.0.iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte)),
         }
     }
 
     #[inline(always)]
-    pub fn action(&self, hop: u32) -> &Action {
-        &self.actions[hop as usize]
+    pub fn action(&self, hop: u32) -> Action {
+        Action::from_word(self.actions[hop as usize].load(Acquire))
     }
 
-    pub fn on_link(&self, port: PortIndex) -> u32 {
-        self.links[port]
+    /// The rewrite of a neighbour that packets can be sent to without more ado.
+    pub fn rewrite(&self, hop: u32) -> Option<Rewrite> {
+        Some(load(&self.rewrites[hop as usize])).filter(|rewrite| rewrite.mtu() > 0)
     }
 
-    pub fn neighbor(&self, port: PortIndex, address: IpAddr) -> Option<u32> {
-        self.neighbors.get(&(port, address)).copied()
+    pub fn set(&self, hop: u32, action: Action, rewrite: Option<Rewrite>) {
+        self.has_groups.fetch_or(matches!(action, Action::Group { .. }), Relaxed);
+        self.actions[hop as usize].store(action.to_word(), Release);
+        let [first, second] = &self.rewrites[hop as usize];
+        rewrite.iter().for_each(|rewrite| first.store(rewrite.0[0], Relaxed));
+        second.store(rewrite.map_or(0, |rewrite| rewrite.0[1]), Release);
     }
 
-    pub fn neighbors(&self) -> impl Iterator<Item = (PortIndex, IpAddr, u32)> {
-        self.neighbors.iter().map(|(&(port, address), &hop)| (port, address, hop))
+    /// Whether it has ever had one. A group that this is too early to tell of takes the slow path.
+    #[inline(always)]
+    pub fn has_groups(&self) -> bool {
+        self.has_groups.load(Relaxed)
     }
 
     /// Narrows `hop` to one member if it is a group. `packet` starts with a checked IP header.
     #[inline(always)]
     pub fn for_flow(&self, hop: u32, packet: &[u8]) -> u32 {
-        match self.action(hop) {
-            Action::Group(group) => group.choose(super::ecmp::flow_hash(self.flow_seed, packet)),
-            _ => hop,
-        }
+        let Action::Group { first, count } = self.action(hop) else { return hop };
+        let members = &self.members[first as usize..][..count.into()];
+        ecmp::choose(members, ecmp::flow_hash(self.flow_seed, packet), |member| match self.action(member) {
+            Action::Neighbor { port, is_silent: false } | Action::OnLink(port) => {
+                self.links.is_up(port.into())
+            }
+            _ => false,
+        })
     }
 }

@@ -18,6 +18,10 @@ pub const LINK_LOCAL: DropReason = DropReason("link-local");
 pub const NOT_UNICAST: DropReason = DropReason("not-unicast");
 pub const NO_ROUTE: DropReason = DropReason("no-route");
 pub const NO_NEIGHBOR: DropReason = DropReason("no-neighbor");
+pub const NEIGHBOR_QUEUE_FULL: DropReason = DropReason("neighbor-queue-full");
+pub const NEIGHBOR_TABLE_FULL: DropReason = DropReason("neighbor-table-full");
+pub const NEIGHBOR_MALFORMED: DropReason = DropReason("neighbor-malformed");
+pub const NEIGHBOR_NOT_OURS: DropReason = DropReason("neighbor-not-ours");
 pub const BLACKHOLE: DropReason = DropReason("route-blackhole");
 pub const UNREACHABLE: DropReason = DropReason("route-unreachable");
 pub const PROHIBITED: DropReason = DropReason("route-prohibit");
@@ -26,3 +30,5 @@ pub const TOO_BIG: DropReason = DropReason("packet-too-big");
 pub const NO_SERVICE: DropReason = DropReason("local-no-service");
 pub const LOCAL_MALFORMED: DropReason = DropReason("local-malformed");
 pub const NO_WAY_BACK: DropReason = DropReason("local-no-way-back");
+/// Only `ping` gives this one: the VRF has no address of the family to send from.
+pub const NO_SOURCE: DropReason = DropReason("no-source-address");

@@ -5,30 +5,49 @@ use penstock_packet::Mac;
 
 use crate::PortIndex;
 
-/// What the router knows beyond its ports' addresses, whose subnets it routes by itself.
+/// A router for some ports, and what it knows beyond their subnets, which it routes by itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RoutingSettings {
-    /// One for each prefix, with no host bits set, in any order. A port's subnet wins over a route
-    /// for the very same prefix.
+pub struct VrfSettings {
+    /// Its name.
+    pub name: String,
+    /// In rising order. Its routes and neighbours use no others.
+    pub ports: Vec<PortIndex>,
+    /// One for each prefix and metric, sorted by those, with no host bits set. A port's subnet
+    /// wins over a route for the very same prefix.
     pub routes: Vec<Route>,
     /// What the routes lead to. Many routes share each.
     pub targets: Vec<Target>,
     /// One for each address and port.
     pub neighbors: Vec<Neighbor>,
+    /// The most neighbours that it learns.
+    pub max_neighbors: usize,
     /// The ICMP errors that each worker may send in a second, for each family; 0 for none.
     pub icmp_errors_per_second: u32,
+    /// The Linux routing table that the control plane mirrors into it.
+    pub linux_table: Option<u32>,
 }
 
-impl RoutingSettings {
+impl VrfSettings {
+    /// The most VRFs.
+    pub const MOST: usize = 256;
     /// The most routes in each family.
     pub const MOST_ROUTES: usize = 1 << 24;
     /// The most distinct targets, and the most neighbours.
     pub const MOST_TARGETS: usize = 1 << 20;
 }
 
-impl Default for RoutingSettings {
+impl Default for VrfSettings {
     fn default() -> Self {
-        Self { routes: Vec::new(), targets: Vec::new(), neighbors: Vec::new(), icmp_errors_per_second: 1000 }
+        Self {
+            name: "default".into(),
+            ports: Vec::new(),
+            routes: Vec::new(),
+            targets: Vec::new(),
+            neighbors: Vec::new(),
+            max_neighbors: 1 << 16,
+            icmp_errors_per_second: 1000,
+            linux_table: None,
+        }
     }
 }
 
@@ -37,7 +56,9 @@ impl Default for RoutingSettings {
 #[allow(missing_docs)]
 pub struct Route {
     pub prefix: IpNet,
-    /// A position in [`RoutingSettings::targets`].
+    /// Of one prefix's routes, the lowest that has a link is used.
+    pub metric: u32,
+    /// A position in [`VrfSettings::targets`].
     pub target: u32,
 }
 
@@ -52,6 +73,34 @@ pub enum Target {
     Unreachable,
     /// Drops it, and says that this is prohibited.
     Prohibit,
+}
+
+impl Target {
+    /// Destinations are on the link of `port`.
+    pub fn on_link(port: PortIndex) -> Self {
+        Self::Hops(vec![Hop { port, gateway: None, weight: 1 }])
+    }
+
+    /// Its hops, unless it drops.
+    pub fn hops(&self) -> &[Hop] {
+        if let Self::Hops(hops) = self { hops } else { &[] }
+    }
+
+    /// The same with other ports, if `renumber` has one for each.
+    pub fn renumbered(&self, renumber: impl Fn(PortIndex) -> Option<PortIndex>) -> Option<Self> {
+        let Self::Hops(hops) = self else { return Some(self.clone()) };
+        let hops = hops.iter().map(|&hop| Some(Hop { port: renumber(hop.port)?, ..hop }));
+        hops.collect::<Option<_>>().map(Self::through)
+    }
+
+    /// A target of `hops`, in the one form that makes those which agree compare equal.
+    pub fn through(mut hops: Vec<Hop>) -> Self {
+        match &mut hops[..] {
+            [only] => only.weight = 1,
+            several => several.sort_by_key(|hop| (hop.port, hop.gateway, hop.weight)),
+        }
+        Self::Hops(hops)
+    }
 }
 
 /// One way out.

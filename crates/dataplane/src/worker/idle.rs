@@ -3,7 +3,11 @@
 use std::{
     io,
     os::fd::AsFd,
-    sync::atomic::{AtomicBool, Ordering::SeqCst, fence},
+    sync::atomic::{
+        AtomicBool, AtomicUsize,
+        Ordering::{Relaxed, SeqCst},
+        fence,
+    },
     time::Duration,
 };
 
@@ -17,7 +21,7 @@ const POLL_ON: Duration = Duration::from_micros(100);
 /// Some peers never interrupt, and timers and link changes do not either.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
-/// Sleeps until one queue has more, or it is time to look at the stop flag.
+/// Sleeps until one queue has more, or it is time to look for orders.
 pub fn await_queue(queue: &mut Queue) {
     match queue.port.sleep() {
         Sleep::Busy => {}
@@ -27,15 +31,22 @@ pub fn await_queue(queue: &mut Queue) {
     queue.port.wake();
 }
 
-/// How other workers wake one that they have handed packets to.
+/// How a worker is woken for packets that another has handed over, or for orders.
 pub struct Alarm {
+    /// Those that were sent, or are about to be, and have yet to be taken.
+    pub(super) orders: AtomicUsize,
     is_asleep: AtomicBool,
     bell: Doorbell,
 }
 
 impl Alarm {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { is_asleep: AtomicBool::new(false), bell: Doorbell::new()? })
+        Ok(Self { orders: AtomicUsize::new(0), is_asleep: AtomicBool::new(false), bell: Doorbell::new()? })
+    }
+
+    #[inline(always)]
+    pub(super) fn has_orders(&self) -> bool {
+        self.orders.load(Relaxed) > 0
     }
 
     /// Call it after handing over.
@@ -54,7 +65,7 @@ impl Alarm {
         }
         self.is_asleep.store(true, SeqCst);
         fence(SeqCst);
-        let mut is_busy = ports.has_handoffs();
+        let mut is_busy = ports.has_handoffs() || self.has_orders();
         let mut descriptors = vec![self.bell.as_fd()];
         for queue in &mut ports.queues {
             match queue.port.sleep() {

@@ -1,46 +1,59 @@
 //! A thread's loop: receive a batch, take it through the graph, send it.
 
 mod idle;
+mod orders;
 mod ports;
 mod recordings;
+mod wiring;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 pub use idle::Alarm;
-use penstock_runtime::{BATCH, Batch, Clock, Context, Time, cycles};
-pub use ports::{Handoff, Ports, Queue};
+pub use orders::{Order, Pace, Rewiring, WorkerThread};
+use penstock_runtime::{BATCH, Batch, Clock, Context, Doorbell, Time, cycles};
+use ports::Ports;
 use recordings::{Recordings, Turn};
+pub use wiring::{Handoff, Label, Queue, QueueId, Wiring};
 
 use crate::{Error, Idle, graph::Graph};
 
-/// How often buffered output is written out, and links are looked at.
-const UPKEEP: Duration = Duration::from_millis(100);
+/// How often links are looked at.
+const LINK_CHECK: Duration = Duration::from_millis(10);
+/// How often buffered output is written out.
+const FLUSH: Duration = Duration::from_millis(100);
 
 pub struct Worker {
     context: Context,
     graph: Graph,
     ports: Ports,
     batch: Batch,
-    next_upkeep: Time,
+    /// Tells the control thread that a link has changed.
+    upkeep: Arc<Doorbell>,
+    next_link_check: Time,
+    next_flush: Time,
 }
 
 impl Worker {
-    pub fn new(context: Context, graph: Graph, ports: Ports) -> Self {
-        Self { context, graph, ports, batch: Batch::with_capacity(BATCH), next_upkeep: Time::default() }
+    /// A worker with no ports yet.
+    pub fn new(context: Context, graph: Graph, upkeep: Arc<Doorbell>) -> Self {
+        let (ports, next_link_check, next_flush) = Default::default();
+        Self {
+            context,
+            graph,
+            ports,
+            batch: Batch::with_capacity(BATCH),
+            upkeep,
+            next_link_check,
+            next_flush,
+        }
     }
 
-    /// Runs by the machine's clock until `stop`. Recordings go as fast as the outputs take them.
-    pub fn run_live(&mut self, idle: Idle, alarm: &Alarm, stop: &AtomicBool) -> Result<(), Error> {
+    /// Runs by the machine's clock until it has orders. Recordings go as fast as the outputs take them.
+    fn run_live(&mut self, idle: Idle, alarm: &Alarm) -> Result<(), Error> {
         let clock = Clock::system();
         let (mut recordings, live) = Recordings::among(&mut self.ports)?;
         let mut last_work = clock.now();
-        while !stop.load(Relaxed) {
+        while !alarm.has_orders() {
             let mut since = cycles();
             self.context.now = clock.at(since);
             let mut has_worked = self.ports.send_waiting(&mut self.context, &mut since);
@@ -51,7 +64,7 @@ impl Worker {
                 has_worked |= self.poll(queue, BATCH, &mut since);
             }
             if let Some((queue, _)) = recordings.turn(&mut self.ports)?.earliest {
-                self.ports.replaying = Some(queue);
+                self.ports.replaying = Some(self.ports.queues[queue].label.id);
                 has_worked |= self.poll(queue, 1, &mut since);
                 self.ports.replaying = None;
             }
@@ -70,9 +83,9 @@ impl Worker {
 
     /// Runs by the recordings' clock until they end. One packet at a time keeps each output in the
     /// order of the inputs, with their timestamps.
-    pub fn run_files(&mut self, stop: &AtomicBool) -> Result<(), Error> {
+    fn run_files(&mut self, alarm: &Alarm) -> Result<(), Error> {
         let (mut recordings, _) = Recordings::among(&mut self.ports)?;
-        while !stop.load(Relaxed) {
+        while !alarm.has_orders() {
             let (queue, time) = match recordings.turn(&mut self.ports)? {
                 Turn { waiting: Some(queue), .. } => {
                     self.ports.flush()?;
@@ -91,11 +104,6 @@ impl Worker {
         Ok(())
     }
 
-    /// Gives back what it holds, once no worker runs any more.
-    pub fn finish(mut self) -> Result<(), Error> {
-        self.ports.close(&mut self.context)
-    }
-
     #[inline(always)]
     fn poll(&mut self, queue: usize, limit: usize, since: &mut u64) -> bool {
         let Self { context, graph, ports, batch, .. } = self;
@@ -106,20 +114,18 @@ impl Worker {
 
     #[inline(always)]
     fn keep_up(&mut self) -> Result<bool, Error> {
-        let is_due = self.context.now >= self.next_upkeep;
-        if is_due {
-            self.next_upkeep = self.context.now + UPKEEP;
+        let now = self.context.now;
+        if now < self.next_link_check {
+            return Ok(false);
+        }
+        self.next_link_check = now + LINK_CHECK;
+        if self.ports.note_links() {
+            self.upkeep.ring();
+        }
+        if now >= self.next_flush {
+            self.next_flush = now + FLUSH;
             self.ports.flush()?;
         }
-        Ok(is_due)
-    }
-}
-
-/// Stops every worker when one ends, however it ends.
-pub struct StopAll(pub Arc<AtomicBool>);
-
-impl Drop for StopAll {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
+        Ok(true)
     }
 }

@@ -1,12 +1,15 @@
 //! A worker's side of every port: its own queues, and rings to the workers that have the others.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use penstock_packet::ethernet;
 use penstock_ports::Port;
-use penstock_runtime::{BATCH, Batch, Context, DropReason, Packet, Ring, cycles};
+use penstock_runtime::{BATCH, Batch, Context, DropReason, Packet, cycles};
 
-use super::Alarm;
+use super::{Handoff, Label, Queue, QueueId, Wiring};
 use crate::{
     Error, PortIndex,
     graph::Exits,
@@ -17,90 +20,71 @@ use crate::{
 /// Shorter than an Ethernet header.
 const RUNT: DropReason = DropReason("runt-frame");
 const TX_FULL: DropReason = DropReason("tx-full");
-const LINK_DOWN: DropReason = DropReason("link-down");
+pub const LINK_DOWN: DropReason = DropReason("link-down");
 const HANDOFF_FULL: DropReason = DropReason("handoff-full");
-/// Still waiting to be sent when the data plane stopped.
+/// Still waiting to be sent when its port went, or the data plane stopped.
 const SHUTDOWN: DropReason = DropReason("shutdown");
-
-/// A queue that this worker alone uses.
-pub struct Queue {
-    pub port: Box<dyn Port>,
-    pub number: PortIndex,
-    /// A port's first queue can send whenever any of its queues can.
-    is_first: bool,
-    name: String,
-    has_held_up_a_recording: bool,
-}
-
-impl Queue {
-    /// Queue `index` of the port with this `number` and `name`.
-    pub fn new(port: Box<dyn Port>, index: usize, number: PortIndex, name: &str) -> Self {
-        Self { port, number, is_first: index == 0, name: name.into(), has_held_up_a_recording: false }
-    }
-}
-
-/// The way to the worker that has a port's first queue.
-pub struct Handoff {
-    ring: Ring<Packet>,
-    alarm: Arc<Alarm>,
-}
-
-impl Handoff {
-    pub const CAPACITY: usize = 4 * BATCH;
-
-    pub fn new(alarm: Arc<Alarm>) -> Self {
-        Self { ring: Ring::new(Self::CAPACITY), alarm }
-    }
-}
 
 /// Packets from a recording, which wait for room and are not dropped.
 struct Backlog {
-    recording: usize,
+    recording: QueueId,
     port: PortIndex,
     batch: Batch,
 }
 
+#[derive(Default)]
 pub struct Ports {
     pub(super) queues: Vec<Queue>,
     /// For each port, the queue to send on, if this worker has one.
     senders: Vec<Option<usize>>,
-    /// For each port, unless there is only one worker.
-    handoffs: Arc<[Handoff]>,
-    /// The ports whose handoffs this worker empties.
-    served: Vec<PortIndex>,
-    meters: Arc<[PortMeters]>,
+    handoffs: Arc<[Option<Arc<Handoff>>]>,
+    /// The handoffs that this worker empties, with their ports.
+    served: Vec<(PortIndex, Arc<Handoff>)>,
+    meters: Arc<[Arc<PortMeters>]>,
+    balance: Arc<Balance>,
     backlog: Vec<Backlog>,
-    /// The queue of the recording whose frame is going through the graph, if any.
-    pub(super) replaying: Option<usize>,
+    /// The recording whose frame is going through the graph, if any.
+    pub(super) replaying: Option<QueueId>,
     spare: Batch,
-    /// Where segmentation is counted, if any device gives offloads.
-    offloads: Option<Arc<Balance>>,
+    has_offloads: bool,
     scratch: Vec<u8>,
 }
 
 impl Ports {
-    pub fn new(
-        queues: Vec<Queue>,
-        handoffs: Arc<[Handoff]>,
-        meters: Arc<[PortMeters]>,
-        offloads: Option<Arc<Balance>>,
-    ) -> Self {
-        let mut senders = vec![None; meters.len()];
-        queues.iter().enumerate().rev().for_each(|(index, queue)| senders[queue.number] = Some(index));
-        let served = queues.iter().filter(|queue| queue.is_first && !handoffs.is_empty());
-        let served = served.map(|queue| queue.number).collect();
-        Self {
-            queues,
-            senders,
-            handoffs,
-            served,
-            meters,
-            backlog: Vec::new(),
-            replaying: None,
-            spare: Batch::new(),
-            offloads,
-            scratch: Vec::new(),
+    /// Changes to `wiring`, and gives back the queues that it leaves out.
+    pub(super) fn rewire(
+        &mut self,
+        wiring: Wiring,
+        context: &mut Context,
+    ) -> HashMap<QueueId, Box<dyn Port>> {
+        let mut old: HashMap<_, _> =
+            self.queues.drain(..).map(|queue| (queue.label.id, queue.port)).collect();
+        self.queues.extend(wiring.queues.into_iter().filter_map(|(label, port)| {
+            Some(Queue {
+                port: port.or_else(|| old.remove(&label.id))?,
+                label,
+                has_held_up_a_recording: false,
+            })
+        }));
+        self.senders = vec![None; wiring.meters.ports.len()];
+        for (index, queue) in self.queues.iter().enumerate().rev() {
+            self.senders[queue.label.number] = Some(index);
         }
+        let first =
+            self.queues.iter().filter(|queue| queue.label.link.is_some()).map(|queue| queue.label.number);
+        self.served = first.filter_map(|port| Some((port, wiring.handoffs[port].clone()?))).collect();
+        self.backlog.retain_mut(|waiting| {
+            let port = wiring.renumbered.get(waiting.port).copied().flatten();
+            let port = port.filter(|&port| self.senders[port].is_some());
+            match port {
+                Some(port) => waiting.port = port,
+                None => context.drop_all(&mut waiting.batch, SHUTDOWN),
+            }
+            port.is_some()
+        });
+        (self.handoffs, self.has_offloads) = (wiring.handoffs, wiring.has_offloads);
+        (self.meters, self.balance) = (wiring.meters.ports, wiring.meters.balance);
+        old
     }
 
     /// Fills the empty `batch` from `queue`, and names the port if anything arrived.
@@ -120,7 +104,7 @@ impl Ports {
             *since = cycles();
             return None;
         }
-        let (number, mut bytes, mut any_short) = (queue.number as u16, 0, 0);
+        let (number, mut bytes, mut any_short) = (queue.label.number as u16, 0, 0);
         for packet in batch.iter_mut() {
             packet.port = number;
             (bytes, any_short) =
@@ -132,11 +116,11 @@ impl Ports {
                 RUNT,
             );
         }
-        let meters = &self.meters[queue.number];
+        let meters = &self.meters[queue.label.number];
         meters.rx_packets.add(count as u64);
         meters.rx_bytes.add(bytes as u64);
         meters.receive.record(count, since);
-        Some(queue.number)
+        Some(queue.label.number)
     }
 
     /// Sends what other workers have handed over and what is in the backlog. Says whether any went.
@@ -144,9 +128,11 @@ impl Ports {
     pub(super) fn send_waiting(&mut self, context: &mut Context, since: &mut u64) -> bool {
         let mut has_sent = false;
         for n in 0..self.served.len() {
-            let port = self.served[n];
-            if self.handoffs[port].ring.pop(&mut self.spare, BATCH) > 0 {
+            let port = self.served[n].0;
+            if self.served[n].1.ring.pop(&mut self.spare, BATCH) > 0 {
                 let mut batch = std::mem::take(&mut self.spare);
+                // While a change is under way, the other worker may know devices that this one does not.
+                self.finish_offloads(port, &mut batch, context);
                 self.send(port, &mut batch, context, since);
                 (self.spare, has_sent) = (batch, true);
             }
@@ -164,28 +150,25 @@ impl Ports {
     }
 
     pub(super) fn has_handoffs(&self) -> bool {
-        self.served.iter().any(|&port| !self.handoffs[port].ring.is_empty())
+        self.served.iter().any(|(_, handoff)| !handoff.ring.is_empty())
     }
 
-    pub(super) fn has_backlog_from(&self, recording: usize) -> bool {
-        self.backlog.iter().any(|waiting| waiting.recording == recording)
+    pub(super) fn has_backlog_from(&self, queue: usize) -> bool {
+        self.backlog.iter().any(|waiting| waiting.recording == self.queues[queue].label.id)
     }
 
-    /// Writes out buffered output, and notes which links are up.
+    /// Notes which links are up, and says whether any has changed.
+    pub(super) fn note_links(&self) -> bool {
+        let has_changed = |queue: &&Queue| {
+            let is_up = queue.port.is_up();
+            queue.label.link.as_ref().is_some_and(|link| link.swap(is_up, Relaxed) != is_up)
+        };
+        self.queues.iter().filter(has_changed).count() > 0
+    }
+
+    /// Writes out buffered output. Each queue is flushed even if another has failed.
     pub(super) fn flush(&mut self) -> Result<(), Error> {
-        for queue in self.queues.iter().filter(|queue| queue.is_first) {
-            self.meters[queue.number].is_up.set(queue.port.is_up().into());
-        }
-        // Each is flushed even if another has failed.
         self.queues.iter_mut().map(|queue| queue.port.flush()).fold(Ok(()), Result::and)
-    }
-
-    pub(super) fn close(&mut self, context: &mut Context) -> Result<(), Error> {
-        while self.send_waiting(context, &mut cycles()) {}
-        self.backlog.drain(..).for_each(|mut waiting| context.drop_all(&mut waiting.batch, SHUTDOWN));
-        let outcome = self.flush();
-        self.queues.iter_mut().for_each(|queue| queue.port.close(context));
-        outcome
     }
 
     /// Sends as much as fits on this worker's own queue, if it has one.
@@ -207,12 +190,11 @@ impl Ports {
         {
             return;
         }
-        let Some(balance) = self.offloads.clone() else { return };
         for packet in std::mem::replace(batch, Batch::with_capacity(2 * BATCH)) {
             if batch.len() >= BATCH {
                 self.deliver(port, batch, context);
             }
-            offload::finish(packet, batch, context, &balance, &mut self.scratch);
+            offload::finish(packet, batch, context, &self.balance, &mut self.scratch);
         }
     }
 
@@ -227,22 +209,20 @@ impl Ports {
 
     /// Finds a way for what `transmit` left, or drops it.
     fn place_rest(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context) {
-        if let Some(recording) = self.replaying {
-            // With a recording there is one worker, so every port has a queue here.
-            if let Some(queue) = self.senders[port].map(|queue| &mut self.queues[queue])
-                && !queue.port.is_up()
-                && !std::mem::replace(&mut queue.has_held_up_a_recording, true)
-            {
-                tracing::info!("port {}: a recording waits for its link", queue.name);
+        let queue = self.senders[port].map(|queue| &mut self.queues[queue]);
+        let reason = match (queue, self.replaying, &self.handoffs[port]) {
+            // With a recording there is one worker, so every open device has a queue here.
+            (Some(queue), Some(recording), _) => {
+                if !queue.port.is_up() && !std::mem::replace(&mut queue.has_held_up_a_recording, true) {
+                    tracing::info!("port {}: a recording waits for its link", queue.label.name);
+                }
+                return self.backlog.push(Backlog { recording, port, batch: std::mem::take(batch) });
             }
-            return self.backlog.push(Backlog { recording, port, batch: std::mem::take(batch) });
-        }
-        let reason = match self.senders[port].map(|queue| &self.queues[queue]) {
-            Some(queue) if queue.port.is_up() => TX_FULL,
-            Some(queue) if queue.is_first => LINK_DOWN,
-            _ => {
-                self.handoffs[port].ring.push(batch);
-                self.handoffs[port].alarm.wake();
+            (Some(queue), ..) if queue.port.is_up() => TX_FULL,
+            (Some(Queue { label: Label { link: Some(_), .. }, .. }), ..) | (.., None) => LINK_DOWN,
+            (.., Some(handoff)) => {
+                handoff.ring.push(batch);
+                handoff.alarm.wake();
                 HANDOFF_FULL
             }
         };
@@ -254,7 +234,7 @@ impl Exits for Ports {
     #[inline(always)]
     fn send(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context, since: &mut u64) {
         let count = batch.len();
-        if self.offloads.is_some() {
+        if self.has_offloads {
             self.finish_offloads(port, batch, context);
         }
         self.deliver(port, batch, context);

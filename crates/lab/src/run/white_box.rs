@@ -147,6 +147,7 @@ mod tests {
             drops: Default::default(),
             created: 0,
             consumed: 0,
+            held: 0,
             workers: vec![worker(4, 1), worker(5, 3)],
             cycles_per_second: 1e9,
             pages: Pages::Small,

@@ -30,7 +30,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let Config { settings, warnings } = config::load(&args.config).map_err(Failure::input)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let (ports, patches, bridges) = (settings.ports.len(), settings.patches.len(), settings.bridges.len());
-    let (routes, neighbors) = (settings.routing.routes.len(), settings.routing.neighbors.len());
+    let routes = settings.vrfs.iter().map(|vrf| vrf.routes.len()).sum();
+    let neighbors = settings.vrfs.iter().map(|vrf| vrf.neighbors.len()).sum();
     let mut table = Table::new(&["ports", "patches", "bridges", "routes", "neighbors", "warnings"]);
     table.row(&[&ports, &patches, &bridges, &routes, &neighbors, &warnings.len()]);
     let summary = Summary { ports, patches, bridges, routes, neighbors, warnings };

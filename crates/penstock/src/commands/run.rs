@@ -30,11 +30,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let running = watch_signals()?;
     let Config { settings, warnings } = config::load(&args.config).map_err(Failure::input)?;
     let mut warnings: Vec<String> = warnings.iter().map(ToString::to_string).collect();
-    let output = args.output.clear_of(settings.ports.iter().map(|port| &port.device));
+    let output = args.output.clear_of(settings.devices().map(|(_, device)| device));
 
     // Before the devices, so that a clash empties no capture file and disturbs no peer.
     let tcp = args.listen.bind_tcp()?;
-    let is_live = !settings.ports.iter().all(|port| port.device.is_file());
+    let is_live = !settings.has_only_files();
     let socket = args.listen.bind_socket(is_live, &mut warnings)?;
     let dataplane = Dataplane::start(settings)?;
     let handle = running.get_or_init(|| dataplane.handle());

@@ -48,6 +48,12 @@ impl Key {
         Self(u64::from_le_bytes(bytes) & 0xffff_ffff_ffff)
     }
 
+    /// The address as a frame holds it.
+    pub fn bytes(self) -> [u8; 6] {
+        let [bytes @ .., _, _] = self.0.to_le_bytes();
+        bytes
+    }
+
     /// Whether one station may have this address: it is neither a group nor zero.
     #[inline(always)]
     pub fn is_station(self) -> bool {
@@ -243,6 +249,37 @@ impl MacTable {
             self.published.reclaim();
         }
         tick <= writer.tick
+    }
+
+    /// Each station with its port, and the ticks since it was heard. Learning goes on meanwhile.
+    pub fn entries(&self) -> Vec<(Key, usize, u64)> {
+        let (buckets, tick) = {
+            let writer = self.lock();
+            (Arc::clone(&writer.buckets), writer.tick)
+        };
+        let entries = buckets.lines.iter().flat_map(|line| &line.0).map(|slot| slot.load(Relaxed));
+        let read = |entry: u64| {
+            let station = Station(entry as u16);
+            // One heard since `tick` was read seems older than any can be.
+            let age = Some(station.age_at(tick)).filter(|&age| age <= LIFE_IN_TICKS).unwrap_or(0);
+            Some((Key(entry >> 16), station.port()?, age))
+        };
+        entries.filter_map(read).collect()
+    }
+
+    /// Forgets the stations on the ports that `is_gone` picks, a few at a time, so that learning
+    /// never waits long.
+    pub fn forget(&self, is_gone: impl Fn(usize) -> bool) {
+        let gone: Vec<_> = self.entries().into_iter().filter(|&(_, port, _)| is_gone(port)).collect();
+        for some in gone.chunks(256) {
+            let writer = self.lock();
+            for (slot, entry) in some.iter().filter_map(|&(key, ..)| writer.buckets.find(key)) {
+                if Station(entry as u16).port().is_some_and(&is_gone) {
+                    slot.store(TOMBSTONE, Relaxed);
+                    self.stations.store(self.stations() - 1, Relaxed);
+                }
+            }
+        }
     }
 
     /// How many stations it holds.

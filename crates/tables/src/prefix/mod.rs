@@ -78,6 +78,8 @@ fn host_bits(len: u32) -> u128 {
 /// changed may then have either value.
 pub struct PrefixTable<A> {
     prefixes: BTreeMap<Prefix, u32>,
+    /// How many prefixes have each length, so that a search skips those that none has.
+    of_length: [u32; 129],
     trie: Trie,
     family: PhantomData<A>,
 }
@@ -89,7 +91,9 @@ impl<A: Address> PrefixTable<A> {
         let entry = |(address, len, value)| (Prefix::of(address, len), checked(value));
         let prefixes: BTreeMap<_, _> = prefixes.into_iter().map(entry).collect();
         let trie = Trie::new(domain, A::BITS > 32, likely_words::<A>(&prefixes), runs(&prefixes))?;
-        Ok(Self { prefixes, trie, family: PhantomData })
+        let mut of_length = [0; _];
+        prefixes.keys().for_each(|prefix| of_length[usize::from(prefix.len)] += 1);
+        Ok(Self { prefixes, of_length, trie, family: PhantomData })
     }
 
     /// A reading end, which follows every later change.
@@ -101,26 +105,31 @@ impl<A: Address> PrefixTable<A> {
     pub fn insert(&mut self, address: A, len: u8, value: u32) -> io::Result<Option<u32>> {
         let prefix = Prefix::of(address, len);
         self.show(prefix, checked(value))?;
-        Ok(self.prefixes.insert(prefix, value))
+        let old = self.prefixes.insert(prefix, value);
+        self.of_length[usize::from(prefix.len)] += u32::from(old.is_none());
+        Ok(old)
     }
 
     /// Removes a prefix, so that its addresses fall to the next longest, and returns its value.
     pub fn remove(&mut self, address: A, len: u8) -> io::Result<Option<u32>> {
         let prefix = Prefix::of(address, len);
         if self.prefixes.contains_key(&prefix) {
-            let covering = self.longest(prefix.first(), 0..prefix.len);
-            self.show(prefix, covering.map_or(MISS, |(_, value)| value))?;
+            self.show(prefix, self.covering(address, prefix.len))?;
+            self.of_length[usize::from(prefix.len)] -= 1;
         }
         Ok(self.prefixes.remove(&prefix))
     }
 
-    /// The length and value of the longest prefix that holds `address`. Too slow for packets.
-    pub fn longest_match(&self, address: A) -> Option<(u8, u32)> {
-        self.longest(address.widen(), 0..A::BITS + 1)
+    /// The value of the longest prefix that holds `address` and is shorter than `len`, or [`MISS`].
+    /// Too slow for packets.
+    pub fn covering(&self, address: A, len: u8) -> u32 {
+        let mut lens = (0..len.min(A::BITS + 1)).rev().filter(|&len| self.of_length[usize::from(len)] > 0);
+        lens.find_map(|len| self.prefixes.get(&Prefix::of(address, len)).copied()).unwrap_or(MISS)
     }
 
-    fn longest(&self, address: u128, lens: std::ops::Range<u8>) -> Option<(u8, u32)> {
-        lens.rev().find_map(|len| Some((len, *self.prefixes.get(&Prefix::new(address, len))?)))
+    /// The value of each prefix.
+    pub fn values(&self) -> impl Iterator<Item = u32> {
+        self.prefixes.values().copied()
     }
 
     /// Gives `value` to those addresses of `prefix` that no longer prefix holds.

@@ -46,7 +46,7 @@ fn compare<A: Address + AsMut<[u8]>>(
     let (addresses, lookup) = (model.probes(random).map(narrow::<A>), table.lookup());
     let wanted = addresses.map(|address| model.get(address.widen()));
     assert_eq!(addresses.map(|address| lookup.get(reader, address)), wanted);
-    assert_eq!(table.longest_match(addresses[0]).map_or(MISS, |(_, value)| value), wanted[0]);
+    assert_eq!(table.covering(addresses[0], A::BITS + 1), wanted[0]);
     for (isa, count) in [(Isa::Baseline, BATCH), (Isa::best(), BATCH), (Isa::best(), random.usize(..BATCH))] {
         let mut values = [0; BATCH];
         isa.run(|isa| lookup.get_batch(reader, isa, &addresses[..count], |address| address, &mut values));

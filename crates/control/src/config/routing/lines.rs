@@ -107,7 +107,8 @@ impl<'t, 'a> Joiner<'t, 'a> {
     #[inline]
     fn end_route(&mut self) -> Result<(), Mistake> {
         if let Some(&(first_line, _)) = self.lines.first() {
-            let route = self.table.parse(&self.route).map_err(|fault| self.place(fault, first_line))?;
+            let route =
+                self.table.targets.parse(&self.route).map_err(|fault| self.place(fault, first_line))?;
             if let Some(route) = route {
                 self.table.add(route, first_line)?;
             }
@@ -121,7 +122,7 @@ impl<'t, 'a> Joiner<'t, 'a> {
     #[cold]
     fn place(&mut self, fault: Fault, first_line: u32) -> Mistake {
         let has_it = |&&(_, end): &&(u32, usize)| {
-            self.table.parse(&self.route[..end]).is_err_and(|found| found == fault)
+            self.table.targets.parse(&self.route[..end]).is_err_and(|found| found == fault)
         };
         let line = self.lines.iter().find(has_it).map_or(first_line, |&(line, _)| line);
         fault.at(self.file, line)

@@ -6,13 +6,19 @@ use std::{
 };
 
 use ipnet::IpNet;
-use penstock_dataplane::PortIndex;
+use penstock_dataplane::{PortIndex, Settings, VrfSettings};
+use penstock_packet::ipv6;
 
-use crate::config::{Fault, Mistake, Ports, addresses::is_link_local};
+use crate::config::{Fault, addresses::is_link_local, ports};
 
-/// What is known to be on each routed port's link.
+/// What is known to be on the link of each port of one VRF.
 pub struct Links<'a> {
-    pub ports: &'a Ports<'a>,
+    settings: &'a Settings,
+    vrf: &'a VrfSettings,
+    by_name: HashMap<&'a str, PortIndex>,
+    /// The first address that is given twice, or whose subnet is on two links: its port, its place
+    /// among that port's, and the fault.
+    pub clash: Option<(PortIndex, usize, Fault)>,
     subnets: HashMap<IpNet, PortIndex>,
     subnet_lengths: BTreeSet<u8>,
     own: HashSet<(IpAddr, Option<PortIndex>)>,
@@ -25,36 +31,93 @@ fn scoped(address: IpAddr, port: PortIndex) -> (IpAddr, Option<PortIndex>) {
 }
 
 impl<'a> Links<'a> {
-    /// Checks that no address is given twice, and that no subnet is on two links.
-    pub fn new(ports: &'a Ports<'a>) -> Result<Self, Mistake> {
-        let (mut subnets, mut own) = (HashMap::new(), HashSet::new());
-        for (address, port, value) in ports.addresses() {
-            if !own.insert(scoped(address.addr(), port)) {
-                let message = format!("the address {} is given twice", address.addr());
-                return Err(value.mistake(message, "give each address once, to one port"));
-            }
-            if !is_link_local(address.addr())
-                && let Some(other) = subnets.insert(address.trunc(), port).filter(|&other| other != port)
-            {
-                let message =
-                    format!("the subnet {} is on port `{}` too", address.trunc(), ports.name(other));
-                return Err(value.mistake(message, "give each port its own subnet, or bridge them"));
+    pub fn new(settings: &'a Settings, vrf: usize) -> Self {
+        let (vrf, mut subnets, mut own, mut clash) =
+            (&settings.vrfs[vrf], HashMap::new(), HashSet::new(), None);
+        for &port in &vrf.ports {
+            for (place, address) in settings.ports[port].addresses.iter().enumerate() {
+                let fault = if !own.insert(scoped(address.addr(), port)) {
+                    let message = format!("the address {} is given twice", address.addr());
+                    Fault::new(message, "give each address once, to one port")
+                } else if !is_link_local(address.addr())
+                    && let Some(other) = subnets.insert(address.trunc(), port).filter(|&other| other != port)
+                {
+                    let message = format!(
+                        "the subnet {} is on port `{}` too",
+                        address.trunc(),
+                        settings.ports[other].name
+                    );
+                    Fault::new(message, "give each port its own subnet, or bridge them")
+                } else {
+                    continue;
+                };
+                clash.get_or_insert((port, place, fault));
             }
         }
+        let by_name = settings.ports.iter().map(|port| port.name.as_str()).zip(0..).collect();
         let subnet_lengths = subnets.keys().map(IpNet::prefix_len).collect();
-        Ok(Self { ports, subnets, subnet_lengths, own, neighbors: BTreeSet::new() })
+        Self { settings, vrf, by_name, clash, subnets, subnet_lengths, own, neighbors: BTreeSet::new() }
+    }
+
+    pub fn name(&self, port: PortIndex) -> &'a str {
+        &self.settings.ports[port].name
+    }
+
+    /// The port called `name`, which must be this VRF's.
+    pub fn routed(&self, name: &str) -> Result<PortIndex, Fault> {
+        let (port, Settings { patches, bridges, vrfs, .. }) =
+            (ports::named(&self.by_name, name)?, self.settings);
+        if self.vrf.ports.binary_search(&port).is_ok() {
+            return Ok(port);
+        } else if let Some(other) = vrfs.iter().find(|vrf| vrf.ports.contains(&port)) {
+            let message = format!("port `{name}` is in VRF `{}`, not in `{}`", other.name, self.vrf.name);
+            return Err(Fault::new(
+                message,
+                "use a port of this VRF; routes do not lead from one to another",
+            ));
+        }
+        let patch = patches.iter().find(|patch| patch.ports.contains(&port));
+        let bridge = bridges.iter().find(|bridge| bridge.ports.contains(&port));
+        let place = match (patch, bridge) {
+            (Some(patch), _) => format!("in patch `{}`", patch.name),
+            (_, Some(bridge)) => format!("in bridge `{}`", bridge.name),
+            _ => "another port's `punt`".into(),
+        };
+        Err(Fault::new(
+            format!("port `{name}` is {place}, so it is not routed"),
+            "use another port, or take it out",
+        ))
+    }
+
+    pub fn carries_ipv6(&self, port: PortIndex) -> bool {
+        ports::carries_ipv6(&self.settings.ports[port])
+    }
+
+    /// For a route that would send IPv6 out of a port that cannot carry it.
+    pub fn too_narrow_for_ipv6(&self, port: PortIndex) -> Fault {
+        let (name, mtu) = (self.name(port), self.settings.ports[port].mtu);
+        let hint = format!("give it an `mtu` of at least {}, or use another port", ipv6::MIN_MTU);
+        Fault::new(format!("port `{name}` has an MTU of {mtu}, which is too small for IPv6"), hint)
+    }
+
+    /// Each subnet with its port, in the order of the ports.
+    pub fn subnets(&self) -> impl Iterator<Item = (IpNet, PortIndex)> {
+        let of_port = |&port: &PortIndex| {
+            self.settings.ports[port].addresses.iter().map(move |own| (own.trunc(), port))
+        };
+        self.vrf.ports.iter().flat_map(of_port)
     }
 
     pub fn add_neighbor(&mut self, address: IpAddr, port: PortIndex) {
         self.neighbors.insert((address, port));
     }
 
-    pub fn has_neighbor(&self, address: IpAddr, port: PortIndex) -> bool {
+    fn has_neighbor(&self, address: IpAddr, port: PortIndex) -> bool {
         self.neighbors.contains(&(address, port))
     }
 
     /// The port that has exactly this subnet.
-    pub fn port_of_subnet(&self, subnet: IpNet) -> Option<PortIndex> {
+    fn port_of_subnet(&self, subnet: IpNet) -> Option<PortIndex> {
         self.subnets.get(&subnet).copied()
     }
 
@@ -75,7 +138,7 @@ impl<'a> Links<'a> {
     /// that has it as a neighbour.
     pub fn port_of_station(&self, address: IpAddr, dev: Option<&str>) -> Result<PortIndex, Fault> {
         let port = match dev {
-            Some(name) => self.ports.routed(name)?,
+            Some(name) => self.routed(name)?,
             None => self.ports_holding(address).next().map_or_else(|| self.port_of_neighbor(address), Ok)?,
         };
         if self.own.contains(&scoped(address, port)) {

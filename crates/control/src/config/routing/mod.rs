@@ -1,4 +1,4 @@
-//! `[routing]`: neighbours and routes, as `ip neigh` and `ip route` write them.
+//! `[routing]`, and each VRF's keys: neighbours and routes, as `ip neigh` and `ip route` write them.
 
 mod entry;
 mod lines;
@@ -11,32 +11,44 @@ mod table;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod text;
 mod words;
 
 use std::path::PathBuf;
 
 use links::Links;
-use penstock_dataplane::RoutingSettings;
+use penstock_dataplane::{Settings, VrfSettings};
 use table::Table;
+pub use text::{RouteReader, write_route};
 
 use super::{Mistake, Ports, Value, Warnings};
 
-pub const KEYS: &[&str] = &["routes", "route_files", "neighbors", "icmp_errors_per_second"];
+pub const KEYS: &[&str] =
+    &["routes", "route_files", "neighbors", "max_neighbors", "icmp_errors_per_second", "linux_table"];
 const MOST_FILES: usize = 4096;
 
-/// The settings, and the route files that went into them.
+/// The whole of the VRF at `index`, of which `all` has only the name and ports so far. Adds the
+/// route files that went into it to `files_read`.
 pub fn read(
+    all: &Settings,
+    index: usize,
     routing: Option<Value>,
     ports: &Ports,
+    files_read: &mut Vec<PathBuf>,
     warnings: &mut Warnings,
-) -> Result<(RoutingSettings, Vec<PathBuf>), Mistake> {
-    let mut links = Links::new(ports)?;
-    let mut settings = RoutingSettings::default();
-    let Some(routing) = routing else { return Ok((settings, Vec::new())) };
-    routing.allow_keys(KEYS)?;
+) -> Result<VrfSettings, Mistake> {
+    let (mut links, mut settings) = (Links::new(all, index), all.vrfs[index].clone());
+    if let Some((port, place, fault)) = links.clash.take() {
+        return Err(ports.address(port, place).place(fault));
+    }
+    let Some(routing) = routing else { return Ok(settings) };
     if let Some(rate) = routing.get("icmp_errors_per_second") {
         settings.icmp_errors_per_second = rate.number(0..=u32::MAX)?;
     }
+    if let Some(most) = routing.get("max_neighbors") {
+        settings.max_neighbors = most.number(0..=VrfSettings::MOST_TARGETS)?;
+    }
+    settings.linux_table = routing.get("linux_table").map(read_linux_table).transpose()?;
     settings.neighbors = neighbors::read(&routing.list_of("neighbors")?, &mut links)?;
 
     let names = routing.list_of("route_files")?;
@@ -46,11 +58,24 @@ pub fn read(
     let files = names.iter().map(|name| Ok(name.folder().join(name.text("routes.txt")?)));
     let files: Vec<PathBuf> = files.collect::<Result<_, _>>()?;
 
-    let mut table = Table::new(&links, warnings);
+    let mut table = Table::new(links, warnings);
     lines::read_list(routing.file(), &routing.list_of("routes")?, &mut table)?;
     for (path, &name) in files.iter().zip(&names) {
         lines::read_file(path, name, &mut table)?;
     }
     (settings.routes, settings.targets) = table.finish()?;
-    Ok((settings, files))
+    files_read.extend(files);
+    Ok(settings)
+}
+
+fn read_linux_table(table: Value) -> Result<u32, Mistake> {
+    const MAIN: u32 = 254;
+    match table.text("main") {
+        Ok("main") => Ok(MAIN),
+        Ok(_) => {
+            Err(table
+                .mistake("that is no routing table", "write \"main\", or a table's number without quotes"))
+        }
+        Err(_) => table.number(1..=u32::MAX),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, hash_map::Entry};
 
-use penstock_dataplane::{Neighbor, RoutingSettings};
+use penstock_dataplane::{Neighbor, VrfSettings};
 
 use super::{
     links::Links,
@@ -29,7 +29,7 @@ const IGNORED: &[&str] = &[
 
 /// Reads the list, and tells `links` of it.
 pub fn read(list: &[Value], links: &mut Links) -> Result<Vec<Neighbor>, Mistake> {
-    const MOST: usize = RoutingSettings::MOST_TARGETS;
+    const MOST: usize = VrfSettings::MOST_TARGETS;
     if let Some(extra) = list.get(MOST) {
         return Err(extra.mistake("there are too many neighbours", format!("keep to {MOST}")));
     }

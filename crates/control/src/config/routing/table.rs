@@ -1,9 +1,9 @@
-//! Collects routes from every source, and keeps the best for each prefix.
+//! Collects routes from every source, and sorts them.
 
-use std::{net::IpAddr, path::Path};
+use std::path::Path;
 
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use penstock_dataplane::{Hop, Route, RoutingSettings, Target};
+use ipnet::IpNet;
+use penstock_dataplane::{Route, Target, VrfSettings};
 
 use super::{
     entry::Entry,
@@ -11,24 +11,25 @@ use super::{
     martians, plain, syntax,
     targets::{Meaning, Targets},
 };
-use crate::config::{Fault, Mistake, Warnings, addresses::is_link_local};
-
-/// What Linux gives an IPv6 route that has none. An IPv4 route gets 0.
-const DEFAULT_IPV6_METRIC: u32 = 1024;
+use crate::config::{Fault, Mistake, Warnings};
 
 pub struct Table<'a> {
-    links: &'a Links<'a>,
     pub warnings: &'a mut Warnings,
-    targets: Targets<'a>,
+    pub targets: Targets<'a>,
     files: Vec<&'a Path>,
     entries: Vec<Entry>,
     in_family: [usize; 2],
 }
 
 impl<'a> Table<'a> {
-    pub fn new(links: &'a Links<'a>, warnings: &'a mut Warnings) -> Self {
-        let targets = Targets::new(links);
-        Self { links, warnings, targets, files: Vec::new(), entries: Vec::new(), in_family: [0; 2] }
+    pub fn new(links: Links<'a>, warnings: &'a mut Warnings) -> Self {
+        Self {
+            warnings,
+            targets: Targets::new(links),
+            files: Vec::new(),
+            entries: Vec::new(),
+            in_family: [0; 2],
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -38,20 +39,6 @@ impl<'a> Table<'a> {
     /// Says where the routes that follow are from.
     pub fn begin_file(&mut self, path: &'a Path) {
         self.files.push(path);
-    }
-
-    /// Reads the whole `text` of a route, less comments and outer space. `None` is one to ignore.
-    pub fn parse(&mut self, text: &str) -> Result<Option<(IpNet, Meaning)>, Fault> {
-        let (kind, prefix, attributes) = syntax::split(text)?;
-        if prefix.is_some_and(|prefix| martians::is_loopback_route(prefix, attributes)) {
-            return Ok(None);
-        }
-        let meaning = self.targets.meaning(kind, attributes)?;
-        let prefix = prefix.unwrap_or_else(|| match meaning.is_default_ipv6 {
-            true => Ipv6Net::default().into(),
-            false => Ipv4Net::default().into(),
-        });
-        meaning.suits(prefix).then_some(Some((prefix, meaning))).ok_or_else(|| families_differ(prefix))
     }
 
     /// Reads a raw line quickly, if it differs from an earlier route only in its prefix.
@@ -65,32 +52,22 @@ impl<'a> Table<'a> {
     #[inline]
     pub fn add(&mut self, (prefix, meaning): (IpNet, Meaning), line: u32) -> Result<(), Mistake> {
         let (file, is_ipv6) = (self.files.len() - 1, prefix.addr().is_ipv6());
-        while let Some((gateway, port)) = self.targets.to_warn_of.pop() {
-            self.warnings
-                .add(|| no_neighbor(gateway, self.links.ports.name(port)).at(self.files[file], line));
-        }
-        // Linux lists fe80::/64 once for each link. No router forwards to it (RFC 4291 §2.5.6).
-        if prefix.prefix_len() >= 10 && is_link_local(prefix.addr()) {
-            return Ok(());
-        }
-        if is_ipv6 && let Some(port) = meaning.narrow_port {
-            return Err(self.links.ports.too_narrow_for_ipv6(port.into()).at(self.files[file], line));
-        }
+        let metric =
+            self.targets.metric(prefix, meaning).map_err(|fault| fault.at(self.files[file], line))?;
+        let Some(metric) = metric else { return Ok(()) };
         let count = &mut self.in_family[usize::from(is_ipv6)];
-        if *count == RoutingSettings::MOST_ROUTES {
+        if *count == VrfSettings::MOST_ROUTES {
             let fault = Fault::new("there are too many routes", format!("keep to {count} in each family"));
             return Err(fault.at(self.files[file], line));
         }
         *count += 1;
-        let metric = if is_ipv6 && meaning.metric == 0 { DEFAULT_IPV6_METRIC } else { meaning.metric };
         self.entries.push(Entry::new(prefix, metric, meaning.target, file as u16, line));
         Ok(())
     }
 
-    /// The routes, sorted by family, address and length, and their targets.
+    /// The routes, sorted by family, address, length and metric, and their targets.
     pub fn finish(self) -> Result<(Vec<Route>, Vec<Target>), Mistake> {
-        let Self { links, warnings, targets, files, mut entries, .. } = self;
-        let targets = targets.into_list();
+        let Self { warnings, targets: Targets { links, list: targets, .. }, files, mut entries, .. } = self;
         let file = |entry: &Entry| files[usize::from(entry.file)];
 
         Entry::sort(&mut entries);
@@ -102,35 +79,25 @@ impl<'a> Table<'a> {
         for (entry, fault) in martians::warnings(&entries) {
             warnings.add(|| fault.at(file(entry), entry.line));
         }
-        entries.dedup_by(|later, best| later.has_prefix_of(best));
+        entries.dedup_by(|later, first| later.has_prefix_of(first) && later.metric == first.metric);
 
-        for (address, port, _) in links.ports.addresses() {
-            let on_link = Target::Hops(vec![Hop { port, gateway: None, weight: 1 }]);
-            if let Ok(found) = entries.binary_search_by_key(&address.trunc(), Entry::prefix)
-                && let entry = &entries[found]
-                && targets[entry.target as usize] != on_link
+        for (subnet, port) in links.subnets() {
+            if let Some(entry) = entries.get(entries.partition_point(|entry| entry.prefix() < subnet))
+                && entry.prefix() == subnet
+                && targets[entry.target as usize] != Target::on_link(port)
             {
-                warnings.add(|| shadowed(entry.prefix(), links.ports.name(port)).at(file(entry), entry.line));
+                warnings.add(|| shadowed(entry.prefix(), links.name(port)).at(file(entry), entry.line));
             }
         }
 
         // This reuses the entries' memory.
-        let mut routes: Vec<_> =
-            entries.into_iter().map(|entry| Route { prefix: entry.prefix(), target: entry.target }).collect();
+        let mut routes: Vec<_> = entries
+            .into_iter()
+            .map(|entry| Route { prefix: entry.prefix(), metric: entry.metric, target: entry.target })
+            .collect();
         routes.shrink_to_fit();
         Ok((routes, targets))
     }
-}
-
-fn families_differ(prefix: IpNet) -> Fault {
-    let hint =
-        format!("if that is meant, write via {} ADDRESS", syntax::family_word(prefix.addr().is_ipv4()));
-    Fault::new("the prefix and its gateway are of different families", hint)
-}
-
-fn no_neighbor(gateway: IpAddr, port: &str) -> Fault {
-    let message = format!("the gateway {gateway} has no neighbour entry, so packets for it are dropped");
-    Fault::new(message, format!("add \"{gateway} lladdr MAC dev {port}\" to `neighbors`"))
 }
 
 fn conflict(prefix: IpNet, file: &Path, line: u32) -> Fault {

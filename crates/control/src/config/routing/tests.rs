@@ -21,7 +21,7 @@ fn load(routes: impl AsRef<[u8]>) -> Result<Config, String> {
 
 /// Each route as `PREFIX GATEWAY@PORT*WEIGHT...`.
 fn describe(config: Config) -> Vec<String> {
-    let (ports, routing) = (config.settings.ports, config.settings.routing);
+    let (ports, routing) = (config.settings.ports, &config.settings.vrfs[0]);
     let hop = |hop: &Hop| {
         let gateway = hop.gateway.map(|gateway| gateway.to_string()).unwrap_or_default();
         format!("{gateway}@{}*{}", ports[hop.port].name, hop.weight)
@@ -98,7 +98,7 @@ fn a_file_as_people_save_it_reads_the_same() {
 fn routes_come_sorted_and_share_their_targets() {
     let routes =
         "::/0 dev lan\n9.0.0.0/16 dev lan proto bgp\n10.1.0.0/16 dev lan\n9.0.0.0/8 dev lan metric 5";
-    let routing = load(routes).unwrap().settings.routing;
+    let routing = load(routes).unwrap().settings.vrfs.remove(0);
     let prefixes: Vec<_> = routing.routes.iter().map(|route| route.prefix.to_string()).collect();
     assert_eq!(prefixes, ["9.0.0.0/8", "9.0.0.0/16", "10.1.0.0/16", "::/0"]);
     assert_eq!(routing.targets.len(), 1);
@@ -200,7 +200,7 @@ fn neighbours_are_read_as_ip_neigh_shows_them() {
     let mac = "02:00:00:00:00:0a".parse().unwrap();
     let wanted = [("10.0.0.2", 0), ("fd01::2", 1)];
     let wanted = wanted.map(|(address, port)| Neighbor { address: address.parse().unwrap(), mac, port });
-    assert_eq!(load_files([ROUTER, list].concat(), "").unwrap().settings.routing.neighbors, wanted);
+    assert_eq!(load_files([ROUTER, list].concat(), "").unwrap().settings.vrfs[0].neighbors, wanted);
 }
 
 #[test]
@@ -274,7 +274,7 @@ fn any_jumble_of_words_gives_a_sound_table_or_a_mistake_with_its_line() {
         let first = words[random.usize(..4)];
         let routes = (0..random.usize(..6))
             .fold(first.to_owned(), |text, _| text + " " + words[random.usize(..words.len())]);
-        match load(&routes).map(|config| config.settings.routing) {
+        match load(&routes).map(|mut config| config.settings.vrfs.remove(0)) {
             Ok(routing) => {
                 assert!(routing.routes.iter().all(|route| (route.target as usize) < routing.targets.len()));
                 assert!(!routing.targets.contains(&Target::Hops(Vec::new())), "{routes:?}");

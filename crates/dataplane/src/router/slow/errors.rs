@@ -63,29 +63,32 @@ impl Complaint {
 impl Case<'_, '_> {
     /// Sends an error about `ip`, if one is allowed, can be routed and is within the rate.
     pub(super) fn complain(&mut self, ip: Ip, complaint: Complaint) {
-        if !may_complain(ip, complaint) {
+        if self.arrival.is_none() || !may_complain(ip, complaint) {
             return;
         }
-        let Some((port, rewrite)) = self.way_back(ip) else { return };
-        let (peer, addressed) = (ip.source(), ip.destination());
-        let own = Some(addressed).filter(|&own| self.is_ours(own));
-        let Some(own) = own.or_else(|| self.source_for(port, peer)) else { return };
         let bucket = match complaint {
             Complaint::TooBig { .. } => &mut self.state.mtu_errors,
             _ => &mut self.state.errors,
         };
+        // Before the way back is sought, which may ask the link for an address.
         if !bucket.take(self.scope.context.now) {
             return;
         }
+        let Some((port, way)) = self.way_back(ip) else { return };
+        let (peer, addressed) = (ip.source(), ip.destination());
+        let own = Some(addressed).filter(|&own| self.is_ours(own));
+        let Some(own) = own.or_else(|| self.router.source_for(port, peer)) else { return };
         let (longest, tos, header_len) = match ip {
             Ip::V4(view) => (LONGEST_IPV4_ERROR, CONTROL_TOS | view.tos() & 0x1c, ipv4::HEADER_LEN),
             Ip::V6(_) => (ipv6::MIN_MTU, 0, ipv6::HEADER_LEN),
         };
-        let room = longest.min(rewrite.mtu.into()).saturating_sub(header_len + icmp::HEADER_LEN);
+        let room = longest
+            .min(self.router.interfaces[port].mtu.into())
+            .saturating_sub(header_len + icmp::HEADER_LEN);
         let quote = &ip.bytes()[..ip.bytes().len().min(room)];
         let error = icmp_packet([own, peer], tos, self.next_id(), complaint.header(peer.is_ipv4()), quote);
         // It is within the MTU, so sending cannot fail.
-        let _ = self.send(rewrite, &error);
+        let _ = self.send(way, &error);
     }
 }
 

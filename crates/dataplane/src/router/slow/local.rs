@@ -1,4 +1,4 @@
-//! Packets addressed to the router. It answers echo requests and offers no other service.
+//! Packets addressed to the router. It answers echo requests, and takes the answers to its own.
 
 use penstock_packet::{
     be16,
@@ -65,7 +65,11 @@ impl Case<'_, '_> {
         let header = icmp::Header::read(message)
             .filter(|_| sum.bytes(message).finish() == 0)
             .ok_or(LOCAL_MALFORMED)?;
-        if header.kind != request {
+        if self.router.pings.take_answer(ip.source(), ip.hop_limit(), message, self.scope.context.now) {
+            return Ok(self.scope.consume());
+        } else if ip.source().is_ipv6() && header.kind == super::listeners::QUERY {
+            return self.report_groups(ip, message);
+        } else if header.kind != request {
             return Err(NO_SERVICE.into());
         }
         self.echo(ip, icmp::Header { kind: reply, code: 0, ..header }, &message[icmp::HEADER_LEN..])
@@ -73,9 +77,9 @@ impl Case<'_, '_> {
 
     fn echo(&mut self, ip: Ip, header: icmp::Header, data: &[u8]) -> Result<Edge, Refusal> {
         const ECN: u8 = 3;
-        let (peer, (port, rewrite)) = (ip.source(), self.way_back(ip).ok_or(NO_WAY_BACK)?);
+        let (peer, (port, way)) = (ip.source(), self.way_back(ip).ok_or(NO_WAY_BACK)?);
         let own = Some(ip.destination()).filter(|&own| self.is_ours(own));
-        let own = own.or_else(|| self.source_for(port, peer)).ok_or(NO_WAY_BACK)?;
+        let own = own.or_else(|| self.router.source_for(port, peer)).ok_or(NO_WAY_BACK)?;
         let tos = match ip {
             Ip::V4(view) => view.tos(),
             Ip::V6(view) => view.traffic_class(),
@@ -90,7 +94,7 @@ impl Case<'_, '_> {
             self.record_in_options(&mut header, port, peer);
             reply.splice(..ipv4::HEADER_LEN, header);
         }
-        self.send(rewrite, &reply)?;
+        self.send(way, &reply)?;
         Ok(self.scope.consume())
     }
 
@@ -106,8 +110,11 @@ impl Case<'_, '_> {
             return Err(BAD_FRAGMENT.into());
         }
         let fragment = Fragment { name, packet: view.bytes(), data, offset, is_last };
-        let Some([mut header, data]) =
-            self.state.reassembly.add(&fragment, self.arrival, self.scope.context.now)?
+        let Some([mut header, data]) = self.state.reassembly.add(
+            &fragment,
+            self.arrival.ok_or(BAD_FRAGMENT)?,
+            self.scope.context.now,
+        )?
         else {
             return Ok(None);
         };
@@ -142,7 +149,11 @@ impl Case<'_, '_> {
         let fragment = Fragment { name, packet: view.bytes(), data, offset, is_last };
         let parts = match offset == 0 && is_last {
             true => Some([before.to_vec(), data.to_vec()]),
-            false => self.state.reassembly.add(&fragment, self.arrival, self.scope.context.now)?,
+            false => self.state.reassembly.add(
+                &fragment,
+                self.arrival.ok_or(BAD_FRAGMENT)?,
+                self.scope.context.now,
+            )?,
         };
         let Some([mut headers, data]) = parts else { return Ok(None) };
         // The fragment header goes, and the header before it names what it named.

@@ -94,7 +94,7 @@ fn errors_keep_to_a_burst_and_then_the_rate() {
         assert_eq!(rig.receive_all(0, &expired).len(), 50);
 
         let mut silent = settings();
-        silent.routing.icmp_errors_per_second = 0;
+        silent.vrfs[0].icmp_errors_per_second = 0;
         assert_silent_drop(&mut Rig::new(&silent), &expired[0], "ttl-expired");
     }
 }

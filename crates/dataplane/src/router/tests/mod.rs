@@ -12,7 +12,7 @@ use std::net::{IpAddr, SocketAddr};
 use penstock_packet::{Mac, be16, checksum::Sum, icmp, ipv4, ipv6, protocol, udp};
 
 use crate::{
-    Hop, Neighbor, Route, RoutingSettings, Settings, Target,
+    Hop, Neighbor, Route, Settings, Target, VrfSettings,
     testing::{Output, Rig, port, port_mac},
 };
 
@@ -50,25 +50,28 @@ fn settings() -> Settings {
         (&["0.0.0.0/5", "127.0.0.0/8", "169.0.0.0/8", "224.0.0.0/3", "::/8", "fe00::/7"], via(1, "10.0.1.2")),
     ];
     let neighbors = [(0, "10.0.0.2"), (0, "fd00::2"), (1, "10.0.1.2"), (1, "fd00:1::2"), (2, "10.0.2.2")];
-    let route = |target| move |prefix: &&str| Route { prefix: prefix.parse().unwrap(), target };
+    let route = |target| move |prefix: &&str| Route { prefix: prefix.parse().unwrap(), metric: 0, target };
+    let mut sorted: Vec<_> = routes
+        .iter()
+        .zip(0..)
+        .flat_map(|((prefixes, _), target)| prefixes.iter().map(route(target)))
+        .collect();
+    sorted.sort_by_key(|route| route.prefix);
     Settings {
         ports: vec![
             port(0, 1500, &["10.0.0.1/24", "fd00::1/64"]),
             port(1, 9000, &["10.0.1.1/24", "fd00:1::1/64"]),
             port(2, 1280, &["10.0.2.1/24"]),
         ],
-        routing: RoutingSettings {
-            routes: routes
-                .iter()
-                .zip(0..)
-                .flat_map(|((prefixes, _), target)| prefixes.iter().map(route(target)))
-                .collect(),
+        vrfs: vec![VrfSettings {
+            ports: vec![0, 1, 2],
+            routes: sorted,
             targets: routes.iter().map(|(_, target)| target.clone()).collect(),
             neighbors: neighbors
                 .map(|(port, address)| Neighbor { address: ip(address), mac: station(port, 2), port })
                 .into(),
-            ..RoutingSettings::default()
-        },
+            ..VrfSettings::default()
+        }],
         ..Settings::default()
     }
 }

@@ -1,0 +1,184 @@
+//! `[ports.NAME]`, and what each port is used for.
+
+mod identity;
+mod kinds;
+
+use std::{collections::HashMap, ops::RangeInclusive};
+
+use penstock_dataplane::{BridgeSettings, PortIndex, PortKind, PortSettings, Settings};
+use penstock_packet::{Mac, ipv4, ipv6};
+use penstock_ports::DeviceSpec;
+
+use super::{Fault, Mistake, Value, Warnings, addresses};
+
+const KEYS: &[&str] =
+    &["device", "mac", "mtu", "addresses", "parent", "vlan", "vlan_protocol", "bridge", "punt"];
+const MTU: RangeInclusive<u16> = ipv4::MIN_MTU as u16..=u16::MAX;
+
+/// The devices come first, and then the virtual ports, each in the order that they are written.
+pub struct Ports<'a> {
+    ports: Vec<Port<'a>>,
+    by_name: HashMap<&'a str, PortIndex>,
+}
+
+struct Port<'a> {
+    settings: PortSettings,
+    table: Value<'a>,
+    /// Where each of its addresses is written.
+    addresses: Vec<Value<'a>>,
+    /// What has it, in words, unless that is the default VRF.
+    owner: Option<String>,
+}
+
+impl<'a> Ports<'a> {
+    pub fn read(root: Value<'a>) -> Result<Self, Mistake> {
+        let mut tables: Vec<Value> = root.entries_of("ports")?.collect();
+        if tables.is_empty() {
+            return Err(root.mistake("there are no ports", "add [ports.NAME], and under it device = \"...\""));
+        } else if let Some(extra) = tables.get(Settings::MOST_PORTS) {
+            return Err(
+                extra.mistake("there are too many ports", format!("keep to {}", Settings::MOST_PORTS))
+            );
+        }
+        tables.sort_by_key(|table| kinds::is_virtual(*table));
+        let by_name = tables.iter().enumerate().map(|(index, table)| (table.key, index)).collect();
+        let bridges: Vec<_> = root.entries_of("bridges")?.map(|bridge| bridge.key).collect();
+        let ports =
+            tables.iter().map(|&table| Port::read(table, &by_name, &bridges)).collect::<Result<_, _>>()?;
+        let mut ports = Self { ports, by_name };
+        for (index, table) in tables.into_iter().enumerate() {
+            table.get("punt").map(|punt| ports.read_punt(index, punt)).transpose()?;
+        }
+        Ok(ports)
+    }
+
+    fn read_punt(&mut self, index: PortIndex, name: Value) -> Result<(), Mistake> {
+        let owner = format!("the `punt` of port `{}`", self.ports[index].table.key);
+        let punt = self.take(name, owner, false)?;
+        if self.ports[punt].settings.device().is_none() {
+            let message = format!("port `{}` has no device", self.ports[punt].table.key);
+            return Err(name.mistake(message, "name a port such as one on \"tap:lan0\""));
+        }
+        self.ports[index].settings.punt = Some(punt);
+        Ok(())
+    }
+
+    /// Gives the port that `name` names to the patch or bridge `owner`, which takes all its frames.
+    pub fn claim(&mut self, name: Value, kind: &str, owner: &str) -> Result<PortIndex, Mistake> {
+        self.take(name, format!("{kind} `{owner}`"), false)
+    }
+
+    /// Has the VRF `owner` route the port that `name` names.
+    pub fn claim_for_vrf(&mut self, name: Value, owner: &str) -> Result<PortIndex, Mistake> {
+        self.take(name, format!("VRF `{owner}`"), true)
+    }
+
+    fn take(&mut self, name: Value, owner: String, is_routed: bool) -> Result<PortIndex, Mistake> {
+        let index = find(&self.by_name, name)?;
+        let (key, port) = (self.ports[index].table.key, &mut self.ports[index]);
+        if let Some(first) = &port.owner {
+            let place =
+                if *first == owner { format!("{owner} twice") } else { format!("both {first} and {owner}") };
+            return Err(name.mistake(format!("port `{key}` is in {place}"), "name each port once"));
+        }
+        let refuse = |value: Value, what: &str, hint: &str| {
+            let hint = format!("{hint}, or the port from line {}", name.line());
+            Err(value.mistake(format!("port `{key}` has {what}, but is in {owner}"), hint))
+        };
+        match (port.addresses.first(), port.table.get("punt"), port.table.get("bridge")) {
+            _ if is_routed => {}
+            (.., Some(bridge)) => {
+                return refuse(bridge, "a `bridge`", "such a port is always routed: remove that");
+            }
+            (Some(&address), ..) => {
+                return refuse(address, "an address", "only a routed port has addresses: remove them");
+            }
+            (_, Some(punt), _) => return refuse(punt, "a `punt`", "only a routed port has one: remove it"),
+            _ => {}
+        }
+        port.owner = Some(owner);
+        Ok(index)
+    }
+
+    /// Those that nothing has claimed, which the default VRF routes.
+    pub fn unclaimed(&self) -> Vec<PortIndex> {
+        (0..self.ports.len()).filter(|&index| self.ports[index].owner.is_none()).collect()
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = (Value<'a>, &DeviceSpec)> {
+        self.ports.iter().filter_map(|port| Some((port.table.get("device")?, port.settings.device()?)))
+    }
+
+    /// Where the address at `place` among those of `port` is written.
+    pub fn address(&self, port: PortIndex, place: usize) -> Value<'a> {
+        self.ports[port].addresses[place]
+    }
+
+    /// For a file without routes, where such a port was most likely left out of a patch or bridge.
+    pub fn warn_of_unused(&self, warnings: &mut Warnings) {
+        let mut is_used: Vec<_> =
+            self.ports.iter().map(|port| port.owner.is_some() || !port.addresses.is_empty()).collect();
+        for port in &self.ports {
+            if let PortKind::Vlan(vlan) = port.settings.kind {
+                is_used[vlan.parent] = true;
+            }
+        }
+        for (port, _) in self.ports.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
+            let message = format!("nothing is forwarded to port `{}`", port.table.key);
+            warnings.add(|| port.table.mistake(message, "put it in a patch or bridge, or give it addresses"));
+        }
+    }
+
+    /// Their settings, now that virtual ports can take their defaults from what they stand on.
+    pub fn settle(&mut self, bridges: &[BridgeSettings]) -> Result<Vec<PortSettings>, Mistake> {
+        kinds::settle(&mut self.ports, bridges)?;
+        for Port { settings, table, .. } in &self.ports {
+            if !carries_ipv6(settings) && settings.addresses.iter().any(|address| address.addr().is_ipv6()) {
+                let message = format!("an MTU of {} is too small for IPv6", settings.mtu);
+                let hint = format!("use at least {}, or remove the port's IPv6 addresses", ipv6::MIN_MTU);
+                return Err(table.get("mtu").unwrap_or(*table).mistake(message, hint));
+            }
+        }
+        Ok(self.ports.iter().map(|port| port.settings.clone()).collect())
+    }
+}
+
+impl<'a> Port<'a> {
+    fn read(table: Value<'a>, by_name: &HashMap<&str, PortIndex>, bridges: &[&str]) -> Result<Self, Mistake> {
+        table.allow_keys(KEYS)?;
+        let (kind, mac, mtu) = kinds::read(table, by_name, bridges)?;
+        let addresses = table.list_of("addresses")?;
+        let read_mac = |mac: Value| -> Result<Mac, _> {
+            addresses::station_mac(mac.text("02:00:00:00:00:01")?).map_err(|fault| mac.place(fault))
+        };
+        let read_address = |value: &Value| {
+            identity::own_address(value.text("192.0.2.1/24")?).map_err(|fault| value.place(fault))
+        };
+        let settings = PortSettings {
+            name: table.key.into(),
+            kind,
+            mac: table.get("mac").map_or(Ok(mac), read_mac)?,
+            mtu: table.get("mtu").map_or(Ok(mtu.max(*MTU.start())), |mtu| mtu.number(MTU))?,
+            addresses: addresses.iter().map(read_address).collect::<Result<_, _>>()?,
+            punt: None,
+        };
+        Ok(Self { settings, table, addresses, owner: None })
+    }
+}
+
+fn find(by_name: &HashMap<&str, PortIndex>, name: Value) -> Result<PortIndex, Mistake> {
+    named(by_name, name.text("lan")?).map_err(|fault| name.place(fault))
+}
+
+/// The port called `name`.
+pub fn named(by_name: &HashMap<&str, PortIndex>, name: &str) -> Result<PortIndex, Fault> {
+    by_name.get(name).copied().ok_or_else(|| {
+        let mut known: Vec<_> = by_name.iter().map(|(&name, &index)| (index, name)).collect();
+        known.sort_unstable();
+        Fault::unknown("port", name, known.into_iter().map(|(_, name)| name))
+    })
+}
+
+pub fn carries_ipv6(port: &PortSettings) -> bool {
+    usize::from(port.mtu) >= ipv6::MIN_MTU
+}

@@ -1,0 +1,73 @@
+use std::{
+    net::IpAddr,
+    sync::{Arc, MutexGuard},
+};
+
+use super::changes::Engine;
+use crate::{Error, MacEntry, NeighborEntry, Owner, RouteChange, RouteEntry, RouteError, Settings};
+
+/// The sole right to read and change a data plane's tables. Ports, bridges and VRFs are given by
+/// their positions in [`settings`](Self::settings).
+pub struct Control<'a>(pub(super) MutexGuard<'a, Engine>);
+
+impl Control<'_> {
+    /// What was last applied.
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.0.features.settings
+    }
+
+    /// Finds what would keep `new` from being applied, as far as that shows without opening a device.
+    pub fn check(&self, new: &Settings) -> Result<(), Error> {
+        self.0.check(new)
+    }
+
+    /// Puts `new` in force, or fails and leaves all as it was. Devices that stay are not disturbed.
+    /// What was learned is kept, and so are routes of other owners than the file.
+    pub fn apply(&mut self, new: Settings) -> Result<(), Error> {
+        self.0.apply(new)
+    }
+
+    /// Makes all of `changes`, or none.
+    pub fn change_routes(
+        &mut self,
+        vrf: usize,
+        owner: Owner,
+        changes: &[RouteChange],
+    ) -> Result<(), RouteError> {
+        match self.0.features.routers.get_mut(vrf) {
+            Some(fib) => fib.change(owner, changes),
+            None if changes.is_empty() => Ok(()),
+            None => Err(RouteError { index: 0, message: "the VRF has no routed port".into() }),
+        }
+    }
+
+    /// Every owner's routes, sorted by prefix and then from the best.
+    pub fn routes(&self, vrf: usize) -> impl Iterator<Item = RouteEntry> {
+        self.0.features.routers.get(vrf).into_iter().flat_map(|fib| fib.rib.entries())
+    }
+
+    /// The routes of the longest prefix that holds `address`.
+    pub fn routes_to(&self, vrf: usize, address: IpAddr) -> Vec<RouteEntry> {
+        self.0.features.routers.get(vrf).map_or_else(Vec::new, |fib| fib.rib.entries_for(address))
+    }
+
+    /// Its neighbours, sorted by port and address.
+    pub fn neighbors(&self, vrf: usize) -> Vec<NeighborEntry> {
+        self.0.features.routers.get(vrf).map_or_else(Vec::new, |fib| fib.neighbors())
+    }
+
+    /// Forgets the neighbours that were learned, in every VRF.
+    pub fn forget_neighbors(&mut self) {
+        self.0.features.routers.forget_neighbors();
+    }
+
+    /// Its stations, in no order.
+    pub fn macs(&self, bridge: usize) -> Vec<MacEntry> {
+        self.0.features.bridges.get(bridge).map_or_else(Vec::new, |bridge| bridge.entries())
+    }
+
+    /// Forgets the stations of every bridge.
+    pub fn forget_macs(&mut self) {
+        self.0.features.bridges.iter().for_each(|bridge| bridge.forget_all());
+    }
+}

@@ -1,0 +1,233 @@
+//! One worker's stages, and the moving of batches between them.
+
+mod inboxes;
+
+use std::{
+    collections::{BinaryHeap, HashMap},
+    sync::Arc,
+};
+
+use inboxes::{Absorb, Inboxes};
+use penstock_runtime::{BATCH, Batch, Context, Packet, Time, Timers, cpu::Isa, publish::Reader};
+
+use crate::{
+    PortIndex,
+    meters::{Balance, Meter, PortMeters, WorkerMeters},
+    stage::{Edge, Emitted, Scope, Stage},
+};
+
+/// What takes the packets that leave the graph.
+pub trait Exits {
+    /// Empties `batch` into the device `port`, and moves `since` on to the cycle count afterwards.
+    fn send(&mut self, port: PortIndex, batch: &mut Batch, context: &mut Context, since: &mut u64);
+}
+
+struct Node {
+    name: String,
+    stage: Box<dyn Stage>,
+    meter: Arc<Meter>,
+    /// When its timer fires next. The graph's list of timers may also hold later, outdated times.
+    deadline: Option<Time>,
+}
+
+struct Port {
+    /// Where what it receives goes first.
+    entry: Edge,
+    /// The stage that sends for a virtual port.
+    sender: Option<Edge>,
+    meters: Arc<PortMeters>,
+}
+
+/// A stage needs the edges that it leads to, so it is added after them and has a higher number.
+/// Running the highest waiting edge first therefore visits each once for a batch, but for packets
+/// that come round again through a virtual port.
+pub struct Graph {
+    nodes: Vec<Node>,
+    ports: Vec<Port>,
+    inboxes: Inboxes,
+    timers: Timers<usize>,
+    emitted: Vec<Emitted>,
+    edges: [Edge; BATCH],
+    balance: Arc<Balance>,
+    /// The meters of the worker's earlier graph, which stages of the same names take over.
+    earlier_meters: HashMap<String, Arc<Meter>>,
+    isa: Isa,
+    pub reader: Reader,
+}
+
+impl Graph {
+    /// A graph in which each port that `meters` has is yet to be connected.
+    pub fn new(meters: &WorkerMeters, reader: Reader, isa: Isa) -> Self {
+        let port = |meters| Port { entry: Edge::DISCARD, sender: None, meters: Arc::clone(meters) };
+        Self {
+            nodes: Vec::new(),
+            ports: meters.ports.iter().map(port).collect(),
+            inboxes: Inboxes {
+                batches: (0..Edge::port(meters.ports.len()).0).map(|_| Batch::new()).collect(),
+                waiting: BinaryHeap::new(),
+            },
+            timers: Timers::default(),
+            emitted: Vec::new(),
+            edges: [Edge::DISCARD; BATCH],
+            balance: Arc::clone(&meters.balance),
+            earlier_meters: meters.stages_by_name(),
+            isa,
+            reader,
+        }
+    }
+
+    pub fn add_stage(&mut self, name: String, stage: impl Stage + 'static) -> Edge {
+        let (meter, deadline) = (self.earlier_meters.remove(&name).unwrap_or_default(), Time::default());
+        self.timers.set(deadline, self.nodes.len());
+        self.nodes.push(Node { name, stage: Box::new(stage), meter, deadline: Some(deadline) });
+        self.inboxes.batches.push(Batch::new());
+        Edge(self.inboxes.batches.len() as u16 - 1)
+    }
+
+    /// Has what `port` receives go to `edge`, and gives the edge that it went to before.
+    pub fn connect(&mut self, port: PortIndex, edge: Edge) -> Edge {
+        std::mem::replace(&mut self.ports[port].entry, edge)
+    }
+
+    /// Makes `port` a virtual one: what leaves by it goes to `stage`, with `port` written in it.
+    pub fn send_through(&mut self, port: PortIndex, stage: Edge) {
+        self.ports[port].sender = Some(stage);
+    }
+
+    /// The stages' meters, in the order that packets pass them.
+    pub fn meters(&self) -> Vec<(String, Arc<Meter>)> {
+        self.nodes.iter().rev().map(|node| (node.name.clone(), Arc::clone(&node.meter))).collect()
+    }
+
+    /// Takes `batch`, which `port` received, all the way to the exits.
+    #[inline]
+    pub fn forward(
+        &mut self,
+        port: PortIndex,
+        batch: &mut Batch,
+        context: &mut Context,
+        exits: &mut impl Exits,
+        since: &mut u64,
+    ) {
+        if !batch.is_empty() {
+            self.inboxes.open(self.ports[port].entry).absorb(batch);
+            self.run(batch, context, exits, since);
+        }
+    }
+
+    pub fn has_timer_due(&self, now: Time) -> bool {
+        self.timers.next_deadline().is_some_and(|deadline| deadline <= now)
+    }
+
+    /// Fires one timer, if any is due, and says whether one was.
+    #[inline]
+    pub fn fire_timer(&mut self, context: &mut Context, exits: &mut impl Exits) -> bool {
+        let Some(node) = self.timers.pop_due(context.now) else { return false };
+        if self.nodes[node].deadline.take_if(|deadline| *deadline <= context.now).is_some() {
+            self.call_alone(node, context, exits, |stage, scope| {
+                stage.on_timer(scope).into_iter().for_each(|next| scope.set_timer(next));
+            });
+        }
+        true
+    }
+
+    /// Has every stage give up what it holds.
+    pub fn retire(&mut self, context: &mut Context, exits: &mut impl Exits) {
+        for node in (0..self.nodes.len()).rev() {
+            self.call_alone(node, context, exits, |stage, scope| stage.retire(scope));
+        }
+    }
+
+    /// Calls a stage with no batch, and takes what it emits to the exits.
+    #[inline(never)]
+    fn call_alone(
+        &mut self,
+        node: usize,
+        context: &mut Context,
+        exits: &mut impl Exits,
+        work: impl FnOnce(&mut dyn Stage, &mut Scope),
+    ) {
+        self.call(node, context, |stage, _, scope| work(stage, scope));
+        let mut spare = Batch::new();
+        self.inboxes.merge(&mut spare, &[], &mut self.emitted);
+        self.run(&mut spare, context, exits, &mut penstock_runtime::cycles());
+    }
+
+    #[inline(always)]
+    fn call(
+        &mut self,
+        index: usize,
+        context: &mut Context,
+        work: impl FnOnce(&mut dyn Stage, &mut [Edge; BATCH], &mut Scope),
+    ) {
+        let Self { nodes, reader, isa, balance, emitted, edges, .. } = self;
+        let node = &mut nodes[index];
+        let mut scope = Scope { context, reader, isa: *isa, balance, emitted, timer: None };
+        work(&mut *node.stage, edges, &mut scope);
+        if let Some(wanted) = scope.timer.filter(|&wanted| node.deadline.is_none_or(|set| wanted < set)) {
+            node.deadline = Some(wanted);
+            self.timers.set(wanted, index);
+        }
+    }
+
+    /// `batch` is empty before and after. Using the caller's spares an allocation.
+    #[inline]
+    fn run(&mut self, batch: &mut Batch, context: &mut Context, exits: &mut impl Exits, since: &mut u64) {
+        while let Some(edge) = self.inboxes.waiting.pop() {
+            let inbox = &mut self.inboxes.batches[usize::from(edge.0)];
+            let port = usize::from(edge.0.wrapping_sub(Edge::FIRST_PORT));
+            match (edge, self.ports.get(port)) {
+                (_, Some(Port { sender: None, .. })) => exits.send(port, inbox, context, since),
+                (Edge::DISCARD, _) => context.buffers.free_all(inbox.drain(..)),
+                (Edge::ARRIVE, _) => {
+                    batch.absorb(inbox);
+                    self.receive_virtually(batch);
+                }
+                (_, Some(&Port { sender: Some(stage), .. })) => {
+                    batch.absorb(inbox);
+                    self.send_virtually(port, stage, batch);
+                }
+                (_, None) => {
+                    if inbox.len() <= BATCH {
+                        batch.absorb(inbox);
+                    } else {
+                        batch.extend(inbox.drain(..BATCH));
+                        self.inboxes.waiting.push(edge);
+                    }
+                    self.process(port - self.ports.len(), batch, context, since);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn process(&mut self, node: usize, batch: &mut Batch, context: &mut Context, since: &mut u64) {
+        let count = batch.len();
+        self.call(node, context, |stage, edges, scope| stage.process(batch, &mut edges[..count], scope));
+        if self.emitted.is_empty() {
+            self.inboxes.sort(batch, &mut self.edges[..count]);
+        } else {
+            self.inboxes.merge(batch, &self.edges[..count], &mut self.emitted);
+        }
+        self.nodes[node].meter.record(count, since);
+    }
+
+    #[inline(never)]
+    fn receive_virtually(&mut self, batch: &mut Batch) {
+        for packet in batch.drain(..) {
+            let Port { entry, meters, .. } = &self.ports[usize::from(packet.port)];
+            meters.rx_packets.add(1);
+            meters.rx_bytes.add(packet.len() as u64);
+            self.inboxes.open(*entry).push(packet);
+        }
+    }
+
+    #[inline(never)]
+    fn send_virtually(&mut self, port: PortIndex, stage: Edge, batch: &mut Batch) {
+        let meters = &self.ports[port].meters;
+        meters.tx_packets.add(batch.len() as u64);
+        meters.tx_bytes.add(batch.iter().map(Packet::len).sum::<usize>() as u64);
+        batch.iter_mut().for_each(|packet| packet.port = port as u16);
+        self.inboxes.open(stage).absorb(batch);
+    }
+}

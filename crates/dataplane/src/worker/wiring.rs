@@ -1,0 +1,63 @@
+//! What a worker is given to reach the ports: queues, and rings to the workers that have the others.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use penstock_ports::Port;
+use penstock_runtime::{BATCH, Batch, Context, Packet, Ring};
+
+use super::{Alarm, ports::LINK_DOWN};
+use crate::{PortIndex, meters::WorkerMeters};
+
+/// Names a queue for as long as its device is open.
+pub type QueueId = u64;
+
+/// A queue that this worker alone uses.
+pub struct Queue {
+    pub port: Box<dyn Port>,
+    pub label: Label,
+    pub(super) has_held_up_a_recording: bool,
+}
+
+/// Whose a queue is.
+pub struct Label {
+    pub id: QueueId,
+    pub number: PortIndex,
+    pub name: String,
+    /// Where to say whether the device has a link. Only its first queue has this, which can send
+    /// whenever any of its queues can.
+    pub link: Option<Arc<AtomicBool>>,
+}
+
+/// All that a worker needs to know of the ports.
+#[derive(Default)]
+pub struct Wiring {
+    /// Its queues. Those that it has already come without their [`Port`].
+    pub queues: Vec<(Label, Option<Box<dyn Port>>)>,
+    /// For each port, unless it is no open device or there is only one worker.
+    pub handoffs: Arc<[Option<Arc<Handoff>>]>,
+    pub meters: WorkerMeters,
+    pub has_offloads: bool,
+    /// For each port of the last wiring, what it is now.
+    pub renumbered: Arc<[Option<PortIndex>]>,
+}
+
+/// The way to the worker that has a port's first queue.
+pub struct Handoff {
+    pub(super) ring: Ring<Packet>,
+    pub(super) alarm: Arc<Alarm>,
+}
+
+impl Handoff {
+    pub const CAPACITY: usize = 4 * BATCH;
+
+    pub fn new(alarm: Arc<Alarm>) -> Self {
+        Self { ring: Ring::new(Self::CAPACITY), alarm }
+    }
+
+    /// Drops what is left, once its device has gone from every worker.
+    pub fn discard_all(&self, context: &mut Context) {
+        let mut batch = Batch::new();
+        self.ring.pop(&mut batch, Self::CAPACITY);
+        context.drop_all(&mut batch, LINK_DOWN);
+    }
+}
