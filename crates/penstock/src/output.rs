@@ -35,13 +35,15 @@ impl Output {
         };
         let out: &mut dyn Write =
             if self.to_stderr { &mut io::stderr().lock() } else { &mut io::stdout().lock() };
-        match writeln!(out, "{}", text.trim_end()).and_then(|()| out.flush()) {
-            // A reader such as `head` leaves once it has what it wants.
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(Failure::work(format!("cannot write the result: {error}")))
-            }
-            _ => Ok(()),
-        }
+        writeln!(out, "{}", text.trim_end()).and_then(|()| out.flush()).or_else(unless_reader_left)
+    }
+}
+
+/// Makes a failure of a write, unless a reader such as `head` left once it had what it wanted.
+pub fn unless_reader_left(error: io::Error) -> Result<(), Failure> {
+    match error.kind() {
+        ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(Failure::work(format!("cannot write the result: {error}"))),
     }
 }
 

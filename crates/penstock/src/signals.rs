@@ -34,13 +34,18 @@ pub fn on_hangup(action: impl Fn() + Send + 'static) -> Result<(), Failure> {
     watch(&[SIGHUP], move |mut signals| signals.forever().for_each(|_| action()))
 }
 
-/// A flag that SIGINT, SIGTERM or SIGHUP sets. SIGHUP stays ignored if it came so, as under `nohup`.
+/// Like [`on_stop`], and at SIGHUP too, unless that came ignored, as under `nohup`.
+pub fn on_leave(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let signals: &[_] =
+        if is_ignored(SIGHUP) == Some(false) { &[SIGINT, SIGTERM, SIGHUP] } else { &[SIGINT, SIGTERM] };
+    stop_on(signals, stop)
+}
+
+/// A flag that is set as [`on_leave`] says.
 pub fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
     let flag = Arc::new(AtomicBool::new(false));
     let shared = Arc::clone(&flag);
-    let signals: &[_] =
-        if is_ignored(SIGHUP) == Some(false) { &[SIGINT, SIGTERM, SIGHUP] } else { &[SIGINT, SIGTERM] };
-    stop_on(signals, move || shared.store(true, Ordering::Relaxed))?;
+    on_leave(move || shared.store(true, Ordering::Relaxed))?;
     Ok(flag)
 }
 

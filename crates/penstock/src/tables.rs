@@ -25,11 +25,11 @@ pub fn drops(stats: &Stats) -> String {
     table.to_string()
 }
 
+pub fn ratio(total: u64, count: u64) -> String {
+    if count == 0 { "-".into() } else { format!("{:.1}", total as f64 / count as f64) }
+}
+
 pub fn stages(stats: &Stats) -> String {
-    let ratio = |total: u64, count: u64| match count {
-        0 => "-".into(),
-        _ => format!("{:.1}", total as f64 / count as f64),
-    };
     let mut table = Table::new(&["cpu", "stage", "packets", "packets/batch", "cycles/packet"]);
     for worker in &stats.workers {
         for stage in &worker.stages {

@@ -9,6 +9,7 @@ mod run;
 mod runs;
 mod search;
 mod show;
+mod top;
 
 use crate::Failure;
 
@@ -20,6 +21,8 @@ pub enum Command {
     Check(check::Args),
     /// Read the counters of a running data plane
     Show(show::Args),
+    /// Watch the rates of a running data plane
+    Top(top::Args),
     /// Send one trial of traffic, and count what comes back
     Gen(generate::Args),
     /// Measure the data plane on this machine
@@ -40,6 +43,7 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Check(args) => check::run(args),
             Self::Show(args) => show::run(args),
+            Self::Top(args) => top::run(args),
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Runs(args) => runs::run(args),
