@@ -7,6 +7,7 @@ mod engine;
 mod features;
 mod graph;
 mod meters;
+pub mod observe;
 mod offload;
 mod router;
 mod settings;

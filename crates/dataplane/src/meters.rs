@@ -50,6 +50,8 @@ pub struct Balance {
     pub consumed: Counter,
     /// A level, not a total.
     pub held: Counter,
+    /// How often that level has been raised.
+    pub holds: Counter,
 }
 
 /// One worker's counters, but for its drops.

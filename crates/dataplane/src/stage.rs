@@ -2,7 +2,7 @@
 
 use penstock_runtime::{Context, DropReason, Packet, Time, cpu::Isa, publish::Reader};
 
-use crate::{PortIndex, meters::Balance};
+use crate::{PortIndex, Settings, meters::Balance};
 
 /// Where a packet goes next: a stage, a port or nowhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +34,12 @@ pub trait Stage: Send {
 
     /// Gives up the packets that it holds. It does not run again.
     fn retire(&mut self, _scope: &mut Scope) {}
+
+    /// What its tables say of a packet that it is about to process, for a trace. The trace sees for
+    /// itself what is changed, made and dropped.
+    fn explain(&self, _packet: &Packet, _reader: &Reader, _settings: &Settings) -> Option<String> {
+        None
+    }
 }
 
 /// What a stage may use while it runs.
@@ -81,6 +87,7 @@ impl Scope<'_> {
     /// Counts a packet of which the stage keeps a copy, and gives the edge for it.
     pub fn hold(&mut self) -> Edge {
         self.balance.held.add(1);
+        self.balance.holds.add(1);
         Edge::DISCARD
     }
 

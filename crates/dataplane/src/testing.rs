@@ -50,7 +50,7 @@ pub struct Rig {
     pub features: Features,
     /// The ports whose devices have no link.
     pub down: Vec<PortIndex>,
-    graph: Graph,
+    pub graph: Graph,
     meters: WorkerMeters,
     shared: (Domain, Arc<Doorbell>),
     isa: Isa,

@@ -6,10 +6,12 @@ mod commands;
 mod control_option;
 mod db_option;
 mod failure;
+mod journeys;
 mod logging;
 mod output;
 mod signals;
 mod tables;
+mod watching;
 
 use std::process::ExitCode;
 

@@ -3,6 +3,7 @@
 //! All handlers share one thread, so one that may wait does its work in `blocking` or `stream`.
 
 mod endpoint;
+pub mod observe;
 pub mod openapi;
 mod refusal;
 pub mod stats;
@@ -16,6 +17,7 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
     let groups = [
         // Add a group here.
         stats::endpoints(),
+        observe::endpoints(),
         openapi::endpoints(),
     ];
     groups.into_iter().flatten().collect()

@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
-use penstock_packet::{ethernet, field};
-use penstock_runtime::{BATCH, DropReason, Lookahead, Packet, Time, cpu::overlapped};
+use penstock_packet::{Mac, ethernet, field};
+use penstock_runtime::{BATCH, DropReason, Lookahead, Packet, Time, cpu::overlapped, publish::Reader};
 use penstock_tables::mac::Key;
 
 use super::Bridge;
-use crate::stage::{Edge, Scope, Stage};
+use crate::{
+    Settings,
+    stage::{Edge, Scope, Stage},
+};
 
 /// The destination is on the port that the frame came from.
 const FILTERED: DropReason = DropReason("bridge-filtered");
@@ -66,6 +69,17 @@ impl Stage for Switch {
             let arriving = packets.iter_mut().zip(&*edges).filter(|(_, edge)| **edge == Edge::ARRIVE);
             arriving.for_each(|(packet, _)| packet.port = port);
         }
+    }
+
+    fn explain(&self, packet: &Packet, reader: &Reader, settings: &Settings) -> Option<String> {
+        let (bridge, [key, _]) = (&*self.0, destination_and_source(packet));
+        let own = bridge.gateway.filter(|own| own.address == key).map(|own| own.place.into());
+        let mac = Mac(key.bytes());
+        Some(match own.or_else(|| bridge.table.port(reader, key)) {
+            Some(place) => format!("{mac} is on {}", settings.ports[bridge.members[place].port].name),
+            None if mac.is_group() => format!("{mac} is a group"),
+            None => format!("{mac} is unknown"),
+        })
     }
 
     fn on_timer(&mut self, scope: &mut Scope) -> Option<Time> {

@@ -23,6 +23,7 @@ use crate::{
     graph::Graph,
     locked,
     meters::WorkerMeters,
+    observe::{Tap, Taps},
     worker::{Handoff, Label, Order, Pace, Rewiring, Wiring, Worker, WorkerThread},
 };
 
@@ -37,12 +38,18 @@ pub struct Engine {
     domain: Domain,
     /// Of what was left in devices that were closed.
     drops: Drops,
+    taps: Taps,
     done: Arc<Doorbell>,
     upkeep: Arc<Doorbell>,
 }
 
 impl Engine {
-    pub fn start(settings: Settings, done: &Arc<Doorbell>, upkeep: &Arc<Doorbell>) -> Result<Self, Error> {
+    pub fn start(
+        settings: Settings,
+        taps: Taps,
+        done: &Arc<Doorbell>,
+        upkeep: &Arc<Doorbell>,
+    ) -> Result<Self, Error> {
         let (machine, domain, drops) = (Machine::local()?, Domain::default(), Drops::default());
         let (cpus, settings) = (machine.choose_cpus(&settings), Arc::new(settings));
         let features = on_cpu(cpus[0], || Features::new(Arc::clone(&settings), None, &domain, upkeep))?;
@@ -54,7 +61,7 @@ impl Engine {
         let (book, done, upkeep) = (Arc::new(Mutex::new(book)), Arc::clone(done), Arc::clone(upkeep));
         let (workers, devices) = Default::default();
         let mut engine =
-            Self { features, book, workers, devices, machine, memory, domain, drops, done, upkeep };
+            Self { features, book, workers, devices, machine, memory, domain, drops, taps, done, upkeep };
         // The first use of the clock takes a moment, which no packet should wait for.
         Clock::system();
         engine.put_in_force(None, &cpus).map(|()| engine)
@@ -180,7 +187,8 @@ impl Engine {
             let meters = page.workers.entry(worker.cpu).or_insert_with(new);
             meters.polled = queues.iter().map(|(label, _)| label.number).collect();
             meters.polled.dedup();
-            let graph = self.features.graph(meters, Isa::best());
+            let mut graph = self.features.graph(meters, Isa::best());
+            graph.observer = self.taps.observer(&settings);
             let (handoffs, renumbered) = (Arc::clone(&handoffs), Arc::clone(&renumbered));
             let has_offloads = settings.has_offloads();
             let wiring = Wiring { queues, handoffs, meters: meters.clone(), has_offloads, renumbered };
@@ -216,6 +224,21 @@ impl Engine {
         outcome
     }
 
+    /// When it returns, every worker feeds `tap`.
+    pub fn watch(&mut self, tap: Tap) -> Result<(), Error> {
+        if self.workers.is_empty() {
+            return Err(Error::Failed("the data plane is ending".into()));
+        }
+        let (settings, (reply, replies)) = (&self.features.settings, mpsc::channel());
+        self.taps.add(tap, settings)?;
+        self.workers
+            .iter()
+            .for_each(|worker| worker.order(Order::Watch(self.taps.observer(settings), reply.clone())));
+        drop(reply);
+        let _ = replies.recv();
+        Ok(())
+    }
+
     /// Does what workers have asked for.
     pub fn keep_up(&mut self) {
         let links = locked(&self.book).page.links.clone();
@@ -225,6 +248,7 @@ impl Engine {
     /// Ends the workers and closes the devices.
     pub fn end(&mut self) -> Result<(), Error> {
         let ended = self.end_workers();
+        self.taps = Taps::default();
         let all = self.devices.take_unused(&Settings::default());
         ended.and(self.close(all))?;
         match self.memory.pool.outstanding() {

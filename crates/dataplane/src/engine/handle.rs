@@ -3,7 +3,10 @@ use std::sync::{Arc, Mutex};
 use penstock_runtime::Doorbell;
 
 use super::{Control, book::Book, changes::Engine};
-use crate::{Error, Pinger, Stats, locked};
+use crate::{
+    Error, Pinger, Stats, locked,
+    observe::{Capture, Frames, Interest, Journey, Tap, Trace, Watch},
+};
 
 /// Reads, changes and stops a data plane from any thread.
 #[derive(Clone)]
@@ -45,6 +48,18 @@ impl Handle {
         let index = index.ok_or_else(|| Error::BadInput(format!("there is no VRF `{vrf}`")))?;
         let fib = control.0.features.routers.get(index);
         fib.ok_or_else(|| Error::BadInput(format!("VRF `{vrf}` has no routed port")))?.pinger()
+    }
+
+    /// Begins to trace the packets that devices receive.
+    pub fn trace(&self, interest: Interest, only_dropped: bool) -> Result<Watch<Journey>, Error> {
+        let (tap, watch) = Tap::trace(interest, Trace { only_dropped, is_patient: false });
+        self.control().0.watch(tap).map(|()| watch)
+    }
+
+    /// Begins to copy the frames that cross ports.
+    pub fn capture(&self, interest: Interest, capture: Capture) -> Result<Watch<Frames>, Error> {
+        let (tap, watch) = Tap::capture(interest, capture);
+        self.control().0.watch(tap).map(|()| watch)
     }
 
     /// Has the data plane end.

@@ -19,7 +19,10 @@ pub use handle::Handle;
 use handle::Shared;
 use penstock_runtime::{Doorbell, wait_readable};
 
-use crate::{Error, Settings, Stats};
+use crate::{
+    Error, Settings, Stats,
+    observe::{Interest, Journey, Tap, Taps, Trace, Watch},
+};
 
 /// A running data plane. Dropping it stops it.
 pub struct Dataplane {
@@ -36,9 +39,22 @@ impl Dataplane {
     /// `settings` is in force. The calling thread, and any that it starts later, keep off the
     /// workers' CPUs if there are others.
     pub fn start(settings: Settings) -> Result<Self, Error> {
+        Self::start_with(settings, Taps::default())
+    }
+
+    /// Like [`start`](Self::start), with a trace from the first packet on. If every device is a
+    /// file, forwarding waits for its reader.
+    pub fn start_tracing(settings: Settings, interest: Interest) -> Result<(Self, Watch<Journey>), Error> {
+        let trace = Trace { only_dropped: false, is_patient: settings.has_only_files() };
+        let ((tap, watch), mut taps) = (Tap::trace(interest, trace), Taps::default());
+        taps.add(tap, &settings)?;
+        Ok((Self::start_with(settings, taps)?, watch))
+    }
+
+    fn start_with(settings: Settings, taps: Taps) -> Result<Self, Error> {
         let bell = || Doorbell::new().map(Arc::new).map_err(failed("make an eventfd"));
         let (done, upkeep) = (bell()?, bell()?);
-        let engine = Engine::start(settings, &done, &upkeep)?;
+        let engine = Engine::start(settings, taps, &done, &upkeep)?;
         let book = Arc::clone(&engine.book);
         let handle = Handle(Arc::new(Shared { engine: Mutex::new(engine), book, done }));
         let mut dataplane = Self { handle: handle.clone(), upkeep: None };

@@ -1,6 +1,7 @@
 //! One worker's stages, and the moving of batches between them.
 
 mod inboxes;
+mod watched;
 
 use std::{
     collections::{BinaryHeap, HashMap},
@@ -13,6 +14,7 @@ use penstock_runtime::{BATCH, Batch, Context, Packet, Time, Timers, cpu::Isa, pu
 use crate::{
     PortIndex,
     meters::{Balance, Meter, PortMeters, WorkerMeters},
+    observe::Observer,
     stage::{Edge, Emitted, Scope, Stage},
 };
 
@@ -53,6 +55,8 @@ pub struct Graph {
     earlier_meters: HashMap<String, Arc<Meter>>,
     isa: Isa,
     pub reader: Reader,
+    /// While anyone traces or captures.
+    pub observer: Option<Box<Observer>>,
 }
 
 impl Graph {
@@ -73,6 +77,7 @@ impl Graph {
             earlier_meters: meters.stages_by_name(),
             isa,
             reader,
+            observer: None,
         }
     }
 
@@ -109,7 +114,9 @@ impl Graph {
         exits: &mut impl Exits,
         since: &mut u64,
     ) {
-        if !batch.is_empty() {
+        if self.observer.is_some() {
+            self.run_watched(Some((port, batch)), context, exits, since);
+        } else if !batch.is_empty() {
             self.inboxes.open(self.ports[port].entry).absorb(batch);
             self.run(batch, context, exits, since);
         }
@@ -150,7 +157,11 @@ impl Graph {
         self.call(node, context, |stage, _, scope| work(stage, scope));
         let mut spare = Batch::new();
         self.inboxes.merge(&mut spare, &[], &mut self.emitted);
-        self.run(&mut spare, context, exits, &mut penstock_runtime::cycles());
+        let since = &mut penstock_runtime::cycles();
+        match self.observer {
+            Some(_) => self.run_watched(None, context, exits, since),
+            None => self.run(&mut spare, context, exits, since),
+        }
     }
 
     #[inline(always)]
@@ -174,28 +185,41 @@ impl Graph {
     #[inline]
     fn run(&mut self, batch: &mut Batch, context: &mut Context, exits: &mut impl Exits, since: &mut u64) {
         while let Some(edge) = self.inboxes.waiting.pop() {
-            let inbox = &mut self.inboxes.batches[usize::from(edge.0)];
-            let port = usize::from(edge.0.wrapping_sub(Edge::FIRST_PORT));
-            match (edge, self.ports.get(port)) {
-                (_, Some(Port { sender: None, .. })) => exits.send(port, inbox, context, since),
-                (Edge::DISCARD, _) => context.buffers.free_all(inbox.drain(..)),
-                (Edge::ARRIVE, _) => {
+            self.step(edge, batch, context, exits, since);
+        }
+    }
+
+    /// Moves on the packets that wait at `edge`.
+    #[inline(always)]
+    fn step(
+        &mut self,
+        edge: Edge,
+        batch: &mut Batch,
+        context: &mut Context,
+        exits: &mut impl Exits,
+        since: &mut u64,
+    ) {
+        let inbox = &mut self.inboxes.batches[usize::from(edge.0)];
+        let port = usize::from(edge.0.wrapping_sub(Edge::FIRST_PORT));
+        match (edge, self.ports.get(port)) {
+            (_, Some(Port { sender: None, .. })) => exits.send(port, inbox, context, since),
+            (Edge::DISCARD, _) => context.buffers.free_all(inbox.drain(..)),
+            (Edge::ARRIVE, _) => {
+                batch.absorb(inbox);
+                self.receive_virtually(batch);
+            }
+            (_, Some(&Port { sender: Some(stage), .. })) => {
+                batch.absorb(inbox);
+                self.send_virtually(port, stage, batch);
+            }
+            (_, None) => {
+                if inbox.len() <= BATCH {
                     batch.absorb(inbox);
-                    self.receive_virtually(batch);
+                } else {
+                    batch.extend(inbox.drain(..BATCH));
+                    self.inboxes.waiting.push(edge);
                 }
-                (_, Some(&Port { sender: Some(stage), .. })) => {
-                    batch.absorb(inbox);
-                    self.send_virtually(port, stage, batch);
-                }
-                (_, None) => {
-                    if inbox.len() <= BATCH {
-                        batch.absorb(inbox);
-                    } else {
-                        batch.extend(inbox.drain(..BATCH));
-                        self.inboxes.waiting.push(edge);
-                    }
-                    self.process(port - self.ports.len(), batch, context, since);
-                }
+                self.process(port - self.ports.len(), batch, context, since);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The stage that looks up a batch of one family, and rewrites it for the next hop.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, net::IpAddr, sync::Arc};
 
 use penstock_packet::{ethernet, field, ipv4, ipv6};
-use penstock_runtime::{BATCH, Packet, Pool, Time, WINDOW};
+use penstock_runtime::{BATCH, Packet, Pool, Time, WINDOW, publish::Reader};
 use penstock_tables::prefix::{Address, PrefixLookup};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     slow::SlowPath,
 };
 use crate::{
-    offload,
+    Settings, offload,
     stage::{Edge, Scope, Stage},
 };
 
@@ -20,7 +20,7 @@ const IP: usize = ethernet::HEADER_LEN;
 
 /// What differs between IPv4 and IPv6 on the fast path. Offsets are within the frame.
 pub trait Family: 'static {
-    type Address: Address;
+    type Address: Address + Into<IpAddr>;
     const DESTINATION_AT: usize;
     const PAYLOAD_AT: usize;
 
@@ -168,5 +168,9 @@ impl<F: Family> Stage for Forward<F> {
 
     fn retire(&mut self, scope: &mut Scope) {
         self.slow.retire(&self.router, scope);
+    }
+
+    fn explain(&self, packet: &Packet, reader: &Reader, settings: &Settings) -> Option<String> {
+        self.router.explain(&packet.head()[IP..], (*destination::<F>(packet)).into(), reader, settings)
     }
 }

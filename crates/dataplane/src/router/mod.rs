@@ -6,6 +6,7 @@
 
 mod admit;
 mod ecmp;
+mod explain;
 mod fib;
 mod forward;
 mod input;

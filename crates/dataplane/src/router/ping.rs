@@ -215,7 +215,7 @@ impl Drop for Pinger {
     fn drop(&mut self) {
         let (listeners, requests) = &mut *locked(&self.pings.state);
         listeners.remove(&self.id);
-        requests.retain(|request| request.word >> 16 != self.id.into());
+        requests.retain(|request| request.word >> 16 != u32::from(self.id));
         self.pings.is_used.store(!listeners.is_empty(), Relaxed);
     }
 }

@@ -15,10 +15,12 @@ use penstock_ports::Port;
 use penstock_runtime::{Doorbell, cycles, spawn_pinned};
 
 use super::{Alarm, QueueId, Wiring, Worker};
-use crate::{Error, Idle, graph::Graph};
+use crate::{Error, Idle, graph::Graph, observe::Observer};
 
 pub enum Order {
     Rewire(Box<Rewiring>),
+    /// Has its graph take this observer. The sender is dropped once it has.
+    Watch(Option<Box<Observer>>, Sender<()>),
     End,
 }
 
@@ -103,7 +105,8 @@ impl Worker {
         while let Ok(order) = self.graph.reader.rest(|| orders.recv()) {
             alarm.orders.fetch_sub(1, SeqCst);
             match order {
-                Order::Rewire(rewiring) => pace.replace(self.rewire(*rewiring)),
+                Order::Rewire(rewiring) => pace = Some(self.rewire(*rewiring)),
+                Order::Watch(observer, _reply) => self.graph.observer = observer,
                 Order::End => break,
             };
             outcome = outcome.and_then(|()| match pace {

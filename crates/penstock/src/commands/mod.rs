@@ -1,6 +1,7 @@
 //! A module for each command, with its `Args` and its `run`.
 
 mod bench;
+mod capture;
 mod check;
 mod export;
 mod generate;
@@ -10,6 +11,7 @@ mod runs;
 mod search;
 mod show;
 mod top;
+mod trace;
 
 use crate::Failure;
 
@@ -21,6 +23,10 @@ pub enum Command {
     Check(check::Args),
     /// Read the counters of a running data plane
     Show(show::Args),
+    /// Show packets' ways through a running data plane, and why they are dropped
+    Trace(trace::Args),
+    /// Record the frames at a running data plane's ports, as pcapng
+    Capture(capture::Args),
     /// Watch the rates of a running data plane
     Top(top::Args),
     /// Send one trial of traffic, and count what comes back
@@ -43,6 +49,8 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Check(args) => check::run(args),
             Self::Show(args) => show::run(args),
+            Self::Trace(args) => trace::run(args),
+            Self::Capture(args) => capture::run(args),
             Self::Top(args) => top::run(args),
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),

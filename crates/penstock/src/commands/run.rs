@@ -11,15 +11,19 @@ use penstock_control::{
     config::{self, Config},
     server::Server,
 };
-use penstock_dataplane::{Dataplane, Handle};
+use penstock_dataplane::Handle;
+use penstock_packet::Filter;
 use penstock_ports::Transient;
 
-use crate::{Failure, output::Output, signals, tables};
+use crate::{Failure, journeys, output::Output, signals, tables};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The configuration file
     config: PathBuf,
+    /// Trace packets to standard error, from the first on: all, or those that match a tcpdump filter
+    #[arg(long, value_name = "FILTER", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    trace: Option<Filter>,
     #[command(flatten)]
     listen: Listen,
     #[command(flatten)]
@@ -36,7 +40,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let tcp = args.listen.bind_tcp()?;
     let is_live = !settings.has_only_files();
     let socket = args.listen.bind_socket(is_live, &mut warnings)?;
-    let dataplane = Dataplane::start(settings)?;
+    let (dataplane, trace) = journeys::start(settings, args.trace)?;
     let handle = running.get_or_init(|| dataplane.handle());
     let server = Server::start(socket, tcp, handle);
     if server.is_ok() {
@@ -47,7 +51,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         dataplane.handle().stop();
     }
 
-    let (stats, outcome) = dataplane.wait();
+    let (stats, outcome) = journeys::wait(dataplane, trace);
     let served = server.map(drop).map_err(|error| Failure::work(format!("cannot serve the API: {error}")));
     let printed = output.print(&stats, format_args!("{}\n{}", tables::ports(&stats), tables::drops(&stats)));
     outcome.map_err(Failure::from).and(served).and(printed)

@@ -58,6 +58,10 @@ impl Run {
         serde_json::from_slice::<Value>(&output.stdout).unwrap()[subject].take()
     }
 
+    pub fn control(&self) -> &std::path::Path {
+        &self.control
+    }
+
     #[track_caller]
     pub fn wait_for_port(&self, port: &str, key: &str, value: impl Into<Value>) {
         let value = value.into();

@@ -1,0 +1,9 @@
+//! `trace`, `capture` and `top`, against a running data plane.
+
+mod capture;
+#[path = "../common/mod.rs"]
+mod common;
+mod load;
+mod rig;
+mod top;
+mod trace;
