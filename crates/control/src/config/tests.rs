@@ -5,7 +5,7 @@ use penstock_dataplane::{BridgeSettings, Idle, PatchSettings, VrfSettings};
 use super::*;
 
 /// Four lines.
-const TWO_PORTS: &str = "[ports.a]\ndevice = 'memif:@a'\n[ports.b]\ndevice = 'memif:@b'\n";
+pub const TWO_PORTS: &str = "[ports.a]\ndevice = 'memif:@a'\n[ports.b]\ndevice = 'memif:@b'\n";
 
 /// Loads `text` as `p.toml`, with `routes` beside it as `r.txt`. Mistakes leave out the folder.
 pub fn load_files(text: impl AsRef<[u8]>, routes: impl AsRef<[u8]>) -> Result<Config, String> {
@@ -33,7 +33,7 @@ fn only_the_device_is_required() {
     let found = settings("[ports.a]\ndevice = 'memif:@a'\n[bridges.lan]\nports = ['a']");
     assert_eq!(
         (found.workers, found.idle, found.vrfs),
-        (None, Idle::Sleep, vec![VrfSettings { ports: vec![0, 1], ..Default::default() }])
+        (None, Idle::Sleep, vec![VrfSettings::default()])
     );
     assert_eq!(found.ports[0].mtu, 1500);
     assert_eq!((found.bridges[0].max_macs, found.bridges[0].ageing), (1 << 20, Duration::from_secs(300)));

@@ -2,6 +2,8 @@
 
 mod identity;
 mod kinds;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::HashMap, ops::RangeInclusive};
 

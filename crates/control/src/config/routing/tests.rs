@@ -80,7 +80,7 @@ default via fe80::9 dev wan proto ra metric 1024 expires 1797sec hoplimit 64 pre
     let multipath = "172.16.0.0/12 10.0.0.2@lan*1 fe80::9@wan*3";
     assert_eq!(
         table(shown),
-        ["0.0.0.0/0 10.0.0.2@lan*1", "10.0.0.0/24 @lan*1", multipath, "::/0 fe80::9@wan*1"]
+        ["0.0.0.0/0 10.0.0.2@lan*1", "0.0.0.0/0 10.0.1.2@wan*1", "10.0.0.0/24 @lan*1", multipath, "::/0 fe80::9@wan*1"]
     );
     assert_eq!(table(shown.replace("\n\t", " \\\t")), table(shown));
     let listed = format!("{ROUTER}routes = {:?}", shown.lines().collect::<Vec<_>>());
@@ -127,10 +127,10 @@ fn lines_that_take_the_short_cut_are_held_to_the_same_rules() {
 }
 
 #[test]
-fn the_lowest_metric_wins_with_the_defaults_of_linux() {
+fn the_lowest_metric_comes_first_with_the_defaults_of_linux() {
     let routes =
         "1.0.0.0/8 dev lan metric 1\n1.0.0.0/8 dev wan\n2001::/16 dev lan\n2001::/16 dev wan metric 1023";
-    assert_eq!(table(routes), ["1.0.0.0/8 @wan*1", "2001::/16 @wan*1"]);
+    assert_eq!(table(routes), ["1.0.0.0/8 @wan*1", "1.0.0.0/8 @lan*1", "2001::/16 @wan*1", "2001::/16 @lan*1"]);
 }
 
 #[test]
@@ -224,9 +224,8 @@ fn routes_that_cannot_carry_packets_are_warnings() {
     let routes = "1.0.0.0/8 via 192.0.2.9\n2.0.0.0/8 via 10.0.0.2\n3.0.0.0/8 via 10.0.0.2 dev lan
                   10.0.0.0/16 dev wan\n10.0.0.0/24 dev wan";
     let warnings = load(routes).unwrap().warnings;
-    assert_eq!(warnings.iter().map(|warning| warning.line).collect::<Vec<_>>(), [Some(2), Some(5)]);
-    assert_eq!(warnings[0].hint, "add \"10.0.0.2 lladdr MAC dev lan\" to `neighbors`");
-    assert!(warnings[1].message.ends_with("10.0.0.0/24 is the subnet of port `lan`"));
+    assert_eq!(warnings.iter().map(|warning| warning.line).collect::<Vec<_>>(), [Some(5)]);
+    assert!(warnings[0].message.ends_with("10.0.0.0/24 is the subnet of port `lan`"));
     assert!(load("# none").unwrap().warnings[0].message.ends_with("r.txt` has no routes"));
     let many: String = (2..200).map(|n| format!("{n}.1.0.0/16 via 10.0.0.{n}\n")).collect();
     assert_eq!(load(many).unwrap().warnings.len(), 20);
@@ -286,4 +285,28 @@ fn any_jumble_of_words_gives_a_sound_table_or_a_mistake_with_its_line() {
         }
     }
     assert!(accepted > 50, "{accepted}");
+}
+
+#[test]
+fn a_written_route_reads_back_and_a_deletion_may_leave_things_out() {
+    use penstock_dataplane::RouteChange::{Add, Delete};
+
+    let settings = load("").unwrap().settings;
+    let mut reader = super::RouteReader::new(&settings, 0);
+    for text in [
+        "1.0.0.0/8 via 10.0.0.2 dev lan",
+        "1.0.0.0/8 metric 7 via 9.9.9.9 dev wan onlink",
+        "0.0.0.0/0 via inet6 fe80::2 dev wan",
+        "::/0 dev wan",
+        "prohibit 2001::/16 metric 5",
+        "1.0.0.0/8 nexthop via 10.0.0.2 dev lan weight 2 nexthop dev wan weight 1",
+    ] {
+        let Ok(Add { prefix, metric, target }) = reader.add(text) else { panic!("{text}") };
+        assert_eq!(super::write_route(&settings, prefix, metric, &target), text);
+        let metric = text.contains("metric").then_some(metric);
+        assert_eq!(reader.delete(text), Ok(Delete { prefix, metric, target: Some(target) }));
+    }
+    let prefix = "0.0.0.0/0".parse().unwrap();
+    assert_eq!(reader.delete("default metric 3"), Ok(Delete { prefix, metric: Some(3), target: None }));
+    assert!(reader.add("fe80::/64 dev lan").is_err() && reader.add("1.0.0.0/8").is_err());
 }

@@ -2,17 +2,23 @@
 
 mod errors;
 mod forwarding;
+mod host;
 mod local;
+mod neighbors;
 mod offloads;
 mod options;
 mod random;
+mod routes;
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use penstock_packet::{Mac, be16, checksum::Sum, icmp, ipv4, ipv6, protocol, udp};
 
 use crate::{
-    Hop, Neighbor, Route, Settings, Target, VrfSettings,
+    Hop, Neighbor, NeighborState, Route, Settings, Target, VrfSettings,
     testing::{Output, Rig, port, port_mac},
 };
 
@@ -78,6 +84,10 @@ fn settings() -> Settings {
 
 fn router() -> Rig {
     Rig::new(&settings())
+}
+
+fn fib(rig: &mut Rig) -> &mut super::Fib {
+    rig.features.routers.get_mut(0).unwrap()
 }
 
 fn packet(from: &str, to: &str, ttl: u8, protocol: u8, payload: &[u8]) -> Vec<u8> {

@@ -36,15 +36,16 @@ fn batches_and_single_packets_meet_the_same_fate_and_only_sound_ones_leave() {
         let frames: Vec<_> = (0..random.usize(1..=256)).map(|_| any_frame(&mut random)).collect();
         let mut output = together.receive_all(0, &frames);
         let mut one_by_one: Output = frames.iter().flat_map(|frame| alone.receive(0, frame)).collect();
-        // Order is kept within a family, but not between the two.
+        // Order is kept within a family, but not between the two, and either may ask for a neighbour.
         for output in [&mut output, &mut one_by_one] {
-            output.sort_by_key(|(port, frame)| (*port, frame[12]));
+            output.sort_by_key(|(port, frame)| (*port, (frame[0] & 1 == 1).then(|| frame.clone()), frame[12]));
         }
         assert!(output == one_by_one);
         assert_eq!(together.drops(), alone.drops());
         for (port, frame) in &output {
             let len = match be16(frame, 12) {
                 0x0800 => ipv4::View::new(&frame[14..]).unwrap().total_len(),
+                0x0806 => 28,
                 _ => ipv6::View::new(&frame[14..]).unwrap().total_len(),
             };
             assert!(len == frame.len() - 14 && len <= mtus[*port]);
