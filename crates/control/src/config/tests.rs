@@ -31,10 +31,7 @@ fn settings(text: &str) -> Settings {
 #[test]
 fn only_the_device_is_required() {
     let found = settings("[ports.a]\ndevice = 'memif:@a'\n[bridges.lan]\nports = ['a']");
-    assert_eq!(
-        (found.workers, found.idle, found.vrfs),
-        (None, Idle::Sleep, vec![VrfSettings::default()])
-    );
+    assert_eq!((found.workers, found.idle, found.vrfs), (None, Idle::Sleep, vec![VrfSettings::default()]));
     assert_eq!(found.ports[0].mtu, 1500);
     assert_eq!((found.bridges[0].max_macs, found.bridges[0].ageing), (1 << 20, Duration::from_secs(300)));
 }

@@ -11,6 +11,7 @@ use std::{
     os::fd::AsFd,
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use changes::Engine;
@@ -23,6 +24,9 @@ use crate::{
     Error, Settings, Stats,
     observe::{Interest, Journey, Tap, Taps, Trace, Watch},
 };
+
+/// How long what workers have finished with may lie unfreed.
+const TIDYING: Duration = Duration::from_secs(1);
 
 /// A running data plane. Dropping it stops it.
 pub struct Dataplane {
@@ -59,7 +63,7 @@ impl Dataplane {
         let handle = Handle(Arc::new(Shared { engine: Mutex::new(engine), book, done }));
         let mut dataplane = Self { handle: handle.clone(), upkeep: None };
         let keep_up = move || {
-            while wait_readable(&[handle.0.done.as_fd(), upkeep.as_fd()], None) == Some(1) {
+            while wait_readable(&[handle.0.done.as_fd(), upkeep.as_fd()], Some(TIDYING)) != Some(0) {
                 upkeep.clear();
                 handle.control().0.keep_up();
             }

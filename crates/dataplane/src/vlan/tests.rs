@@ -28,13 +28,18 @@ fn settings() -> Settings {
         PortSettings { kind: PortKind::Bridge(0), ..port(7, 9000, &["10.0.7.1/24"]) },
     ]);
     let neighbors = [(7, "10.0.7.2", HOST), (6, "10.0.6.2", FAR)];
-    let neighbors = neighbors.map(|(port, address, mac)| Neighbor { address: address.parse().unwrap(), mac, port });
+    let neighbors =
+        neighbors.map(|(port, address, mac)| Neighbor { address: address.parse().unwrap(), mac, port });
     let (max_macs, ageing) = (100, BridgeSettings::DEFAULT_AGEING);
     Settings {
         ports,
         patches: vec![PatchSettings { name: "rest".into(), ports: [0, 2] }],
         bridges: vec![BridgeSettings { name: "lan".into(), ports: vec![1, 3, 4], max_macs, ageing }],
-        vrfs: vec![VrfSettings { ports: vec![5, 6, 7], neighbors: neighbors.into(), ..VrfSettings::default() }],
+        vrfs: vec![VrfSettings {
+            ports: vec![5, 6, 7],
+            neighbors: neighbors.into(),
+            ..VrfSettings::default()
+        }],
         ..Settings::default()
     }
 }
@@ -43,7 +48,8 @@ fn settings() -> Settings {
 fn frame(to: Mac, from: Mac, tags: &[&[u8]], subnets: [u8; 2], ttl: u8, len: usize) -> Vec<u8> {
     let [source, destination] = subnets.map(|subnet| [10, 0, subnet, 2].into());
     let header = ipv4::Header { ttl, ..ipv4::Header::new(source, destination, 253) }.to_bytes(len);
-    [&to.0[..], &from.0, &tags.concat(), &[8, 0], &header, &Vec::from_iter((0..len).map(|n| n as u8))].concat()
+    [&to.0[..], &from.0, &tags.concat(), &[8, 0], &header, &Vec::from_iter((0..len).map(|n| n as u8))]
+        .concat()
 }
 
 #[test]
@@ -63,7 +69,10 @@ fn frames_of_any_length_are_routed_between_a_bridge_and_two_tags() {
     let mut rig = Rig::new(&settings());
     for len in [0, 40, 2006, 2010, 2014, 2015, 8000] {
         let there = frame(port_mac(7), HOST, &[Q7], [7, 6], 9, len);
-        assert_eq!(rig.receive_all(0, &vec![there; 20]), vec![(0, frame(FAR, port_mac(6), &[AD100, Q7], [7, 6], 8, len)); 20]);
+        assert_eq!(
+            rig.receive_all(0, &vec![there; 20]),
+            vec![(0, frame(FAR, port_mac(6), &[AD100, Q7], [7, 6], 8, len)); 20]
+        );
         let back = frame(port_mac(6), FAR, &[AD100, Q7], [6, 7], 9, len);
         assert_eq!(rig.receive(0, &back), [(0, frame(HOST, port_mac(7), &[Q7], [6, 7], 8, len))]);
     }
@@ -88,7 +97,8 @@ fn a_routed_interface_hears_broadcasts_and_nobody_can_take_its_address() {
 fn a_bridge_keeps_its_stations_through_a_change_and_forgets_those_of_a_lost_link() {
     let (mut rig, mut smaller) = (Rig::new(&settings()), settings());
     let stations = |rig: &Rig| {
-        let mut found: Vec<_> = rig.features.bridges[0].entries().iter().map(|entry| (entry.mac.0[5], entry.port)).collect();
+        let mut found: Vec<_> =
+            rig.features.bridges[0].entries().iter().map(|entry| (entry.mac.0[5], entry.port)).collect();
         found.sort_unstable();
         found
     };

@@ -14,7 +14,7 @@ pub fn addresses(subnet: usize, n: usize) -> [String; 2] {
     [format!("10.0.{subnet}.{n}"), format!("fd00:{subnet}::{n}")]
 }
 
-pub fn mac(subnet: usize, n: usize) -> String {
+fn mac(subnet: usize, n: usize) -> String {
     format!("02:00:00:00:0{subnet}:0{n}")
 }
 
@@ -46,8 +46,7 @@ pub fn start(host: &str, subnet: usize, n: usize, mtu: u16) {
 /// Has `host` send all else to station 1 on `subnet`.
 pub fn use_router(host: &str, subnet: usize) {
     for router in addresses(subnet, 1) {
-        let neighbor = format!("ip neighbor add {router} lladdr {} dev {host}-end", mac(subnet, 1));
-        on(host, &format!("{neighbor}; ip route add default via {router}"));
+        on(host, &format!("ip route add default via {router}"));
     }
 }
 

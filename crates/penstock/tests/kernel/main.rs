@@ -13,7 +13,7 @@ use common::{
     process::Folder,
     run::{Ended, Run},
 };
-use hosts::{HOSTS, addresses, device, mac, on, talk};
+use hosts::{HOSTS, addresses, device, on, talk};
 use namespace::within;
 
 /// Runs `config` between two hosts on one subnet.
@@ -45,18 +45,17 @@ fn bridged(kind: &str) {
     assert_segments_stayed_whole(&on_one_link(&format!("{ports}[bridges.lan]\nports = ['a', 'b']"), 1500));
 }
 
-/// Port b's MTU is less than its host's, so that TCP has to discover it.
-fn routed(kind: &str) {
-    let (mut config, mut neighbors) = (String::new(), Vec::new());
-    for (host, subnet, mtu) in [("a", 1, 1500), ("b", 2, 1400)] {
-        let [ipv4, ipv6] = addresses(subnet, 1);
-        config += &port(host, &device(kind, host, ""));
-        config +=
-            &format!("mac = '{}'\nmtu = {mtu}\naddresses = ['{ipv4}/24', '{ipv6}/64']\n", mac(subnet, 1));
-        neighbors.extend(addresses(subnet, 2).map(|address| format!("{address} lladdr {}", mac(subnet, 2))));
-    }
+/// The keys of a port that is station 1 on `subnet`.
+fn gateway(subnet: usize) -> String {
+    let [ipv4, ipv6] = addresses(subnet, 1);
+    format!("addresses = ['{ipv4}/24', '{ipv6}/64']\n")
+}
+
+/// Runs `config` between hosts on subnets 1 and 2. Neither side is told the other's MAC addresses.
+/// Host b's link has a lower MTU than it knows of, so that TCP has to discover it.
+fn across_a_router(config: &str) -> Ended {
     let folder = Folder::new();
-    let run = Run::start(&folder, &format!("{config}[routing]\nneighbors = {neighbors:?}"));
+    let run = Run::start(&folder, config);
     for (host, subnet) in HOSTS.into_iter().zip(1..) {
         hosts::start(host, subnet, 2, 1500);
         hosts::use_router(host, subnet);
@@ -65,8 +64,57 @@ fn routed(kind: &str) {
     for (far, router) in addresses(2, 2).into_iter().zip(addresses(1, 1)) {
         assert!(on("a", &format!("ip route get {far}")).contains("mtu 1400"));
         on("a", &format!("ping -c1 -w60 {router}"));
+        for method in ["--udp", "--icmp"] {
+            let traced = on("a", &format!("traceroute -n -q1 -N1 -w30,0,0 {method} {far}"));
+            let hops: Vec<_> =
+                traced.lines().skip(1).filter_map(|line| line.split_whitespace().nth(1)).collect();
+            assert_eq!(hops, [&router, &far], "{traced}");
+        }
     }
-    assert_segments_stayed_whole(&run.stop());
+    for absent in addresses(2, 9) {
+        assert!(on("a", &format!("ping -c1 -W60 {absent} || true")).contains("nreachable"));
+    }
+    run.stop()
+}
+
+fn routed_config(kind: &str) -> String {
+    let [a, b] = HOSTS.map(|host| port(host, &device(kind, host, "")));
+    format!("{a}{}{b}{}mtu = 1400\n", gateway(1), gateway(2))
+}
+
+fn routed(kind: &str) {
+    assert_segments_stayed_whole(&across_a_router(&routed_config(kind)));
+}
+
+/// Linux turns segmentation off on the peer of a veth with an XDP program.
+#[test]
+fn routed_needs_xdp() {
+    namespace::within_as_root(|| drop(across_a_router(&routed_config("xdp"))));
+}
+
+/// Host a is bridged to two tags on a cable, whose other end is in a second bridge with a routed
+/// interface. So Linux strips and restores the outer tag of large segments on the way.
+fn over_a_trunk(kind: &str) {
+    namespace::shell(
+        "ip link add name left mtu 1508 up type veth peer name right mtu 1508; ip link set right up",
+    );
+    let [a, b] = HOSTS.map(|host| port(host, &device(kind, host, "")));
+    let end = |end: &str| {
+        format!(
+            "[ports.{end}]\ndevice = 'packet:{end}'
+            [ports.{end}-outer]\nparent = '{end}'\nvlan = 100\nvlan_protocol = '802.1ad'
+            [ports.{end}-inner]\nparent = '{end}-outer'\nvlan = 7\n"
+        )
+    };
+    let rest = format!(
+        "[ports.gateway]\nbridge = 'far'\n{}
+        [bridges.near]\nports = ['a', 'left-inner']
+        [bridges.far]\nports = ['right-inner']
+        [vrfs.blue]\nports = ['gateway', 'b']",
+        gateway(1)
+    );
+    let config = format!("{a}{b}{}mtu = 1400\n{}{}{rest}", gateway(2), end("left"), end("right"));
+    assert_segments_stayed_whole(&across_a_router(&config));
 }
 
 /// memif takes no offloads, so the hosts see only what penstock has finished.
@@ -94,7 +142,7 @@ macro_rules! with_each_kind {
     };
 }
 
-with_each_kind!(patched, bridged, routed, through_memif);
+with_each_kind!(patched, bridged, routed, over_a_trunk, through_memif);
 
 #[test]
 fn a_missing_interface_passes_check_and_stops_run_needs_namespaces() {

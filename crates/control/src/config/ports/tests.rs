@@ -18,10 +18,14 @@ fn virtual_ports_follow_the_devices_and_take_their_defaults_from_below() {
     let (ports, vrfs) = (&config.settings.ports, &config.settings.vrfs);
     let mtus: Vec<_> = ports.iter().map(|port| format!("{} {}", port.name, port.mtu)).collect();
     assert_eq!(mtus.join(" "), "a 9000 b 8000 c 1500 linux 1500 gw 4000 inner 4000 outer 4000");
-    assert_eq!(ports[6].kind, PortKind::Vlan(VlanSettings { parent: 0, id: 100, protocol: VlanProtocol::Service }));
+    assert_eq!(
+        ports[6].kind,
+        PortKind::Vlan(VlanSettings { parent: 0, id: 100, protocol: VlanProtocol::Service })
+    );
     assert_eq!((ports[5].mac, ports[2].punt), (ports[0].mac, Some(3)));
     assert_eq!(ports[4].mac.to_string(), "02:39:5b:2c:e6:98");
-    let summary: Vec<_> = vrfs.iter().map(|vrf| (&vrf.ports[..], vrf.routes.len(), vrf.linux_table)).collect();
+    let summary: Vec<_> =
+        vrfs.iter().map(|vrf| (&vrf.ports[..], vrf.routes.len(), vrf.linux_table)).collect();
     assert_eq!(summary, [(&[0, 2, 6][..], 0, Some(254)), (&[4], 1, Some(100))]);
     assert_eq!(config.warnings, []);
 }
@@ -49,7 +53,10 @@ fn mistakes_in_virtual_ports_and_vrfs_have_a_line_and_a_hint() {
         ("punt = 'v'\n[ports.v]\nparent = 'a'\nvlan = 1", ":5: port `v` has no device"),
         ("[vrfs.default]\nports = []", ":5: …under [routing]"),
         ("[vrfs.x]\nports = ['a']\n[vrfs.y]\nports = ['a']", ":8: port `a` is in both VRF `x` and VRF `y`"),
-        ("[vrfs.x]\nports = ['a']\nroutes = ['default dev b']", ":7: port `b` is in VRF `default`, not in `x`"),
+        (
+            "[vrfs.x]\nports = ['a']\nroutes = ['default dev b']",
+            ":7: port `b` is in VRF `default`, not in `x`",
+        ),
         ("[routing]\nlinux_table = '100'", ":6: …without quotes"),
     ] {
         assert_refused(load_files(format!("{TWO_PORTS}{text}"), ""), wanted);

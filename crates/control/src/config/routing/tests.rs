@@ -80,7 +80,13 @@ default via fe80::9 dev wan proto ra metric 1024 expires 1797sec hoplimit 64 pre
     let multipath = "172.16.0.0/12 10.0.0.2@lan*1 fe80::9@wan*3";
     assert_eq!(
         table(shown),
-        ["0.0.0.0/0 10.0.0.2@lan*1", "0.0.0.0/0 10.0.1.2@wan*1", "10.0.0.0/24 @lan*1", multipath, "::/0 fe80::9@wan*1"]
+        [
+            "0.0.0.0/0 10.0.0.2@lan*1",
+            "0.0.0.0/0 10.0.1.2@wan*1",
+            "10.0.0.0/24 @lan*1",
+            multipath,
+            "::/0 fe80::9@wan*1"
+        ]
     );
     assert_eq!(table(shown.replace("\n\t", " \\\t")), table(shown));
     let listed = format!("{ROUTER}routes = {:?}", shown.lines().collect::<Vec<_>>());
@@ -130,7 +136,10 @@ fn lines_that_take_the_short_cut_are_held_to_the_same_rules() {
 fn the_lowest_metric_comes_first_with_the_defaults_of_linux() {
     let routes =
         "1.0.0.0/8 dev lan metric 1\n1.0.0.0/8 dev wan\n2001::/16 dev lan\n2001::/16 dev wan metric 1023";
-    assert_eq!(table(routes), ["1.0.0.0/8 @wan*1", "1.0.0.0/8 @lan*1", "2001::/16 @wan*1", "2001::/16 @lan*1"]);
+    assert_eq!(
+        table(routes),
+        ["1.0.0.0/8 @wan*1", "1.0.0.0/8 @lan*1", "2001::/16 @wan*1", "2001::/16 @lan*1"]
+    );
 }
 
 #[test]
@@ -227,8 +236,8 @@ fn routes_that_cannot_carry_packets_are_warnings() {
     assert_eq!(warnings.iter().map(|warning| warning.line).collect::<Vec<_>>(), [Some(5)]);
     assert!(warnings[0].message.ends_with("10.0.0.0/24 is the subnet of port `lan`"));
     assert!(load("# none").unwrap().warnings[0].message.ends_with("r.txt` has no routes"));
-    let many: String = (2..200).map(|n| format!("{n}.1.0.0/16 via 10.0.0.{n}\n")).collect();
-    assert_eq!(load(many).unwrap().warnings.len(), 20);
+    let unused: String = (0..30).map(|n| format!("ports.p{n}.device = 'memif:@a,id={n}'\n")).collect();
+    assert_eq!(load_files(unused, "").unwrap().warnings.len(), 20);
 }
 
 #[test]

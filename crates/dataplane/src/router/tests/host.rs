@@ -21,11 +21,15 @@ fn a_ping_gets_its_reply_its_error_or_why_it_never_left() {
         let (request, message) = (&frame[14..], &frame[frame.len() - 18..]);
         assert_eq!((request[[8, 7][family]], &message[6..]), (9, &[&[0, 7][..], &data(10)].concat()[..]));
         let sum = |len| [Sum::default(), Sum::pseudo_header(from, ip(own), 58, len)][family];
-        let header = icmp::Header { kind: reply, ..icmp::Header::read(message).unwrap() }.to_bytes(sum(18), &data(10));
+        let header =
+            icmp::Header { kind: reply, ..icmp::Header::read(message).unwrap() }.to_bytes(sum(18), &data(10));
         rig.wait(TICK);
         rig.receive(0, &inbound(&packet(host, own, 33, protocol, &[&header[..], &data(10)].concat())));
         assert_eq!(next(), Some((7, Outcome::Reply { from, ttl: 33, time: TICK })));
-        rig.receive(0, &inbound(&packet(host, own, 33, protocol, &icmp_message(host, own, expired, request))));
+        rig.receive(
+            0,
+            &inbound(&packet(host, own, 33, protocol, &icmp_message(host, own, expired, request))),
+        );
         assert_eq!(next(), Some((7, Outcome::Error { from, kind: expired, code: 0, time: TICK })));
     }
     for (to, outcome) in [
@@ -48,8 +52,12 @@ fn a_listener_query_is_answered_in_its_own_version() {
         let output = rig.receive(0, &inbound(&packet("fe80::9", "ff02::1", 1, protocol::HOP_BY_HOP, &query)));
         let read = |(_, frame): (usize, Vec<u8>)| {
             let view = ipv6::View::new(&frame[14..]).unwrap();
-            let sum = Sum::pseudo_header(view.source().into(), view.destination().into(), 58, frame.len() - 62);
-            assert_eq!((view.hop_limit(), &frame[54..62], sum.bytes(&frame[62..]).finish()), (1, &alert[..], 0));
+            let sum =
+                Sum::pseudo_header(view.source().into(), view.destination().into(), 58, frame.len() - 62);
+            assert_eq!(
+                (view.hop_limit(), &frame[54..62], sum.bytes(&frame[62..]).finish()),
+                (1, &alert[..], 0)
+            );
             format!("{} {} {}", frame[62], view.destination(), frame[69])
         };
         output.into_iter().map(read).collect::<Vec<_>>()
@@ -75,7 +83,10 @@ fn a_punt_port_gets_what_is_for_the_host_and_speaks_for_it() {
         assert_eq!(rig.receive(0, &inbound(&through(9))), [outbound(1, &through(8))]);
     }
     for frame in frames {
-        assert_eq!((rig.receive(0, &frame), rig.receive(3, &frame)), (vec![(3, frame.clone())], vec![(0, frame)]));
+        assert_eq!(
+            (rig.receive(0, &frame), rig.receive(3, &frame)),
+            (vec![(3, frame.clone())], vec![(0, frame)])
+        );
     }
 }
 
@@ -84,7 +95,12 @@ fn vrfs_with_the_same_addresses_keep_apart() {
     let mut twins = settings();
     twins.ports.extend([port(3, 1500, &["10.0.0.1/24"]), port(4, 1500, &["20.1.2.1/24"])]);
     let neighbors = vec![Neighbor { address: ip(FAR[0]), mac: station(4, 2), port: 4 }];
-    twins.vrfs.push(VrfSettings { name: "blue".into(), ports: vec![3, 4], neighbors, ..VrfSettings::default() });
+    twins.vrfs.push(VrfSettings {
+        name: "blue".into(),
+        ports: vec![3, 4],
+        neighbors,
+        ..VrfSettings::default()
+    });
     let (mut rig, to) = (Rig::new(&twins), |to, ttl| datagram(HOST[0], to, ttl, 60));
     let in_blue = |packet: &[u8]| framed(port_mac(3), station(3, 2), packet);
     assert_eq!(rig.receive(0, &inbound(&to(FAR[0], 9))), [outbound(1, &to(FAR[0], 8))]);

@@ -21,7 +21,8 @@ fn arp(to: Mac, operation: u8, sender: (Mac, &str), target: (Mac, &str)) -> Vec<
 }
 
 fn discovery(to: (Mac, &str), from: (Mac, &str), kind: u8, flags: u8, target: &str) -> Vec<u8> {
-    let option = if ip(from.1).is_unspecified() { vec![] } else { [&[kind - 134, 1][..], &from.0.0].concat() };
+    let option =
+        if ip(from.1).is_unspecified() { vec![] } else { [&[kind - 134, 1][..], &from.0.0].concat() };
     let body = [octets(target), option].concat();
     let sum = Sum::pseudo_header(ip(from.1), ip(to.1), protocol::ICMPV6, 8 + body.len());
     let header = icmp::Header { kind, code: 0, word: u32::from(flags) << 24 }.to_bytes(sum, &body);
@@ -43,7 +44,11 @@ pub fn question(asker: (Mac, &str), address: &str, last: Option<Mac>) -> Vec<u8>
 
 /// That of a router, in IPv6.
 pub fn answer(owner: (Mac, &str), asker: (Mac, &str)) -> Vec<u8> {
-    if ip(owner.1).is_ipv4() { arp(asker.0, 2, owner, asker) } else { discovery(asker, owner, 136, 0xe0, owner.1) }
+    if ip(owner.1).is_ipv4() {
+        arp(asker.0, 2, owner, asker)
+    } else {
+        discovery(asker, owner, 136, 0xe0, owner.1)
+    }
 }
 
 fn state(rig: &mut Rig, address: &str) -> Option<NeighborState> {
@@ -72,13 +77,15 @@ fn packets_wait_in_order_for_an_answer_and_a_stale_neighbour_is_checked_when_use
         let moved = station(1, 78);
         assert_eq!(rig.receive(1, &answer((moved, host.1), us)), []);
         assert_eq!(rig.receive(0, &sent[0]), [passage(family, 60, moved).1]);
-        assert_eq!((rig.wait(400 * SECOND), state(&mut rig, host.1), rig.drops()), (vec![], None, "".into()));
+        assert_eq!(rig.wait(400 * SECOND), []);
+        assert_eq!((rig.wait(SECOND), state(&mut rig, host.1), rig.drops()), (vec![], None, "".into()));
     }
 }
 
 #[test]
 fn held_packets_go_first_though_another_worker_heard_the_answer() {
-    let (mut rig, (sent, wanted)): (_, (Vec<_>, Vec<_>)) = (router(), (60..64).map(|len| passage(0, len, NEW_MAC)).unzip());
+    let (mut rig, (sent, wanted)): (_, (Vec<_>, Vec<_>)) =
+        (router(), (60..64).map(|len| passage(0, len, NEW_MAC)).unzip());
     let mut other = rig.second_graph();
     rig.receive_all(0, &sent[..2]);
     rig.swap_graph(&mut other);
@@ -90,14 +97,19 @@ fn held_packets_go_first_though_another_worker_heard_the_answer() {
 
 #[test]
 fn a_silent_neighbour_is_asked_three_times_and_then_the_sender_is_told() {
-    for (family, to, asked, code) in [(0, NEW[0], NEW[0], 1), (1, NEW[1], NEW[1], 3), (1, "2001:dbb::1", "10.0.1.9", 3)] {
+    for (family, to, asked, code) in
+        [(0, NEW[0], NEW[0], 1), (1, NEW[1], NEW[1], 3), (1, "2001:dbb::1", "10.0.1.9", 3)]
+    {
         let (mut rig, packet) = (router(), datagram(HOST[family], to, 64, 61));
         let question = [(1, question((port_mac(1), NEAR[usize::from(ip(asked).is_ipv6())]), asked, None))];
         assert_eq!(rig.receive(0, &inbound(&packet)), question);
         assert_eq!([rig.wait(SECOND), rig.wait(SECOND)], [question.clone(), question.clone()]);
         let header = ([3, 1][family], code, 0);
         let error = only_icmp(&[rig.wait(SECOND), rig.wait(SECOND / 10)].concat());
-        assert_eq!((error.header, error.body, rig.drops()), (header, datagram(HOST[family], to, 63, 61), "no-neighbor=1".into()));
+        assert_eq!(
+            (error.header, error.body, rig.drops()),
+            (header, datagram(HOST[family], to, 63, 61), "no-neighbor=1".into())
+        );
         assert_error(&mut rig, &packet, "no-neighbor", header);
         assert_eq!((rig.wait(3 * SECOND), rig.receive(0, &inbound(&packet))), (vec![], question.into()));
     }
@@ -109,7 +121,10 @@ fn it_answers_for_its_own_addresses_on_that_link_alone() {
     for family in 0..2 {
         let (us, host) = ((port_mac(1), NEAR[family]), (NEW_MAC, NEW[family]));
         for address in [OWN[family], ["10.0.1.50", "fd00:9::1"][family]] {
-            assert_eq!((rig.receive(1, &question(host, address, None)), rig.drops()), (vec![], "neighbor-not-ours=1".into()));
+            assert_eq!(
+                (rig.receive(1, &question(host, address, None)), rig.drops()),
+                (vec![], "neighbor-not-ours=1".into())
+            );
         }
         assert_eq!((rig.receive(1, &answer(host, us)), state(&mut rig, host.1)), (vec![], None));
         assert_eq!(rig.receive(1, &question(host, us.1, None)), [(1, answer(us, host))]);
@@ -136,7 +151,8 @@ fn unsound_discovery_is_refused() {
     assert_silent_drop(&mut rig, &question((NEW_MAC, NEAR[0]), OWN[0], None), "martian-source");
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
-        let mut frame = random.choice([&sound, &question((NEW_MAC, "10.0.0.7"), OWN[0], None)]).unwrap().clone();
+        let mut frame =
+            random.choice([&sound, &question((NEW_MAC, "10.0.0.7"), OWN[0], None)]).unwrap().clone();
         let at = random.usize(12..frame.len());
         frame[at] = random.u8(..);
         frame.truncate(random.usize(14..200));
@@ -154,7 +170,10 @@ fn floods_and_scans_stay_within_bounds_and_gateways_are_still_found() {
     }
     let scan = |n: u32| inbound(&datagram(HOST[1], &format!("fd00:1::2:{n:x}"), 64, 60));
     assert_eq!((0..4000).flat_map(|n| rig.receive(0, &scan(n))).count(), 1024);
-    assert_eq!((fib(&mut rig).neighbors().len(), rig.drops()), (6 + 1500 + 1024, "neighbor-table-full=2976".into()));
+    assert_eq!(
+        (fib(&mut rig).neighbors().len(), rig.drops()),
+        (6 + 1500 + 1024, "neighbor-table-full=2976".into())
+    );
 
     let big = inbound(&datagram(HOST[0], "50.0.0.1", 64, 8000));
     assert_eq!((0..100).flat_map(|_| rig.receive(0, &big)).count(), 1);
@@ -173,6 +192,6 @@ fn what_was_learned_outlasts_a_change_but_not_its_link() {
     assert_eq!((rig.apply(&settings()), rig.held(), rig.drops()), (vec![], 0, "no-neighbor=1".into()));
     assert_eq!(rig.receive(0, &sent), [wanted]);
     rig.down = vec![1];
-    rig.wait(Duration::ZERO);
+    (0..2).for_each(|_| drop(rig.wait(SECOND)));
     assert_eq!((state(&mut rig, NEW[0]), state(&mut rig, "10.0.1.2")), (None, Some(Permanent)));
 }

@@ -38,7 +38,8 @@ fn batches_and_single_packets_meet_the_same_fate_and_only_sound_ones_leave() {
         let mut one_by_one: Output = frames.iter().flat_map(|frame| alone.receive(0, frame)).collect();
         // Order is kept within a family, but not between the two, and either may ask for a neighbour.
         for output in [&mut output, &mut one_by_one] {
-            output.sort_by_key(|(port, frame)| (*port, (frame[0] & 1 == 1).then(|| frame.clone()), frame[12]));
+            output
+                .sort_by_key(|(port, frame)| (*port, (frame[0] & 1 == 1).then(|| frame.clone()), frame[12]));
         }
         assert!(output == one_by_one);
         assert_eq!(together.drops(), alone.drops());

@@ -37,16 +37,22 @@ fn way(rig: &mut Rig, to: &str) -> Option<usize> {
 #[test]
 fn random_changes_forward_as_a_plain_list_of_them_does() {
     let (mut rig, mut random, mut model) = (router(), fastrand::Rng::with_seed(1), BTreeMap::new());
-    let address = |random: &mut fastrand::Rng| IpAddr::from([70, random.u8(..2), random.u8(..3), random.u8(..8)]);
+    let address =
+        |random: &mut fastrand::Rng| IpAddr::from([70, random.u8(..2), random.u8(..3), random.u8(..8)]);
     for round in 0..3000 {
-        let prefix = IpNet::new_assert(address(&mut random), random.choice([8, 15, 16, 23, 24, 30, 32]).unwrap()).trunc();
+        let prefix =
+            IpNet::new_assert(address(&mut random), random.choice([8, 15, 16, 23, 24, 30, 32]).unwrap())
+                .trunc();
         let (metric, port) = (random.u32(..3), random.usize(..3));
         let (wanted, is_possible) = match random.bool() {
             true => {
                 model.insert((prefix, metric), port);
                 (RouteChange::Replace { prefix, metric, target: via(port) }, true)
             }
-            false => (RouteChange::Delete { prefix, metric: Some(metric), target: None }, model.remove(&(prefix, metric)).is_some()),
+            false => (
+                RouteChange::Delete { prefix, metric: Some(metric), target: None },
+                model.remove(&(prefix, metric)).is_some(),
+            ),
         };
         assert_eq!(change(&mut rig, &[wanted]).is_ok(), is_possible);
         if round % 500 == 0 {
@@ -71,7 +77,10 @@ fn a_list_with_one_bad_change_changes_nothing() {
         (add("10.0.1.0/24", 0, via(2)), "2: 10.0.1.0/24 is the subnet of port `p1`"),
         (add("71.0.0.0/8", 0, via(7)), "2: the route for 71.0.0.0/8 does not suit this VRF"),
     ] {
-        assert_eq!(change(&mut rig, &[delete("20.0.0.0/8"), add("70.0.0.0/8", 0, via(1)), bad]), Err(wanted.into()));
+        assert_eq!(
+            change(&mut rig, &[delete("20.0.0.0/8"), add("70.0.0.0/8", 0, via(1)), bad]),
+            Err(wanted.into())
+        );
         assert_eq!((way(&mut rig, FAR[0]), way(&mut rig, "70.0.0.1")), (Some(1), None));
         assert!(fib(&mut rig).rib.entries().eq(before.iter().cloned()));
     }
@@ -80,7 +89,8 @@ fn a_list_with_one_bad_change_changes_nothing() {
 #[test]
 fn a_change_of_settings_brings_back_the_files_routes_and_keeps_the_others_with_their_ports() {
     let mut rig = router();
-    change(&mut rig, &[delete("20.0.0.0/8"), add("70.0.0.0/8", 0, via(1)), add("71.0.0.0/8", 0, via(2))]).unwrap();
+    change(&mut rig, &[delete("20.0.0.0/8"), add("70.0.0.0/8", 0, via(1)), add("71.0.0.0/8", 0, via(2))])
+        .unwrap();
     assert!(fib(&mut rig).change(Owner::Linux, &[delete("70.0.0.0/8")]).is_err());
     assert_eq!(way(&mut rig, FAR[0]), None);
     let mut renamed = settings();
@@ -107,7 +117,10 @@ fn a_lost_link_gives_way_to_a_higher_metric_and_to_other_members() {
     let mut with_down = |down: &[usize]| {
         rig.down = down.into();
         rig.wait(Duration::ZERO);
-        (way(&mut rig, FAR[0]), (0..200).map(|flow| way_of(&mut rig, "40.0.0.1", flow).unwrap_or(9)).collect::<Vec<_>>())
+        (
+            way(&mut rig, FAR[0]),
+            (0..200).map(|flow| way_of(&mut rig, "40.0.0.1", flow).unwrap_or(9)).collect::<Vec<_>>(),
+        )
     };
     let usual = with_down(&[]);
     assert!(usual.0 == Some(1) && usual.1.contains(&1) && usual.1.contains(&2) && !usual.1.contains(&9));
@@ -119,10 +132,18 @@ fn a_lost_link_gives_way_to_a_higher_metric_and_to_other_members() {
 #[test]
 fn next_hops_are_reused_however_many_come_and_go() {
     let mut rig = router();
-    let hop = |n: u32, port| Hop { port, gateway: Some(std::net::Ipv4Addr::from_bits(0x0b00_0000 + n).into()), weight: 1 };
+    let hop = |n: u32, port| Hop {
+        port,
+        gateway: Some(std::net::Ipv4Addr::from_bits(0x0b00_0000 + n).into()),
+        weight: 1,
+    };
     for round in 0..150 {
         let target = |n| Target::Hops(vec![hop(1000 * round + n, 1), hop(n, 2)]);
-        let replace = |n| RouteChange::Replace { prefix: format!("70.0.{}.{}/32", n / 250, n % 250).parse().unwrap(), metric: 0, target: target(n) };
+        let replace = |n| RouteChange::Replace {
+            prefix: format!("70.0.{}.{}/32", n / 250, n % 250).parse().unwrap(),
+            metric: 0,
+            target: target(n),
+        };
         change(&mut rig, &(0..1000).map(replace).collect::<Vec<_>>()).unwrap();
         rig.wait(Duration::ZERO);
     }
