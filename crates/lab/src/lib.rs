@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cabling;
 pub mod devices;
 pub mod job;
 mod reference;
@@ -14,6 +15,7 @@ pub mod suite;
 mod tasks;
 mod workloads;
 
+pub use cabling::Cabling;
 pub use run::{Bench, Contest, Cpus, Event, Sharing, restore_frequencies};
 pub use shell::ShellMeasurer;
 pub use workloads::{WORKLOADS, Workload};

@@ -1,6 +1,6 @@
 //! RFC 2544 throughput: the highest load that passes, found by bisection.
 
-use crate::{Error, Loads, Measurer, Throughput, Trial, limits};
+use crate::{Error, Loads, Measurer, Outcome, Throughput, Trial, limits};
 
 /// How far a repeat may land from a stable result.
 const TOLERANCE: f64 = 0.01;
@@ -47,17 +47,10 @@ impl Settings {
     }
 }
 
-/// The throughput, in packets a second, and the trials behind it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
-    /// Every trial, in order.
-    pub trials: Vec<Trial>,
-    /// The bounds are the highest load that passed and the lowest that failed. The throughput is the
-    /// least that a trial at the lower one forwarded.
-    pub result: Throughput,
-}
-
 /// Tries the maximum load, then bisects. The minimum is tried only if nothing above it passes.
+///
+/// The bounds are the highest load that passed and the lowest that failed. The throughput is the
+/// least that a trial at the lower one forwarded.
 pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> Result<Outcome, Error> {
     loads.check()?;
     settings.check()?;

@@ -16,5 +16,5 @@ pub mod statistics;
 mod throughput;
 mod trial;
 
-pub use throughput::Throughput;
+pub use throughput::{Outcome, Throughput};
 pub use trial::{Counts, Error, Loads, Measurer, Trial};

@@ -1,5 +1,7 @@
 //! The result that all throughput searches share.
 
+use crate::Trial;
+
 /// The rate that a device sustains at one loss ratio. Rates are in packets a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Throughput {
@@ -15,4 +17,13 @@ pub struct Throughput {
     pub regular: bool,
     /// Whether the trials agree well enough for a repeat to land within 1%.
     pub stable: bool,
+}
+
+/// What a search for one throughput found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// Every trial, in order.
+    pub trials: Vec<Trial>,
+    /// What they come to.
+    pub result: Throughput,
 }

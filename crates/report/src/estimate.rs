@@ -1,5 +1,6 @@
 //! A figure together with what is known of its truth.
 
+pub use penstock_results::Bound;
 use penstock_results::{Limit, Row};
 
 use crate::number::{figure, mean, significant};
@@ -16,55 +17,6 @@ pub fn dagger(row: &Row) -> &'static str {
 pub fn reaches_line_rate(row: &Row) -> bool {
     let is_open_ended = row.mpps.is_some() && row.mpps_upper.is_none();
     row.regular.is_some() && row.limited_by == Some(Limit::Link) && is_open_ended
-}
-
-/// How a figure stands to the device's own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Bound {
-    #[default]
-    Exact,
-    Lower,
-    Upper,
-    /// The quotient of two lower bounds, which bounds nothing.
-    Neither,
-}
-
-impl Bound {
-    /// That of a rate with this limit.
-    pub fn of(limit: Option<Limit>) -> Self {
-        match limit {
-            Some(Limit::Generator | Limit::Link) => Self::Lower,
-            Some(Limit::Device) | None => Self::Exact,
-        }
-    }
-
-    /// That of the reciprocal.
-    pub fn inverse(self) -> Self {
-        match self {
-            Self::Lower => Self::Upper,
-            Self::Upper => Self::Lower,
-            other => other,
-        }
-    }
-
-    /// That of a product.
-    pub fn times(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Exact, bound) | (bound, Self::Exact) => bound,
-            _ if self == other => self,
-            _ => Self::Neither,
-        }
-    }
-
-    /// What is written before the figure.
-    pub fn sign(self) -> &'static str {
-        match self {
-            Self::Exact => "",
-            Self::Lower => "≥ ",
-            Self::Upper => "≤ ",
-            Self::Neither => "? ",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -123,7 +75,7 @@ impl Estimate {
 
     /// The quotient, with the widest interval that the two intervals allow.
     pub fn over(self, other: Self) -> Option<Self> {
-        let quotient = Self::new(self.value / other.value, self.bound.times(other.bound.inverse()))?;
+        let quotient = Self::new(self.value / other.value, self.bound.over(other.bound))?;
         let ends = self.interval.zip(other.interval).filter(|(_, below)| below.0 > 0.0);
         let (lower, upper) = ends.map(|(above, below)| (above.0 / below.1, above.1 / below.0)).unzip();
         Some(Self { has_caveats: self.has_caveats || other.has_caveats, ..quotient.within(lower, upper) })

@@ -14,6 +14,7 @@ pub enum Facet {
     Smt,
     Frequency,
     LineRate,
+    Cabling,
     Device,
     Method,
 }
@@ -22,11 +23,11 @@ use Facet::*;
 
 impl Facet {
     /// Those that are said once if a whole run shares them.
-    pub const SETTINGS: [Self; 6] = [Size, Ports, Workers, Smt, Frequency, LineRate];
+    pub const SETTINGS: [Self; 7] = [Size, Ports, Workers, Smt, Frequency, LineRate, Cabling];
 
     /// In the order that names give them.
     pub fn all_but(without: &[Self]) -> impl Iterator<Item = Self> {
-        let all = [Workload, Scale, Size, Ports, Workers, Smt, Frequency, LineRate, Device, Method];
+        let all = [Workload, Scale, Size, Ports, Workers, Smt, Frequency, LineRate, Cabling, Device, Method];
         all.into_iter().filter(|facet| !without.contains(facet))
     }
 
@@ -47,6 +48,9 @@ impl Facet {
             Frequency => cell.frequency_mhz.map(|mhz| format!("{mhz} MHz")),
             // Unrounded, since rows are told apart by this text.
             LineRate => cell.line_rate_bps.map(|bps| format!("{} Gbit/s links", bps as f64 / 1e9)),
+            Cabling => {
+                cell.cabling.as_ref().map(|name| if name == "own" { "own ports" } else { name }.into())
+            }
             Device => Some(cell.device.clone()),
             Method => (row.method != cell.workload).then(|| Self::method(&row.method)),
         }

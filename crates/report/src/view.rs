@@ -84,7 +84,7 @@ impl<'a> View<'a> {
         let ratio = row.ratio.as_ref()?;
         let other = self.find(&Cell { device: ratio.of.clone(), ..row.cell.clone() }, &row.method);
         let above = other.map_or(Bound::Neither, |other| Bound::of(other.limited_by));
-        let bound = above.times(Bound::of(row.limited_by).inverse());
+        let bound = above.over(Bound::of(row.limited_by));
         let estimate = Estimate::new(ratio.value, bound)?.within(ratio.lower, ratio.upper);
         Some(other.into_iter().chain([row]).fold(estimate, Estimate::resting_on))
     }

@@ -5,17 +5,21 @@
 
 #![forbid(unsafe_code)]
 
+mod bound;
 mod details;
 mod row;
 mod run;
+mod speed_up;
 mod spreadsheet;
 mod store;
 mod text;
 mod trial;
 
+pub use bound::Bound;
 pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, WhiteBox, WorkerCost};
 pub use row::{Cell, Cpus, Limit, Ratio, Row};
 pub use run::{Heading, Measurement, Run};
+pub use speed_up::SpeedUp;
 pub use spreadsheet::{rows_as_csv, trials_as_csv};
 pub use store::{RunSummary, Store, StoreError, check_label};
 pub use text::{printable, printable_json};

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Burst, Latency, LossPoint, Score, WhiteBox};
+use crate::{Burst, Latency, LossPoint, Score, SpeedUp, WhiteBox};
 
 /// One point in a suite's cross product.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub struct Cell {
     pub frequency_mhz: Option<u32>,
     /// The speed of each link in bits a second, if the load was held to it.
     pub line_rate_bps: Option<u64>,
+    /// What joined the generator to the device: `memif`, `veth-packet`, `veth-xdp`, or `own` for the
+    /// ports that a suite lists. The compute reference has none.
+    pub cabling: Option<String>,
 }
 
 /// What kept a rate from being higher.
@@ -83,6 +86,9 @@ pub struct Row {
     pub caveats: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ratio: Option<Ratio>,
+    /// It is not stored, but worked out when a run is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed_up: Option<SpeedUp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub white_box: Option<WhiteBox>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -15,6 +15,7 @@ const CELL: &[&str] = &[
     "smt",
     "frequency_mhz",
     "line_rate_bps",
+    "cabling",
     "method",
 ];
 #[rustfmt::skip]

@@ -11,7 +11,7 @@ use std::{
 use penstock_ports::{DeviceSpec, Port, PortError};
 use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, PoolPart};
 
-use crate::{Timeline, Traffic, looped, queues::Queues, timeline::FileTime};
+use crate::{Timeline, Traffic, credit, looped, queues::Queues, timeline::FileTime};
 
 /// What kept a rate from being higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -42,6 +42,8 @@ pub struct Generator {
     pub(crate) timeline: Box<dyn Timeline>,
     /// The number of the next paced trial.
     pub(crate) trial: u8,
+    /// One for each port, if the frames in flight are limited.
+    pub(crate) credits: Vec<credit::Shared>,
     keepers: Vec<Box<dyn Any + Send>>,
 }
 
@@ -49,7 +51,14 @@ impl Generator {
     /// A generator on `ports`, each of one queue or more, whose packets come from `buffers`.
     pub fn new(ports: Vec<Vec<Box<dyn Port>>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
         let ports = ports.into_iter().map(Queues::new).collect();
-        Self { ports, context: Context::new(buffers), timeline, trial: 0, keepers: Vec::new() }
+        Self {
+            ports,
+            context: Context::new(buffers),
+            timeline,
+            trial: 0,
+            credits: Vec::new(),
+            keepers: Vec::new(),
+        }
     }
 
     /// Opens the named `devices` to send `traffic`. If all are files, no real time need pass, and

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod credit;
 mod flood;
 mod flows;
 mod generator;

@@ -9,8 +9,9 @@ use super::{
     order::SOCKET,
     penstock::configure,
     prepared::{Launch, site_for},
+    veth::interface,
 };
-use crate::job::JobKind;
+use crate::{Cabling, job::JobKind};
 
 struct Described {
     name: String,
@@ -22,7 +23,7 @@ struct Described {
 }
 
 /// A device that `command` starts in `folder`, and that prints `ready` once it is. The generator
-/// reaches it through `ports`, or by memif if there are none.
+/// reaches it through `ports`, or by the lab's own cabling if there are none.
 pub fn described(
     name: impl Into<String>,
     command: Option<String>,
@@ -43,7 +44,12 @@ impl Described {
         let cpus: Vec<_> = order.worker_list().iter().map(|cpu| cpu.to_string()).collect();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "--", line]).current_dir(&self.folder);
-        command.env("PENSTOCK_MEMIF", site.path(SOCKET)).env("PENSTOCK_FOLDER", site.root()).envs([
+        if order.cabling.is_veth() {
+            command.env("PENSTOCK_INTERFACES", Vec::from_iter((0..order.ports).map(interface)).join(" "));
+        } else {
+            command.env("PENSTOCK_MEMIF", site.path(SOCKET));
+        }
+        command.env("PENSTOCK_FOLDER", site.root()).envs([
             ("PENSTOCK_PORTS", order.ports.to_string()),
             ("PENSTOCK_QUEUES", order.queues().to_string()),
             ("PENSTOCK_CPUS", cpus.join(",")),
@@ -69,9 +75,17 @@ impl Device for Described {
         true
     }
 
+    fn cablings(&self) -> &[Cabling] {
+        match &self.ports[..] {
+            [] => Cabling::LAID,
+            ports if ports.iter().all(|port| matches!(port, DeviceSpec::Memif(_))) => &[Cabling::Memif],
+            _ => &[Cabling::Own],
+        }
+    }
+
     fn refusal(&self, order: &Order) -> Option<String> {
-        let is_by_memif = self.ports.is_empty() && self.command.is_some();
-        let has_too_few = !is_by_memif && self.ports.len() < order.ports;
+        let is_cabled_by_lab = self.ports.is_empty() && self.command.is_some();
+        let has_too_few = !is_cabled_by_lab && self.ports.len() < order.ports;
         order
             .flaw()
             .or(has_too_few.then(|| format!("it has {} ports, not {}", self.ports.len(), order.ports)))
@@ -81,48 +95,13 @@ impl Device for Described {
         let mut prepared = match (&self.command, self.refusal(order)) {
             (_, Some(refusal)) => return Err(refusal),
             (Some(line), None) => self.by_command(line, order)?,
-            (None, None) => Prepared {
-                ports: Vec::new(),
-                configuration: "cabled".into(),
-                subject: String::new(),
-                launch: None,
-            },
+            (None, None) => {
+                Prepared { ports: Vec::new(), configuration: "cabled".into(), veths: None, launch: None }
+            }
         };
         if let Some(ports) = self.ports.get(..order.ports) {
             prepared.ports = ports.iter().map(|port| port.clone().relative_to(&self.folder)).collect();
-            let cables = Vec::from_iter(prepared.ports.iter().map(cable)).join(" and ");
-            prepared.subject = format!("`{}`, cabled to {cables},", self.name);
         }
         Ok(prepared)
-    }
-}
-
-fn cable(port: &DeviceSpec) -> String {
-    match port {
-        DeviceSpec::Kernel(spec) => format!("the interface {}", spec.interface),
-        DeviceSpec::Memif(spec) => format!("memif:{},id={}", spec.socket, spec.id),
-        DeviceSpec::Vhost(spec) => format!("vhost:{}", spec.socket.display()),
-        DeviceSpec::Pcap(_) => "a capture file".into(),
-        DeviceSpec::Xdp(spec) => format!("xdp:{}", spec.interface),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{sync::Arc, time::Duration};
-
-    use super::*;
-    use crate::job::Job;
-
-    #[test]
-    fn a_cabled_device_that_does_not_connect_is_named_with_its_sockets() {
-        let ports = ["memif:a.sock", "memif:/b.sock,id=1"].map(|port| port.parse().unwrap());
-        let device = described("wire", None, None, ports.into(), None, "/lab".into());
-        let order = Order { job: &Job::Patch, ports: 2, workers: &[1], spare_cpu: 0, longest_frame: 64 };
-        let mut running = device.prepare(&order).unwrap().start(Duration::ZERO, Arc::default()).unwrap();
-        assert_eq!(
-            running.wait_to("connect", || Ok(None::<()>)).unwrap_err(),
-            "`wire`, cabled to memif:/lab/a.sock,id=0 and memif:/b.sock,id=1, did not connect within 0ns"
-        );
     }
 }

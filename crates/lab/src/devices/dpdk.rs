@@ -5,18 +5,23 @@ use std::{os::unix::fs::symlink, process::Command};
 use super::{
     Order,
     memory::{MIB, Memory},
-    order::SOCKET,
+    order::{RING_SLOTS, SOCKET},
     prepared::Launch,
     shim::SHIM,
+    veth::interface,
 };
-use crate::site::Site;
+use crate::{Cabling, site::Site};
 
 /// What DPDK needs besides buffers and tables.
 pub(super) const BASE_BYTES: usize = 64 * MIB;
 
 /// A buffer holds a whole frame, since the memif driver mishandles chains.
 fn frame_room(order: &Order) -> usize {
-    order.longest_frame.next_multiple_of(1024).max(2048)
+    match order.cabling {
+        // This driver wants room for a whole slot of its ring, which has a header and must divide a block.
+        Cabling::VethPacket => (order.longest_frame + 128).next_power_of_two().max(2048),
+        _ => order.longest_frame.next_multiple_of(1024).max(2048),
+    }
 }
 
 /// An mbuf's data room, with its headroom.
@@ -44,6 +49,18 @@ pub(super) fn eal(memory: &Memory) -> String {
 }
 
 /// The virtual device for `port`.
+fn device(order: &Order, port: usize) -> String {
+    let (name, queues) = (interface(port), order.queues());
+    match order.cabling {
+        Cabling::VethPacket => {
+            let ring = format!("framesz={},blocksz=65536,framecnt={RING_SLOTS}", frame_room(order));
+            format!("net_af_packet{port},iface={name},qpairs={queues},{ring}")
+        }
+        Cabling::VethXdp => format!("net_af_xdp{port},iface={name},queue_count={queues}"),
+        Cabling::Memif | Cabling::Own => memif(order, port),
+    }
+}
+
 pub(super) fn memif(order: &Order, port: usize) -> String {
     let mac = order.routing().map(|routing| format!(",mac={}", routing.links[port].mac)).unwrap_or_default();
     // The driver takes only an absolute path.
@@ -55,7 +72,7 @@ pub(super) fn memif(order: &Order, port: usize) -> String {
 /// The options of a program that is given its ports at the start, with an lcore on each of `cpus`.
 pub(super) fn eal_with_ports(order: &Order, cpus: &[usize], memory: &Memory) -> String {
     let lcores = Vec::from_iter(cpus.iter().enumerate().map(|(lcore, cpu)| format!("{lcore}@{cpu}")));
-    let ports = String::from_iter((0..order.ports).map(|port| format!(" --vdev {}", memif(order, port))));
+    let ports = String::from_iter((0..order.ports).map(|port| format!(" --vdev {}", device(order, port))));
     format!("{} --lcores {}{ports}", eal(memory), lcores.join(","))
 }
 
@@ -74,9 +91,11 @@ pub(super) fn command(program: &str, site: &Site) -> Result<Command, String> {
 
 /// A launch of a [`command`], which says what it runs on.
 pub(super) fn launch(order: &Order, site: Site, command: Command, ready: &str, memory: &Memory) -> Launch {
-    let links = if SHIM.is_ok() { "zero-copy" } else { "copying" };
-    let mut launch = Launch::new(order, site, command, ready, format!("{links} memif, {}", memory.pages()));
-    let copying = SHIM.as_ref().err().map(|why| format!("It ran on copying memif, not its best: {why}."));
+    let copying = SHIM.as_ref().err().filter(|_| order.cabling == Cabling::Memif);
+    let links =
+        order.socket_family().unwrap_or(if copying.is_some() { "copying memif" } else { "zero-copy memif" });
+    let mut launch = Launch::new(order, site, command, ready, format!("{links}, {}", memory.pages()));
+    let copying = copying.map(|why| format!("It ran on copying memif, not its best: {why}."));
     launch.handicaps.extend(copying.into_iter().chain(memory.handicap("")));
     launch
 }

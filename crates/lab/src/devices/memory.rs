@@ -3,9 +3,12 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use penstock_host::Topology;
-use rustix::process::{Resource, getrlimit};
+use rustix::{
+    process::{Resource, getrlimit},
+    thread::CapabilitySet,
+};
 
-use super::Order;
+use super::{Order, veth::is_privileged};
 
 pub(super) const MIB: usize = 1 << 20;
 
@@ -49,14 +52,7 @@ impl Memory {
 
     /// For a peer that locks its huge pages, which an ordinary user's limit may not allow.
     pub fn locked(self) -> Self {
-        const CAP_IPC_LOCK: u64 = 1 << 14;
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let capabilities = status
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-        // The capability counts only in the first user namespace, which maps every id.
-        let is_exempt = capabilities.is_some_and(|set| set & CAP_IPC_LOCK != 0)
-            && fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.contains("4294967295"));
+        let is_exempt = is_privileged(CapabilitySet::IPC_LOCK);
         let fits = getrlimit(Resource::Memlock)
             .current
             .is_none_or(|limit| limit >= (self.mib * self.nodes.len() * MIB) as u64);

@@ -7,6 +7,7 @@ mod family;
 mod installed;
 mod l3fwd;
 mod liberties;
+mod linux;
 mod log;
 mod memory;
 mod order;
@@ -16,6 +17,7 @@ mod prepared;
 mod running;
 mod shim;
 mod testpmd;
+mod veth;
 mod vpp;
 
 use std::time::Duration;
@@ -26,11 +28,13 @@ pub use order::{Order, spare_cpu};
 pub use penstock::Launcher;
 pub use prepared::{Failure, Prepared};
 pub use running::Running;
+pub(crate) use veth::obstacle;
+pub use veth::start_over_if_unprivileged;
 
-use crate::job::JobKind;
+use crate::{Cabling, job::JobKind};
 
 /// The devices that the lab knows how to run.
-pub const NAMES: &[&str] = &["penstock", "testpmd", "l3fwd", "ovs", "vpp"];
+pub const NAMES: &[&str] = &["penstock", "testpmd", "l3fwd", "ovs", "vpp", "linux"];
 
 /// A data plane that can be measured.
 pub trait Device: Send + Sync {
@@ -42,6 +46,11 @@ pub trait Device: Send + Sync {
 
     /// Whether it can do such a job at all.
     fn does(&self, job: JobKind) -> bool;
+
+    /// What it can be joined to the generator by.
+    fn cablings(&self) -> &[Cabling] {
+        &[Cabling::Memif]
+    }
 
     /// Why it cannot carry out `order` here. That is a reason to skip it, and no failure.
     fn refusal(&self, order: &Order) -> Option<String>;
@@ -60,6 +69,15 @@ pub trait Device: Send + Sync {
     fn prepare(&self, order: &Order) -> Result<Prepared, String>;
 }
 
+/// Why `device` cannot carry out `order`, its cabling included.
+pub(crate) fn refusal_by(device: &dyn Device, order: &Order) -> Option<String> {
+    if device.cablings().contains(&order.cabling) {
+        return device.refusal(order);
+    }
+    let possible = Vec::from_iter(device.cablings().iter().map(Cabling::to_string)).join(" or ");
+    Some(format!("it is cabled by {possible}, not {}", order.cabling))
+}
+
 /// The device called `name`, if that is among [`NAMES`].
 pub fn built_in(name: &str, penstock: &Launcher) -> Option<Box<dyn Device>> {
     Some(match name {
@@ -68,6 +86,7 @@ pub fn built_in(name: &str, penstock: &Launcher) -> Option<Box<dyn Device>> {
         "l3fwd" => Box::new(l3fwd::L3fwd),
         "ovs" => Box::new(ovs::Ovs),
         "vpp" => Box::new(vpp::Vpp),
+        "linux" => Box::new(linux::Linux),
         _ => return None,
     })
 }

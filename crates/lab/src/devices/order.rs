@@ -2,7 +2,9 @@ use ipnet::IpNet;
 use penstock_host::{CpuList, Topology};
 use penstock_ports::DeviceSpec;
 
+use super::veth::generator_interface;
 use crate::{
+    Cabling,
     job::{Job, Route, Routing},
     site::Site,
 };
@@ -22,6 +24,7 @@ const LONGEST_FRAME: usize = 16_384;
 pub struct Order<'a> {
     pub job: &'a Job,
     pub ports: usize,
+    pub cabling: Cabling,
     /// The CPUs that forward. They include `spare_cpu` if there are too few.
     pub workers: &'a [usize],
     /// Where control threads run, as [`spare_cpu`] chooses.
@@ -59,6 +62,10 @@ impl Order<'_> {
             Some(format!("it can have at most {MOST_WORKERS} workers"))
         } else if self.longest_frame > LONGEST_FRAME {
             Some(format!("frames may have at most {LONGEST_FRAME} bytes"))
+        } else if self.cabling.is_veth() && self.queues() > 1 && self.routing().is_none() {
+            Some(
+                "a veth spreads frames over workers by IP address, and these flows differ only in MAC".into(),
+            )
         } else {
             let Routing { links, routes, .. } = self.routing()?;
             let has_hop = |route: &Route| {
@@ -102,6 +109,15 @@ impl Order<'_> {
         (root_bits..128).step_by(8).map(nodes_at).sum()
     }
 
+    /// How a data plane reads its veth pairs, if it has those.
+    pub(super) fn socket_family(&self) -> Option<&'static str> {
+        match self.cabling {
+            Cabling::VethPacket => Some("AF_PACKET"),
+            Cabling::VethXdp => Some("AF_XDP"),
+            Cabling::Memif | Cabling::Own => None,
+        }
+    }
+
     pub(super) fn mtu(&self) -> usize {
         self.longest_frame.saturating_sub(18).max(1500)
     }
@@ -125,9 +141,13 @@ impl Order<'_> {
         (self.ports * (self.queues() + send_rings) + 2 * self.workers.len() + 2) * RING_SLOTS
     }
 
-    /// The generator's ends of the links. It is the server, since only a client can be zero-copy.
+    /// The generator's ends of the links. It is the memif server, since only a client can be zero-copy.
     pub(super) fn generator_ports(&self, site: &Site, rings: usize) -> Result<Vec<DeviceSpec>, String> {
-        let specs = (0..self.ports).map(|port| format!("{},role=server", link(site, port, rings)).parse());
+        let name = |port| match self.cabling.is_veth() {
+            true => format!("packet:{}", generator_interface(port)),
+            false => format!("{},role=server", link(site, port, rings)),
+        };
+        let specs = (0..self.ports).map(|port| name(port).parse());
         specs.collect::<Result<_, _>>().map_err(|error| format!("cannot name the links: {error}"))
     }
 }
@@ -138,11 +158,11 @@ pub(super) fn link(site: &Site, port: usize, queues: usize) -> String {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn order(ports: usize, workers: &[usize]) -> Order<'_> {
-        Order { job: &Job::Patch, ports, workers, spare_cpu: 0, longest_frame: 64 }
+    pub fn order(ports: usize, workers: &[usize]) -> Order<'_> {
+        Order { job: &Job::Patch, ports, cabling: Cabling::Memif, workers, spare_cpu: 0, longest_frame: 64 }
     }
 
     #[test]
@@ -177,5 +197,7 @@ mod tests {
             assert!(bad.flaw().is_some(), "{bad:?}");
         }
         assert!(order(2, &many).flaw().is_some() && long.flaw().is_some());
+        let by_veth = |workers| Order { cabling: Cabling::VethPacket, ..order(2, workers) }.flaw();
+        assert!(by_veth(&[1]).is_none() && by_veth(&[1, 2]).is_some());
     }
 }

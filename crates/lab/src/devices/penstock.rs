@@ -1,4 +1,4 @@
-//! penstock itself, as a zero-copy memif client.
+//! penstock itself.
 
 use std::{
     ffi::OsString,
@@ -10,8 +10,10 @@ use super::{
     Device, Order, Prepared,
     order::{RING_SLOTS, link},
     prepared::{Launch, site_for},
+    veth::interface,
 };
 use crate::{
+    Cabling,
     job::{Job, JobKind, Routing},
     site::Site,
 };
@@ -51,6 +53,10 @@ impl Device for Launcher {
         true
     }
 
+    fn cablings(&self) -> &[Cabling] {
+        Cabling::LAID
+    }
+
     fn refusal(&self, order: &Order) -> Option<String> {
         let is_too_big = order.entries() > MOST_ENTRIES;
         order.flaw().or(is_too_big.then(|| format!("its tables hold at most {MOST_ENTRIES} entries")))
@@ -63,7 +69,8 @@ impl Device for Launcher {
         command.arg("run").arg(site.path(CONFIGURATION)).arg("--control").arg(site.path(CONTROL_SOCKET));
         // The launcher's paths may be relative.
         command.current_dir(path::absolute(".").unwrap_or_else(|_| site.root().into()));
-        let mut launch = Launch::new(order, site, command, "\nready\n", "zero-copy memif".into());
+        let links = order.socket_family().unwrap_or("zero-copy memif");
+        let mut launch = Launch::new(order, site, command, "\nready\n", links.into());
         launch.has_stats = true;
         launch.prepared(order, &configuration)
     }
@@ -73,8 +80,12 @@ impl Device for Launcher {
 pub(super) fn configure(site: &Site, order: &Order) -> Result<String, String> {
     let mut text = format!("workers = \"{}\"\nidle = \"spin\"\n", order.worker_list());
     for port in 0..order.ports {
-        let device =
-            format!("{},role=client,ring={RING_SLOTS},zero_copy=true", link(site, port, order.queues()));
+        let queues = order.queues();
+        let device = match order.cabling {
+            Cabling::VethPacket => format!("packet:{},queues={queues}", interface(port)),
+            Cabling::VethXdp => format!("xdp:{},queues={queues}", interface(port)),
+            _ => format!("{},role=client,ring={RING_SLOTS},zero_copy=true", link(site, port, queues)),
+        };
         text += &format!("\n[ports.p{port}]\ndevice = \"{device}\"\nmtu = {}\n", order.mtu());
         if let Some(link) = order.routing().map(|routing| &routing.links[port]) {
             text += &format!("mac = \"{}\"\naddresses = [\"{}\"]\n", link.mac, link.address);

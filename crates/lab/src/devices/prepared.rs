@@ -1,5 +1,6 @@
 use std::{
     env,
+    fmt::Display,
     fs::File,
     process::{Command, Stdio},
     sync::{Arc, atomic::AtomicBool},
@@ -8,8 +9,15 @@ use std::{
 
 use penstock_host::CpuList;
 use penstock_ports::DeviceSpec;
+use penstock_traffic::{Generator, Traffic};
 
-use super::{Device, Order, Running, family::Family, log::Log};
+use super::{
+    Device, Order, Running,
+    family::Family,
+    log::Log,
+    refusal_by,
+    veth::{Veths, among},
+};
 use crate::site::Site;
 
 /// A device is given its patience over again for each so many routes.
@@ -31,8 +39,7 @@ pub struct Prepared {
     pub ports: Vec<DeviceSpec>,
     /// Its command line and settings, without tables or temporary paths.
     pub configuration: String,
-    /// What a failure calls it.
-    pub(super) subject: String,
+    pub(super) veths: Option<Veths>,
     /// None for a device that is only cabled.
     pub(super) launch: Option<Launch>,
 }
@@ -80,12 +87,13 @@ impl Launch {
         }
     }
 
-    /// Joins it to the generator by memif.
+    /// Cables it to the generator.
     pub fn prepared(self, order: &Order, configuration: &str) -> Result<Prepared, String> {
+        let veths = order.cabling.is_veth().then(|| Veths::lay(order)).transpose()?;
         Ok(Prepared {
             ports: order.generator_ports(&self.site, self.rings)?,
             configuration: configuration.replace(&*self.site.root().to_string_lossy(), "."),
-            subject: "the data plane".into(),
+            veths,
             launch: Some(self),
         })
     }
@@ -95,7 +103,7 @@ impl Launch {
 pub(super) fn site_for(device: &dyn Device, order: &Order) -> Result<Site, String> {
     if !device.does(order.job.kind()) {
         return Err(format!("{} cannot be a {}", device.name(), order.job.kind()));
-    } else if let Some(refusal) = device.refusal(order) {
+    } else if let Some(refusal) = refusal_by(device, order) {
         return Err(refusal);
     }
     let parent = env::temp_dir();
@@ -105,15 +113,28 @@ pub(super) fn site_for(device: &dyn Device, order: &Order) -> Result<Site, Strin
 }
 
 impl Prepared {
+    /// Opens the generator's ports. The device is meant to drop the share `filtered` of a flood.
+    pub fn generator(&self, traffic: &Traffic, filtered: f64) -> Result<Generator, String> {
+        let names: Vec<_> = (0..self.ports.len()).map(|port| port.to_string()).collect();
+        let devices: Vec<_> = names.iter().map(String::as_str).zip(&self.ports).collect();
+        let cannot = |error: &dyn Display| format!("cannot open the generator's ports: {error}");
+        let opened = among(self.veths.as_ref(), || Generator::open(&devices, traffic));
+        let mut generator = opened.map_err(|error| cannot(&error))?.map_err(|error| cannot(&error))?;
+        if let Some(veths) = &self.veths {
+            generator.limit_frames_in_flight(traffic, veths.credit, filtered);
+        }
+        Ok(generator)
+    }
+
     /// Starts it, and returns once its configuration is in force. No wait on it outlasts `stop` or
     /// `patience`, of which loading a big table is given more.
     pub fn start(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
         let mut running = Running {
             process: None,
-            subject: self.subject,
             setup: "cabled".into(),
             handicaps: Vec::new(),
             has_stats: false,
+            leans_on_generator: self.veths.as_ref().is_some_and(|veths| !veths.is_steered()),
             patience,
             stop,
         };
@@ -137,7 +158,7 @@ impl Prepared {
         let start = || {
             let log = File::options().read(true).append(true).create(true).open(site.path("log"))?;
             command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
-            Ok((Family::start(command, &cpus, site)?, Log::new(log)))
+            Ok((among(self.veths.as_ref(), || Family::start(command, &cpus, site))??, Log::new(log)))
         };
         running.process = Some(start().map_err(|error: std::io::Error| Failure {
             reason: format!("cannot start {program} on CPUs {cpus}: {error}"),

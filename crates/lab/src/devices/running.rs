@@ -20,10 +20,11 @@ const POLL_GAP: Duration = Duration::from_millis(2);
 pub struct Running {
     /// None for a device that is only cabled.
     pub(super) process: Option<(Family, Log)>,
-    pub(super) subject: String,
     pub(super) setup: String,
     pub(super) handicaps: Vec<String>,
     pub(super) has_stats: bool,
+    /// Whether some of its work is done on the generator's CPU.
+    pub(crate) leans_on_generator: bool,
     pub(super) patience: Duration,
     pub(super) stop: Arc<AtomicBool>,
 }
@@ -66,7 +67,7 @@ impl Running {
             match attempt(self)? {
                 Some(value) => return Ok(value),
                 None if is_last => {
-                    return Err(format!("{} did not {goal} within {patience:?}", self.subject));
+                    return Err(format!("the data plane did not {goal} within {patience:?}"));
                 }
                 None => thread::sleep(POLL_GAP),
             }
@@ -115,6 +116,11 @@ impl Running {
         self.check()
     }
 
+    /// Whether the lab started it, so that it runs on the workers' CPUs.
+    pub fn is_local(&self) -> bool {
+        self.process.is_some()
+    }
+
     /// The ids of its processes, beginning with the one that was started.
     pub fn processes(&self) -> Vec<u32> {
         self.family().map(Family::members).unwrap_or_default()
@@ -127,7 +133,8 @@ impl Running {
 
     /// A sentence for each way in which it is not at its best here.
     pub fn handicaps(&self) -> Vec<String> {
-        self.handicaps.clone()
+        let leaning = "Linux received its frames on the generator's CPU, as RPS could not be set up.";
+        self.handicaps.iter().cloned().chain(self.leans_on_generator.then(|| leaning.into())).collect()
     }
 
     /// Ends it after a failure. Says how it died, if it did so by itself, and gives the end of its log.

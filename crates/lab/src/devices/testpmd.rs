@@ -6,12 +6,17 @@ use super::{
     memory::Memory,
     prepared::site_for,
 };
-use crate::job::JobKind;
+use crate::{Cabling, job::JobKind};
 
 pub(super) struct Testpmd;
 
 fn memory(order: &Order) -> Memory {
-    Memory::of(order, &[dpdk::BASE_BYTES + dpdk::pool_bytes(order, order.buffers(order.queues()))])
+    Memory::of(order, &[dpdk::BASE_BYTES + dpdk::pool_bytes(order, buffers(order))])
+}
+
+/// An AF_XDP queue keeps up to 4,096 offered to the kernel, and 2,048 on their way out.
+fn buffers(order: &Order) -> usize {
+    order.buffers(order.queues()) * if order.cabling == Cabling::VethXdp { 3 } else { 1 }
 }
 
 impl Device for Testpmd {
@@ -28,7 +33,14 @@ impl Device for Testpmd {
         job == JobKind::Patch
     }
 
+    fn cablings(&self) -> &[Cabling] {
+        Cabling::LAID
+    }
+
     fn refusal(&self, order: &Order) -> Option<String> {
+        if order.cabling == Cabling::VethXdp && order.longest_frame > 1518 {
+            return Some("DPDK's AF_XDP driver is given frames of at most 1518 bytes".into());
+        }
         order.flaw().or_else(|| memory(order).shortage(0))
     }
 
@@ -42,7 +54,7 @@ impl Device for Testpmd {
             dpdk::eal_with_ports(order, &[&[order.spare_cpu], order.workers].concat(), &memory),
             order.workers.len(),
             dpdk::buffer_len(order),
-            order.buffers(queues),
+            buffers(order),
         );
         let mut command = dpdk::command("stdbuf", &site)?;
         command.arg("-oL").arg(need("dpdk-testpmd", "dpdk-dev")?).args(options.split(' '));

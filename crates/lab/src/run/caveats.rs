@@ -1,6 +1,6 @@
 //! What may keep a row's figures from being the device's best, or from repeating.
 
-use penstock_host::counters::{CpuTime, pinned_threads};
+use penstock_host::counters::CpuTime;
 use penstock_methods::statistics::Spread;
 use penstock_results::{Limit, Row, Trial};
 
@@ -21,9 +21,7 @@ pub(super) struct Watch {
 
 impl Watch {
     pub fn start(session: &Session) -> Self {
-        let processes = session.rig.device.processes();
-        let threads: Vec<_> =
-            session.placement.workers.iter().flat_map(|&cpu| pinned_threads(&processes, cpu)).collect();
+        let threads = session.threads.concat();
         Self { before: CpuTime::of(&threads), threads }
     }
 
@@ -41,6 +39,9 @@ impl Watch {
                 .then_some("The trials were so short that the rings held much of their frames."),
             is_rising(&session.trials)
                 .then_some("The rate rose by half during the trials, so it may not have settled."),
+            (!session.rig.is_proven).then_some(
+                "It never passed every flow without loss, though the generator's slow reading may be the cause.",
+            ),
         ];
         let seen = [on_cpus].into_iter().chain(of_trials).flatten().map(String::from);
         session.rig.device.handicaps().into_iter().chain(seen).collect()

@@ -11,7 +11,7 @@ use super::{
     rig::Rig,
 };
 use crate::{
-    devices::{Device, Failure, Order},
+    devices::{Device, Failure, Order, refusal_by},
     suite::Method,
     workloads::Loaded,
 };
@@ -60,13 +60,14 @@ impl<'a, 'store> Field<'a, 'store> {
         let order = Order {
             job: &loaded.case.job,
             ports,
+            cabling: work.cabling,
             workers: &placement.workers,
             spare_cpu: placement.spare,
             longest_frame: sizes.longest() + FCS_LEN,
         };
         let contender = |name: &String| {
             let entrant = bench.entrants.iter().find(|entrant| entrant.device.name() == name)?;
-            let refusal = entrant.version.clone().err().or_else(|| entrant.device.refusal(&order));
+            let refusal = entrant.version.clone().err().or_else(|| refusal_by(&*entrant.device, &order));
             let state = refusal.map_or(State::Down, State::Skipped);
             Some(Contender { device: &*entrant.device, configuration: String::new(), state })
         };

@@ -2,6 +2,7 @@
 
 use std::{panic, thread};
 
+use penstock_host::counters::pinned_threads;
 use penstock_methods::statistics::paired_ratio;
 use penstock_results::{Measurement, Ratio, Row, StoreError, Trial};
 
@@ -54,10 +55,12 @@ impl Heat<'_, '_> {
                 Some(interrupted) if measure::can_resume(self.method) => interrupted,
                 _ => Measurement { id: journal.begin(cell, name, configuration)?, ..Measurement::default() },
             };
+            let processes = rig.device.processes();
             let session = Session {
                 bench,
                 rig,
                 placement,
+                threads: placement.workers.iter().map(|&cpu| pinned_threads(&processes, cpu)).collect(),
                 seat: turns.seat(),
                 journal,
                 observer,

@@ -7,10 +7,12 @@ use std::{
 
 use penstock_results::{Cell, Measurement, Row, Store, StoreError, Trial};
 
+use super::Contest;
+
 pub(super) struct Journal<'a> {
     store: Mutex<&'a mut Store>,
     run: i64,
-    /// What the run held when it was resumed, less what has been taken up since.
+    /// What the run held when it was resumed, less the searches taken up since.
     earlier: Mutex<Vec<Measurement>>,
 }
 
@@ -24,17 +26,9 @@ impl<'a> Journal<'a> {
         Ok(Self { store: Mutex::new(store), run, earlier })
     }
 
-    /// The rows of `method`, if it was finished on all of `cells`. Each is handed out once.
-    pub fn take_finished(&self, cells: &[Cell], method: &str) -> Option<Vec<Row>> {
-        let mut earlier = lock(&self.earlier);
-        let find = |earlier: &[Measurement], cell: &Cell| {
-            earlier
-                .iter()
-                .position(|found| found.cell == *cell && found.method == method && !found.results.is_empty())
-        };
-        cells.iter().try_for_each(|cell| find(&earlier, cell).map(drop))?;
-        let take = |cell| find(&earlier, cell).map(|index| earlier.remove(index).results);
-        Some(cells.iter().filter_map(take).flatten().collect())
+    /// The rows of each method that `contest` had finished.
+    pub fn finished(&self, contest: &Contest) -> Vec<Vec<Row>> {
+        contest.finished_in(&lock(&self.earlier))
     }
 
     /// An interrupted measurement of `method` on `cell`, with its trials. It is handed out once.

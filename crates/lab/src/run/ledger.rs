@@ -10,6 +10,8 @@ use crate::workloads::ExpectedDrop;
 const TX_FULL: &str = "tx-full";
 /// Drops between workers, which are overload and no fault.
 const HANDOFF_FULL: &str = "handoff-full";
+/// Frames that Linux had no room for, which a stall on a veth can bring about.
+const OVERRUN: &str = "kernel-overrun";
 
 /// What became of one trial's frames.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +52,8 @@ impl Ledger {
             return if is_surplus { Err(fault()) } else { Ok(()) };
         };
         let is_allowed = |reason: &str| {
-            [TX_FULL, HANDOFF_FULL].contains(&reason) || expected.is_some_and(|drop| drop.reason == reason)
+            [TX_FULL, HANDOFF_FULL, OVERRUN].contains(&reason)
+                || expected.is_some_and(|drop| drop.reason == reason)
         };
         let wrong = drops.iter().filter(|(reason, _)| !is_allowed(reason));
         let wrong: Vec<_> = wrong.map(|(reason, count)| format!("{count} as {reason}")).collect();

@@ -11,6 +11,7 @@ mod placement;
 mod plan;
 mod rig;
 mod session;
+mod teams;
 mod turns;
 mod white_box;
 
@@ -94,6 +95,11 @@ impl Bench {
         Ok(Self { suite, entrants, contests, patience: Duration::from_secs(10), stop })
     }
 
+    /// Whether it has veth pairs to make.
+    pub fn needs_namespaces(&self) -> bool {
+        self.contests.iter().flat_map(|contest| &contest.work).any(|work| work.cabling.is_veth())
+    }
+
     fn is_stopped(&self) -> bool {
         self.stop.load(Relaxed)
     }
@@ -111,9 +117,7 @@ impl Bench {
     pub fn run(&self, store: &mut Store, run: i64, observer: Observer) -> Result<(), StoreError> {
         let journal = Journal::open(store, run)?;
         for (index, contest) in self.contests.iter().enumerate() {
-            let cells: Vec<_> = contest.devices.iter().map(|device| contest.cell_of(device)).collect();
-            let finished: Vec<_> =
-                contest.methods().iter().map_while(|method| journal.take_finished(&cells, method)).collect();
+            let finished = journal.finished(contest);
             if finished.len() < contest.methods().len() {
                 observer(Event::Contest(index));
                 self.hold(contest, finished, &journal, observer)?;

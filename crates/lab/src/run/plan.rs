@@ -1,13 +1,16 @@
 //! A suite's cross products, spelled out as contests.
 
 use penstock_host::Frequency;
-use penstock_results::Cell;
+use penstock_results::{Cell, Measurement, Row};
 use penstock_traffic::{LineRate, Rate, SizeSpec, Sizes};
 
-use super::{Cpus, Placement};
+use super::{
+    Cpus, Placement,
+    teams::{Team, teams},
+};
 use crate::{
-    COMPUTE, WORKLOADS, Workload,
-    devices::Device,
+    COMPUTE, Cabling, WORKLOADS, Workload,
+    devices::{Device, obstacle},
     suite::{Method, Suite, Test},
     workloads::Shape,
 };
@@ -38,6 +41,7 @@ pub struct Contest {
 pub struct Work {
     pub workload: &'static dyn Workload,
     pub shape: Shape,
+    pub cabling: Cabling,
     pub methods: Vec<Method>,
     /// What the links carry, in frames a second over all directions.
     pub line_pps: Option<f64>,
@@ -54,6 +58,18 @@ impl Contest {
     /// The cell of one of its devices.
     pub fn cell_of(&self, device: &str) -> Cell {
         Cell { device: device.into(), ..self.cell.clone() }
+    }
+
+    /// The rows of each of its methods, as far as `earlier` has them for all its devices.
+    pub fn finished_in(&self, earlier: &[Measurement]) -> Vec<Vec<Row>> {
+        let rows_of = |method: &str, device: &str| {
+            let cell = self.cell_of(device);
+            let is_it = |it: &&Measurement| it.cell == cell && it.method == method && !it.results.is_empty();
+            earlier.iter().find(is_it).map(|found| found.results.clone())
+        };
+        let of_all =
+            |method| self.devices.iter().map(|device| rows_of(method, device)).collect::<Option<Vec<_>>>();
+        self.methods().into_iter().map_while(of_all).map(|rows| rows.concat()).collect()
     }
 
     /// Takes in `other`, which is of the same cell, so that nothing is measured twice. Says whether it did.
@@ -84,11 +100,14 @@ impl Contest {
 /// error is a combination that could run nowhere.
 pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Result<Vec<Contest>, String> {
     let mut contests: Vec<Contest> = Vec::new();
-    for test in &suite.tests {
+    for (test, team) in
+        suite.tests.iter().flat_map(|test| teams(test, entrants).map(move |team| (test, team)))
+    {
+        let obstacle = obstacle(team.cabling);
         for name in &test.workloads {
             let shapes = match WORKLOADS.iter().find(|workload| workload.name() == name) {
                 Some(&workload) => {
-                    shaped(test, workload, entrants).map_err(|error| format!("{name}: {error}"))?
+                    shaped(test, workload, &team).map_err(|error| format!("{name}: {error}"))?
                 }
                 None => {
                     vec![(Cell { workload: COMPUTE.into(), ..Cell::default() }, vec!["host".into()], None)]
@@ -96,7 +115,8 @@ pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Resu
             };
             for (cell, devices, work) in shapes {
                 for cell in on_cores(test, &cell, work.is_some()) {
-                    let placement = place(&cell, cpus, suite.oversubscribe);
+                    let obstacle = obstacle.clone().filter(|_| work.is_some());
+                    let placement = obstacle.map_or_else(|| place(&cell, cpus, suite.oversubscribe), Err);
                     add(
                         &mut contests,
                         Contest { cell, devices: devices.clone(), work: work.clone(), placement },
@@ -132,11 +152,9 @@ fn or_default<T: Clone>(values: &[T], default: T) -> Vec<T> {
 type Shaped = (Cell, Vec<String>, Option<Work>);
 
 /// `workload` at each of the test's port counts, scales and sizes.
-fn shaped(test: &Test, workload: &'static dyn Workload, entrants: &[Entrant]) -> Result<Vec<Shaped>, String> {
-    let is_able = |name: &&String| {
-        entrants.iter().any(|Entrant { device, .. }| device.name() == *name && device.does(workload.kind()))
-    };
-    let devices: Vec<_> = test.devices.iter().filter(is_able).cloned().collect();
+fn shaped(test: &Test, workload: &'static dyn Workload, team: &Team) -> Result<Vec<Shaped>, String> {
+    let able = team.devices.iter().filter(|device| device.does(workload.kind()));
+    let devices: Vec<_> = able.map(|device| device.name().to_owned()).collect();
     let scales = workload.scales().map_or(vec![None], |scales| {
         or_default(&test.scales, scales.usual).into_iter().map(|scale| Some((scale, scales.most))).collect()
     });
@@ -158,10 +176,12 @@ fn shaped(test: &Test, workload: &'static dyn Workload, entrants: &[Entrant]) ->
                     scale,
                     ports,
                     line_rate_bps: test.line_rate.map(|rate| rate.bits().round() as u64),
+                    cabling: Some(team.cabling.to_string()),
                     ..Cell::default()
                 };
                 let shape = Shape { ports: ports as usize, scale: scale.unwrap_or(0), sizes };
-                let work = Work { workload, shape, methods: test.methods.clone(), line_pps };
+                let work =
+                    Work { workload, shape, cabling: team.cabling, methods: test.methods.clone(), line_pps };
                 shapes.push((cell, devices.clone(), Some(work)));
             }
         }

@@ -20,6 +20,8 @@ pub(super) struct Session<'a, 'rig, 'store> {
     pub bench: &'a Bench,
     pub rig: &'a mut Rig<'rig>,
     pub placement: &'a Placement,
+    /// The device's threads on each worker's CPU.
+    pub threads: Vec<Vec<u32>>,
     pub seat: Seat<'a>,
     pub journal: &'a Journal<'store>,
     pub observer: Observer<'a>,
@@ -137,9 +139,10 @@ impl Session<'_, '_, '_> {
     }
 
     fn blame(&self, limit: traffic::Limit) -> Limit {
+        // On one CPU each holds up the other, however long the generator seems to wait.
+        let is_apart = self.placement.sharing != Sharing::Cpu && !self.rig.device.leans_on_generator;
         match limit {
-            // On one CPU each holds up the other, however long the generator seems to wait.
-            traffic::Limit::Device if self.placement.sharing != Sharing::Cpu => Limit::Device,
+            traffic::Limit::Device if is_apart => Limit::Device,
             traffic::Limit::Device | traffic::Limit::Generator => Limit::Generator,
             traffic::Limit::Link => Limit::Link,
         }

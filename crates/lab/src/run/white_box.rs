@@ -30,16 +30,16 @@ pub(super) fn cycles_available(workers: usize, pps: f64) -> Option<f64> {
 }
 
 impl Profiler {
-    /// Watches the threads that `threads_on` names for each of `cpus`.
-    pub fn attach(cpus: &[usize], threads_on: impl Fn(usize) -> Vec<u32>) -> Self {
-        let worker = |&cpu| Worker {
+    /// Watches the `threads` on each of `cpus`.
+    pub fn attach(cpus: &[usize], threads: &[Vec<u32>]) -> Self {
+        let worker = |(&cpu, threads): (&usize, &Vec<u32>)| Worker {
             cpu,
-            counters: CoreCounters::attach(&threads_on(cpu)),
+            counters: CoreCounters::attach(threads),
             packets: None,
             stage_cycles: Vec::new(),
         };
         Self {
-            workers: cpus.iter().map(worker).collect(),
+            workers: cpus.iter().zip(threads).map(worker).collect(),
             uncore: UncoreCounters::attach(),
             started: Instant::now(),
             elapsed: Duration::ZERO,
@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn stages_add_up_to_each_workers_cost_over_the_watched_stretches_alone() {
-        let mut profiler = Profiler::attach(&[4, 5], |_| Vec::new());
+        let mut profiler = Profiler::attach(&[4, 5], &[Vec::new(), Vec::new()]);
         profiler.add_stages(&after(1), &after(2));
         profiler.add_stages(&after(7), &after(10));
         let WhiteBox { workers, absent, .. } = profiler.finish();

@@ -7,10 +7,12 @@ use super::{
     Flaw, Method,
     values::{self, quoted, size_name},
 };
+use crate::Cabling;
 
 pub(super) const KEYS: &[&str] = &[
     "workloads",
     "devices",
+    "cabling",
     "sizes",
     "scales",
     "ports",
@@ -32,6 +34,8 @@ pub struct Test {
     pub workloads: Vec<String>,
     /// Measured side by side.
     pub devices: Vec<String>,
+    /// Empty for the first that suits all the devices.
+    pub cabling: Vec<Cabling>,
     /// Empty for the workload's least. Each suits IPv4, but may be too small for IPv6.
     pub sizes: Vec<SizeSpec>,
     /// Table entries. Empty for the workload's default.
@@ -52,6 +56,7 @@ impl Default for Test {
         Self {
             workloads: Vec::new(),
             devices: vec!["penstock".into()],
+            cabling: Vec::new(),
             sizes: Vec::new(),
             scales: Vec::new(),
             ports: vec![2],
@@ -76,6 +81,7 @@ impl Test {
         match value.key {
             "workloads" => self.workloads = each(value, |item| item.text("ip4").map(Into::into))?,
             "devices" => self.devices = each(value, |item| item.text("penstock").map(Into::into))?,
+            "cabling" => self.cabling = each(value, values::cabling)?,
             "sizes" => self.sizes = each(value, values::size)?,
             "scales" => self.scales = each(value, |item| item.number(SCALES))?,
             "ports" => self.ports = each(value, |item| item.number(PORTS))?,
@@ -90,7 +96,7 @@ impl Test {
     }
 
     /// Each list under its key, with its items as TOML.
-    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 9] {
+    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 10] {
         fn plain(items: &[impl ToString]) -> Vec<String> {
             items.iter().map(ToString::to_string).collect()
         }
@@ -98,6 +104,7 @@ impl Test {
         [
             ("workloads", self.workloads.iter().map(quoted).collect()),
             ("devices", self.devices.iter().map(quoted).collect()),
+            ("cabling", self.cabling.iter().map(quoted).collect()),
             ("sizes", self.sizes.iter().filter_map(size_name).map(size).collect()),
             ("scales", plain(&self.scales)),
             ("ports", plain(&self.ports)),
@@ -116,7 +123,7 @@ impl Test {
     /// Checks what does not depend on the rest of the suite.
     pub(super) fn check(&self) -> Result<(), Flaw> {
         for (key, items) in self.lists() {
-            if items.is_empty() && !matches!(key, "sizes" | "scales" | "frequencies") {
+            if items.is_empty() && !matches!(key, "cabling" | "sizes" | "scales" | "frequencies") {
                 let hint = if key == "workloads" { "add workloads = [\"ip4\"]" } else { "list at least one" };
                 return Err(Flaw::new(key, format!("a test has no `{key}`"), hint));
             } else if let Some(item) = values::repeated(&items) {

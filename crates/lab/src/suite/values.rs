@@ -6,6 +6,7 @@ use penstock_control::config::{Mistake, Value};
 use penstock_traffic::{LineRate, SizeSpec, Trial};
 
 use super::Method;
+use crate::Cabling;
 
 /// Megahertz, from text such as `2.4GHz` or `2400MHz`. An error is a hint.
 fn parse_frequency(text: &str) -> Result<u32, &'static str> {
@@ -44,6 +45,10 @@ pub(super) fn frequency(value: Value) -> Result<u32, Mistake> {
 
 pub(super) fn size(value: Value) -> Result<SizeSpec, Mistake> {
     parsed(value, "64 or \"imix\"", str::parse)
+}
+
+pub(super) fn cabling(value: Value) -> Result<Cabling, Mistake> {
+    parsed(value, "\"memif\"", str::parse)
 }
 
 pub(super) fn line_rate(value: Value) -> Result<LineRate, Mistake> {

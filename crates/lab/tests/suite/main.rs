@@ -4,13 +4,16 @@ mod mistakes;
 
 use std::{fs, path::Path, time::Duration};
 
-use penstock_lab::suite::{Known, Method, MethodSettings, Suite, Test};
+use penstock_lab::{
+    Cabling,
+    suite::{Known, Method, MethodSettings, Suite, Test},
+};
 use penstock_methods::{back_to_back, binary, frame_loss, latency, mlr::Goal, mrr, plr};
 use penstock_traffic::SizeSpec;
 
 const KNOWN: Known = Known {
     workloads: &["compute", "patch", "bridge", "ip4", "ip6", "ip4-bgp", "ip6-bgp"],
-    devices: &["penstock", "testpmd", "l3fwd", "ovs", "vpp"],
+    devices: &["penstock", "testpmd", "l3fwd", "ovs", "vpp", "linux"],
 };
 
 /// Reads `text`, and checks that it survives being written out.
@@ -32,6 +35,7 @@ fn each_key_of_a_test_sets_its_own_field_and_the_top_gives_defaults() {
         [[tests]]
         workloads = ["ip4", "ip6"]
         devices = "l3fwd"
+        cabling = ["veth-xdp", "memif"]
         sizes = [78, "1518", "IMIX", "80:7,1518:1"]
         scales = [1_000_000]
         ports = [16, 2]
@@ -47,6 +51,7 @@ fn each_key_of_a_test_sets_its_own_field_and_the_top_gives_defaults() {
     let first = Test {
         workloads: vec!["ip4".into(), "ip6".into()],
         devices: vec!["l3fwd".into()],
+        cabling: vec![Cabling::VethXdp, Cabling::Memif],
         sizes: ["78", "1518", "imix", "80:7,1518:1"].map(|size| size.parse::<SizeSpec>().unwrap()).into(),
         scales: vec![1_000_000],
         ports: vec![16, 2],
@@ -159,7 +164,9 @@ fn the_suites_that_ship_are_valid() {
     }
     assert_eq!(Suite::built_in("ip4", &KNOWN), None);
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    parse(&fs::read_to_string(root.join("examples/suites/own.toml")).unwrap());
+    for example in fs::read_dir(root.join("examples/suites")).unwrap() {
+        parse(&fs::read_to_string(example.unwrap().path()).unwrap());
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod posterior;
 mod quadrature;
 mod soak;
 
-use crate::{Error, Loads, Measurer, Throughput, Trial, limits};
+use crate::{Error, Loads, Measurer, Outcome, Throughput, Trial, limits};
 use soak::Soak;
 
 /// The chance that the interval holds the critical load, if the device is like one of the models.
@@ -53,16 +53,9 @@ impl Settings {
     }
 }
 
-/// The critical load, in packets a second, and the trials behind it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
-    /// Every trial, in order.
-    pub trials: Vec<Trial>,
-    /// The estimate, between the ends of its [`CONFIDENCE`] interval. All are within the loads.
-    pub result: Throughput,
-}
-
 /// Runs equally long trials for `settings.duration` seconds, at and just above the estimate so far.
+///
+/// The result is the critical load, between the ends of its [`CONFIDENCE`] interval. All are within the loads.
 pub fn search(measurer: &mut dyn Measurer, loads: Loads, settings: Settings) -> Result<Outcome, Error> {
     loads.check()?;
     settings.check()?;

@@ -10,7 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use choice::Choice;
 use penstock_host::{Topology, allowed_cpus};
-use penstock_lab::{Bench, Cpus, devices::Launcher};
+use penstock_lab::{
+    Bench, Cpus,
+    devices::{Launcher, start_over_if_unprivileged},
+};
 use penstock_results::{Run, Store, check_label};
 use progress::Progress;
 use serde_json::json;
@@ -47,6 +50,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let allowed = allowed_cpus().map_err(|error| Failure::work(format!("cannot list the CPUs: {error}")))?;
     let cpus = Cpus { topology: Topology::local(), allowed };
     let bench = Bench::new(suite, &launcher()?, &cpus, stop).map_err(Failure::input)?;
+    if bench.needs_namespaces() {
+        start_over_if_unprivileged()
+            .map_err(|error| Failure::work(format!("cannot start over in a user namespace: {error}")))?;
+    }
     if args.dry_run {
         return plan::print(&bench, interrupted.as_ref(), args.output);
     }

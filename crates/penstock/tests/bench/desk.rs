@@ -19,6 +19,8 @@ const AGES: Duration = Duration::from_secs(60);
 pub struct Desk {
     folder: TempDir,
     pub temporary: PathBuf,
+    /// A command that starts `penstock`, if any.
+    pub wrapper: String,
 }
 
 /// How a command ended.
@@ -38,7 +40,7 @@ impl Desk {
         let folder = tempfile::tempdir().unwrap();
         let temporary = folder.path().join(name);
         fs::create_dir(&temporary).unwrap();
-        Self { folder, temporary }
+        Self { folder, temporary, wrapper: String::new() }
     }
 
     /// With `suite.toml`, whose commands find this program in `$PENSTOCK`.
@@ -55,7 +57,8 @@ impl Desk {
     pub fn start(&self, arguments: &str) -> Child {
         // The tests themselves may be run under `nohup`.
         let mut command = Command::new("env");
-        command.args(["--default-signal=HUP", PENSTOCK]).args(arguments.split_whitespace());
+        command.arg("--default-signal=HUP").args(self.wrapper.split_whitespace());
+        command.arg(PENSTOCK).args(arguments.split_whitespace());
         command.current_dir(&self.folder).env("PENSTOCK", PENSTOCK).env("PENSTOCK_DB", "results.db");
         command.env("TMPDIR", &self.temporary).env("PENSTOCK_VPP", self.path("no-vpp"));
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()

@@ -4,6 +4,7 @@ mod desk;
 mod faults;
 mod interruptions;
 mod methods;
+mod veth;
 
 use desk::{Desk, column};
 use penstock_host::{allowed_cpus, confine_thread};
@@ -86,6 +87,20 @@ fn several_workers_each_get_their_share_needs_two_cpus() {
 }
 
 #[test]
+fn speed_up_is_over_one_worker_and_a_bound_on_shared_cpus_needs_two_cpus() {
+    confine_thread(&allowed_cpus().unwrap().iter().take(2).collect()).unwrap();
+    let desk = Desk::new();
+    let table = desk.run(&format!("bench ip4 --scale 1000 --workers 2,1,4 --oversubscribe {BRIEFLY}")).out;
+    assert!(table.contains("Speed-up over one worker") && table.contains("it needs 5 cores"), "{table}");
+    let run = desk.stored().unwrap();
+    let [two, one, four] = Vec::from_iter(run.rows())[..] else { panic!("{run:?}") };
+    let speed_up = two.speed_up.unwrap();
+    assert_eq!(speed_up.value, two.mpps.unwrap() / one.mpps.unwrap());
+    assert!(["≥ ", "? "].contains(&speed_up.bound.sign()) && one.speed_up.or(four.speed_up).is_none());
+    assert!(desk.run("export").out.contains("\"efficiency\""));
+}
+
+#[test]
 fn on_one_cpu_it_runs_and_warns_and_does_not_blame_the_device() {
     confine_thread(&allowed_cpus().unwrap().iter().take(1).collect()).unwrap();
     let table = Desk::new().run(&format!("bench patch {BRIEFLY}")).expect(0, "share one CPU").out;
@@ -142,6 +157,8 @@ fn bad_usage_is_refused_before_anything_is_stored() {
         ("suite.toml", "suite.toml:2"),
         ("missing.toml", "cannot read"),
         ("--against l3fw", "did you mean `l3fwd`"),
+        ("--cabling veth", "use memif, veth-packet or veth-xdp"),
+        ("--cabling memif,memif", "`cabling` has `memif` twice"),
         ("--trials 0", "--trials"),
         ("--trials 4000000000", "number of trials"),
         ("--duration 0s", "some time"),

@@ -3,11 +3,14 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod lifetime;
+#[allow(dead_code)]
+#[path = "../../../ports/tests/conformance/namespace.rs"]
+mod namespace;
 mod rig;
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, sync::Arc, thread, time::Duration};
 
-use penstock_lab::job::Job;
+use penstock_lab::{Cabling, devices::Order, job::Job};
 use penstock_traffic::Family::{Ipv4, Ipv6};
 use rig::{FLOWS, exercise, named, order, router};
 
@@ -57,6 +60,27 @@ fn needs_ovs_to_cache_any_number_of_flows_from_the_start() {
     let shown = String::from_utf8([shown.stdout, shown.stderr].concat()).unwrap();
     let limit = shown.split_once("(limit ").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
     assert!(limit > Some(1_000_000), "{shown}");
+}
+
+#[test]
+fn linux_sends_nothing_of_its_own_and_forwards_jumbo_frames_needs_namespaces() {
+    namespace::within(|| {
+        let (jobs, linux) = (every_job(), named("linux"));
+        let on_veths = |job| Order { cabling: Cabling::VethPacket, ..order(job, 4, 9000) };
+        let start =
+            |job| linux.prepare(&on_veths(job)).unwrap().start(common::PATIENCE, Arc::default()).unwrap();
+        let idle = Vec::from_iter(jobs[1..].iter().map(start));
+        // IPv6 would have spoken within a second.
+        thread::sleep(Duration::from_millis(1200));
+        for running in idle {
+            let counters = fs::read_to_string(format!("/proc/{}/net/dev", running.processes()[0])).unwrap();
+            let lines = Vec::from_iter(counters.lines().filter_map(|line| line.split_once(':')));
+            let is_silent =
+                lines.iter().all(|(_, counts)| counts.split_whitespace().all(|count| count == "0"));
+            assert!(lines.len() > 8 && is_silent, "{counters}");
+        }
+        jobs[1..].iter().for_each(|job| drop(exercise(&*linux, on_veths(job))));
+    });
 }
 
 #[test]

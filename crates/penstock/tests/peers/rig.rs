@@ -8,6 +8,7 @@ use std::{
 
 use ipnet::IpNet;
 use penstock_lab::{
+    Cabling,
     devices::{Device, Launcher, Liberties, Order, Running, built_in},
     job::{Job, Link, Route, Routing},
 };
@@ -55,7 +56,14 @@ pub fn router(family: Family, ports: usize, hosts: u32) -> Job {
 /// An order for one worker, which has a CPU of its own if there are two.
 pub fn order(job: &Job, ports: usize, longest_frame: usize) -> Order<'_> {
     let cpus = Vec::from_iter(penstock_host::allowed_cpus().unwrap().iter()).leak();
-    Order { job, ports, workers: &cpus[cpus.len() - 1..], spare_cpu: cpus[0], longest_frame }
+    Order {
+        job,
+        ports,
+        cabling: Cabling::Memif,
+        workers: &cpus[cpus.len() - 1..],
+        spare_cpu: cpus[0],
+        longest_frame,
+    }
 }
 
 fn forwarded(job: &Job, port: usize, frame: &[u8]) -> Vec<u8> {
@@ -97,8 +105,7 @@ impl<'a> Rig<'a> {
         device.version().unwrap();
         let prepared = device.prepare(&order).unwrap();
         assert!(!prepared.configuration.contains("penstock-bench-"), "{}", prepared.configuration);
-        let ports = Vec::from_iter(prepared.ports.iter().map(|spec| ("port", spec)));
-        let generator = Generator::open(&ports, &traffic).unwrap();
+        let generator = prepared.generator(&traffic, 0.0).unwrap();
         let running = prepared
             .start(PATIENCE, Arc::default())
             .unwrap_or_else(|failure| panic!("{failure}\n{}", failure.log));

@@ -74,9 +74,9 @@ pub const OF_A_RUN: [Maker; 15] = [
     searches::section,
 ];
 
-/// A short table for each of the methods that find no throughput.
-pub const IN_BRIEF: [fn(&View) -> Table; 4] =
-    [latency_by_load::table, loss::in_brief, loss::bursts, cycles::scores];
+/// Short tables of what the rates do not tell.
+pub const IN_BRIEF: [fn(&View) -> Table; 5] =
+    [speed_up::over_one_worker, latency_by_load::table, loss::in_brief, loss::bursts, cycles::scores];
 
 /// Charts of one figure of `rows`, with devices side by side. Each method has its own, and they
 /// are split further, by as few facets as it takes, until none is too long.
@@ -86,7 +86,8 @@ fn side_by_side<'a>(
     kind: Bars,
     figure: impl Fn(&Row) -> Option<Estimate>,
 ) -> Vec<Markup> {
-    const SPLITS: [Facet; 9] = [Method, LineRate, Frequency, Smt, Ports, Workers, Size, Workload, Scale];
+    const SPLITS: [Facet; 10] =
+        [Method, Cabling, LineRate, Frequency, Smt, Ports, Workers, Size, Workload, Scale];
     let rows: Vec<_> = rows.into_iter().filter(|row| figure(row).is_some()).collect();
     let split = |by: &[Facet]| group(rows.iter().copied(), |row| Facet::join(row, by.iter().copied()));
     let fits = |count: &usize| split(&SPLITS[..*count]).iter().all(|chart| chart.len() <= MOST_BARS);

@@ -1,6 +1,6 @@
 //! What more workers, hardware threads, ports and megahertz bring.
 
-use penstock_results::{Cell, Row};
+use penstock_results::{Cell, Row, SpeedUp};
 
 use super::{Section, line, side_by_side, sweeps::Sweep, table_by_device};
 use crate::{
@@ -8,16 +8,30 @@ use crate::{
     estimate::{Bound, Estimate},
     facet::Facet,
     number::short,
+    table::Table,
     view::View,
 };
 
 pub fn workers(view: &View) -> Section {
     let guide = "Each device's rate over its own with the fewest workers. The ideal grows in proportion.";
-    Section {
-        title: "Workers",
-        guide,
-        ..along(view, Facet::Workers, "Workers", |row| Some(row.cell.workers.into()))
-    }
+    let mut section = along(view, Facet::Workers, "Workers", |row| Some(row.cell.workers.into()));
+    section.tables.insert(0, over_one_worker(view));
+    Section { title: "Workers", guide, ..section }
+}
+
+/// Each speed-up, and the reason for any that this machine could not give.
+pub fn over_one_worker(view: &View) -> Table {
+    let mut table = table_by_device("Over one worker", &["Speed-up", "Efficiency", "Not measured"]);
+    let cells = |row: &Row| {
+        let one = view.find(&row.cell.with_one_worker()?, &row.method).filter(|one| one.mpps.is_some())?;
+        let Some(SpeedUp { value, lower, upper, efficiency, bound }) = row.speed_up else {
+            return Some([String::new(), String::new(), row.skipped.clone()?]);
+        };
+        let gain = Estimate::new(value, bound)?.within(lower, upper).resting_on(row).resting_on(one);
+        Some([gain.multiple(), format!("{}{:.0}%", bound.sign(), 100.0 * efficiency), String::new()])
+    };
+    table.rows.extend(view.run.rows().filter_map(|row| Some(line(view, row, cells(row)?))));
+    table
 }
 
 pub fn ports(view: &View) -> Section {

@@ -49,6 +49,14 @@ fn runs_at_different_line_rates_do_not_match_and_say_so_first() {
 }
 
 #[test]
+fn runs_on_different_cabling_do_not_match() {
+    let on = |name: &str| {
+        run_of([rate(&Cell { cabling: Some(name.into()), ..cell("a", "penstock") }, "mrr", 1.0)])
+    };
+    assert_has(&markdown(&[on("memif"), on("veth-xdp")]), &["No cells match", "memif", "veth-xdp"]);
+}
+
+#[test]
 fn a_peer_without_a_version_is_unknown_only_if_it_was_used() {
     let baseline = run_of([rate(&cell("a", "ovs"), "mrr", 1.0)]);
     let mut run = baseline.clone();

@@ -65,6 +65,26 @@ fn speed_ups_are_over_the_same_device_with_the_least() {
 }
 
 #[test]
+fn efficiency_is_given_with_its_bound_or_the_reason_for_its_absence() {
+    let with = |workers| Cell { workers, ..cell("ipv4", "penstock") };
+    let skipped = Some("it needs 9 cores".into());
+    let runs = [run_of([
+        rate(&with(1), "mrr", 10.0),
+        rate(&with(2), "mrr", 19.0),
+        limited(rate(&with(4), "mrr", 30.0)),
+        Row { cell: with(8), method: "mrr".into(), skipped, ..Row::default() },
+    ])
+    .with_speed_ups()];
+    let lines = [
+        "2 workers, MRR | penstock | 1.90× (1.83–1.98) | 95% |",
+        "4 workers, MRR | penstock | ≥ 3.0× (2.9–3.1) | ≥ 75% |",
+        "8 workers, MRR | penstock |  |  | it needs 9 cores |",
+    ];
+    assert_has(&markdown(&runs), &lines);
+    assert_has(&html(&runs), &["<td>≥ 75%</td>"]);
+}
+
+#[test]
 fn a_search_shows_each_trial_by_its_verdict() {
     let mut search = search(&cell("ipv4", "penstock"), 10.0);
     search.trials[2].unsent = 5;

@@ -62,7 +62,8 @@ impl Store {
             let measurements =
                 select(connection, "SELECT * FROM measurements WHERE run = ? ORDER BY id", [id])?;
             let measurements = measurements.into_iter().map(|record| measurement(connection, record));
-            Ok(Run { measurements: measurements.collect::<Result<_, _>>()?, ..from_value(run)? })
+            Ok(Run { measurements: measurements.collect::<Result<_, _>>()?, ..from_value(run)? }
+                .with_speed_ups())
         })
     }
 }

@@ -23,6 +23,7 @@ CREATE TABLE measurements (
     smt BOOLEAN NOT NULL,
     frequency_mhz INTEGER,
     line_rate_bps INTEGER,
+    cabling TEXT,
     method TEXT NOT NULL,
     configuration TEXT NOT NULL,
     max_load REAL
@@ -59,6 +60,7 @@ CREATE TABLE results (
     smt BOOLEAN NOT NULL,
     frequency_mhz INTEGER,
     line_rate_bps INTEGER,
+    cabling TEXT,
     method TEXT NOT NULL,
     frame_size REAL,
     mpps REAL,

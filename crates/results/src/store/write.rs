@@ -91,6 +91,7 @@ impl Store {
             {
                 let row = Row {
                     ratio: readable(&row.ratio),
+                    speed_up: None,
                     white_box: readable(&row.white_box),
                     latency: readable(&row.latency),
                     frame_loss: readable(&row.frame_loss),

@@ -24,7 +24,7 @@ pub fn measure(
     observer: Observer,
 ) -> Result<Vec<Row>, StoreError> {
     let (settings, measurement) = (bench.suite.methods.mrr, journal.begin(&cell, COMPUTE, "")?);
-    let (mut profiler, mut rates) = (Profiler::attach(&[cpu], |_| vec![0]), Vec::new());
+    let (mut profiler, mut rates) = (Profiler::attach(&[cpu], &[vec![0]]), Vec::new());
     let mut row = Row { cell, method: COMPUTE.into(), ..Row::default() };
     for _ in 0..settings.trials {
         let trial = trial(bench, cpu, settings.duration, &mut profiler);

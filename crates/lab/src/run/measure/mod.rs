@@ -73,9 +73,8 @@ impl Brief<'_> {
     }
 
     /// A row with the figures that follow from `result`.
-    fn row_of(&self, session: &Session, result: &Throughput) -> Row {
+    fn row_of(&self, result: &Throughput) -> Row {
         let millions = |pps: Option<f64>| pps.map(|pps| pps / 1e6);
-        let flooded = self.result_of(Method::Mrr.name()).and_then(|row| row.cycles_per_packet);
         Row {
             mpps: millions(result.throughput),
             mpps_lower: millions(result.lower),
@@ -83,7 +82,6 @@ impl Brief<'_> {
             gbps: result.throughput.zip(self.blank.frame_size).map(|(pps, size)| pps * size * 8e-9),
             regular: Some(result.regular),
             stable: Some(result.stable),
-            cycles_per_packet: flooded.or_else(|| cycles_at(session, session.rig.sounding.capacity)),
             ..self.blank.clone()
         }
     }
@@ -91,8 +89,7 @@ impl Brief<'_> {
 
 /// The cycles for each frame of a flood at `pps`, unless the device is on some other machine.
 fn cycles_at(session: &Session, pps: f64) -> Option<f64> {
-    cycles_available(session.placement.workers.len(), pps)
-        .filter(|_| !session.rig.device.processes().is_empty())
+    cycles_available(session.placement.workers.len(), pps).filter(|_| session.rig.device.is_local())
 }
 
 /// What limited most of `trials`, where one that nothing limited counts for `ceiling`. The device

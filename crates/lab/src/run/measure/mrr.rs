@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use penstock_host::counters::pinned_threads;
 use penstock_methods::mrr;
 use penstock_results::Row;
 
@@ -14,9 +13,8 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let duration = Duration::try_from_secs_f64(settings.duration).map_err(|error| error.to_string())?;
     // A flood is cheaper to offer, so it serves wherever it cannot reach the line rate.
     let line_pps = brief.line_pps.filter(|&pps| pps < session.rig.sounding.capacity * HEADROOM);
-    let processes = session.rig.device.processes();
-    let mut profiler = (line_pps.is_none() && !processes.is_empty())
-        .then(|| Profiler::attach(&session.placement.workers, |cpu| pinned_threads(&processes, cpu)));
+    let mut profiler = (line_pps.is_none() && session.rig.device.is_local())
+        .then(|| Profiler::attach(&session.placement.workers, &session.threads));
     line_pps.map(|pps| session.fix_max_load(pps)).transpose()?;
     for _ in 0..settings.trials {
         match line_pps {
@@ -26,13 +24,12 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     }
     let rates: Vec<_> = session.trials.iter().map(|trial| trial.mpps() * 1e6).collect();
     let (result, stdev) = mrr::of_rates(&rates, line_pps).ok_or("mrr needs a trial")?;
-    let row = brief.row_of(session, &result);
     let flooded = result.throughput.filter(|_| line_pps.is_none());
     Ok(Row {
         mpps_stdev: stdev.map(|pps| pps / 1e6),
-        cycles_per_packet: flooded.map_or(row.cycles_per_packet, |pps| cycles_at(session, pps)),
+        cycles_per_packet: cycles_at(session, flooded.unwrap_or(session.rig.sounding.capacity)),
         limited_by: Some(chief_limit(&session.trials, brief.ceiling())),
         white_box: profiler.map(Profiler::finish),
-        ..row
+        ..brief.row_of(&result)
     })
 }

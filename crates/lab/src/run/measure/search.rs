@@ -3,8 +3,8 @@
 use penstock_methods::{Throughput, binary, mlr, plr};
 use penstock_results::{Limit, Row, Trial};
 
-use super::{Brief, chief_limit};
-use crate::run::session::Session;
+use super::{Brief, chief_limit, cycles_at};
+use crate::{run::session::Session, suite::Method};
 
 pub fn mlr(session: &mut Session, brief: &Brief) -> Result<Vec<Row>, String> {
     let (settings, loads) = (&session.bench.suite.methods, brief.loads(session)?);
@@ -29,10 +29,12 @@ pub fn plr(session: &mut Session, brief: &Brief) -> Result<Row, String> {
 }
 
 fn row(session: &Session, brief: &Brief, result: &Throughput) -> Row {
+    let flooded = brief.result_of(Method::Mrr.name()).and_then(|row| row.cycles_per_packet);
     Row {
+        cycles_per_packet: flooded.or_else(|| cycles_at(session, session.rig.sounding.capacity)),
         loss_ratio: Some(result.loss_ratio),
         limited_by: Some(limit_of(result, &session.trials, brief.ceiling())),
-        ..brief.row_of(session, result)
+        ..brief.row_of(result)
     }
 }
 

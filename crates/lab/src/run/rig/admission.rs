@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use penstock_ports::DeviceSpec;
-use penstock_traffic::{Flood, Generator, Limit, Report, Trial};
+use penstock_traffic::{Flood, Limit};
 
-use super::{MOST_READ, Rig, WARMING};
+use super::{Rig, WARMING};
 use crate::{
     devices::{Device, Failure, Order, Prepared},
     run::{Bench, placement::Confined},
@@ -15,8 +15,6 @@ use crate::{
 /// A device that caches flows, as Open vSwitch does, speeds up until each has passed about so often.
 const WARM_PASSES: u64 = 100;
 const LONGEST_WARM_UP: Duration = Duration::from_secs(6);
-/// Far longer than a busy machine keeps a device off its CPU.
-const PROOF_DRAIN: Duration = Duration::from_secs(1);
 /// How far above a flood's rate the maximum load of a link without a line rate is put.
 const OVERLOAD: f64 = 1.5;
 
@@ -40,7 +38,8 @@ impl<'a> Rig<'a> {
     ) -> Result<Self, Failure> {
         let failure = |reason| Failure { reason, log: String::new() };
         let specs = prepared.ports.clone();
-        let generator = listen(&specs, loaded).map_err(failure)?;
+        let filtered = loaded.expected_drop.map_or(0.0, |drop| drop.share);
+        let generator = prepared.generator(&loaded.case.traffic, filtered).map_err(failure)?;
         let device = {
             let _inherited = Confined::to(&[order.workers, &[order.spare_cpu]].concat()).map_err(failure)?;
             prepared.start(bench.patience, bench.stop.clone())?
@@ -57,6 +56,7 @@ impl<'a> Rig<'a> {
             suspended: None,
             is_quiet: false,
             checked: 0,
+            is_proven: false,
             sounding: Sounding::default(),
         };
         let admitted = rig.connect(&specs).and_then(|()| rig.warm_up()).and_then(|()| rig.sound());
@@ -69,11 +69,9 @@ impl<'a> Rig<'a> {
     fn connect(&mut self, specs: &[DeviceSpec]) -> Result<(), String> {
         let Self { generator, device, .. } = self;
         let linked = device.wait_to("connect", || Ok(generator.port_without_link().is_none().then_some(())));
-        linked.map_err(|reason| match generator.port_without_link().map(|port| (port, &specs[port])) {
-            Some((port, DeviceSpec::Memif(link))) => {
-                format!("{reason}: port {port} has no link on {}", link.socket)
-            }
-            _ => reason,
+        linked.map_err(|reason| match generator.port_without_link() {
+            Some(port) => format!("{reason}: port {port} has no link on {}", specs[port]),
+            None => reason,
         })
     }
 
@@ -111,37 +109,4 @@ impl<'a> Rig<'a> {
         self.sounding = found;
         Ok(())
     }
-
-    /// A flood cannot tell a missing route from overload, but a light load can. Noise may spoil a
-    /// try, so each is lighter than the last, and loss that slow reading explains is no evidence.
-    fn prove(&mut self) -> Result<(), String> {
-        let mut faults = Vec::new();
-        for share in [0.25, 0.1, 0.05, 0.05, 0.05, 0.05] {
-            let pps = (self.sounding.capacity.min(2.0 * MOST_READ) * share).max(1000.0);
-            // Ports differ a little in their numbers of flows.
-            let duration = Duration::from_secs_f64((1.2 * self.loaded.frames.count() as f64 / pps).max(0.01));
-            let trial =
-                Trial::new(pps, duration, self.drain.max(PROOF_DRAIN)).map_err(|error| error.to_string())?;
-            let Report { counts, limited_by, .. } =
-                self.paced(trial.untimed().sending_all().ending_early())?;
-            match (counts.lost, counts.duplicate) {
-                (0, 0) => return Ok(()),
-                (_, 0) if limited_by == Some(Limit::Generator) => {}
-                (0, copies) => faults.push(format!("duplicated {copies} of {} frames", counts.sent)),
-                (lost, _) => faults.push(format!("lost {lost} of {} frames", counts.sent)),
-            }
-            if let [_, _, fault] = &faults[..] {
-                return Err(format!("even at a light load, the data plane {fault}"));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The generator is the memif server, so that the device can be a zero-copy client.
-fn listen(ports: &[DeviceSpec], loaded: &Loaded) -> Result<Generator, String> {
-    let names: Vec<_> = (0..ports.len()).map(|port| port.to_string()).collect();
-    let devices: Vec<_> = names.iter().map(String::as_str).zip(ports).collect();
-    Generator::open(&devices, &loaded.case.traffic)
-        .map_err(|error| format!("cannot open the generator's ports: {error}"))
 }

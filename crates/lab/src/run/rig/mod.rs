@@ -1,6 +1,7 @@
 //! A generator joined to a device, and its trials.
 
 mod admission;
+mod proof;
 
 use std::{
     sync::atomic::AtomicBool,
@@ -47,6 +48,8 @@ pub(super) struct Rig<'a> {
     is_quiet: bool,
     /// How many forwarded frames have been compared with what had to come out.
     pub checked: u64,
+    /// Whether every flow has passed at a light load, with no loss or duplicate.
+    pub is_proven: bool,
     pub sounding: Sounding,
 }
 
@@ -108,7 +111,9 @@ impl Rig<'_> {
         let ledger =
             Ledger { sent: report.sent, received: report.received, in_flight: self.in_flight(), drops };
         ledger.check(self.loaded.expected_drop)?;
-        let limited_by = if ledger.was_read_too_slowly() { Limit::Generator } else { report.limited_by() };
+        let was_starved = self.generator.write_off_missing(WARMING);
+        let limited_by =
+            if was_starved || ledger.was_read_too_slowly() { Limit::Generator } else { report.limited_by() };
         Ok(Flooded { report, limited_by })
     }
 
@@ -166,6 +171,7 @@ impl Rig<'_> {
         let Self { generator, device, is_quiet, loaded, stop, .. } = self;
         device.wait_to("forward a light load", || {
             if !*is_quiet && generator.settle(QUIET, WARMING) {
+                generator.write_off_missing(WARMING);
                 let report = generator.paced(&loaded.case.traffic, marker, stop);
                 let Counts { unsent, received, lost, .. } = report.map_err(|error| error.to_string())?.counts;
                 *is_quiet = unsent == 0 && received > 0 && (lost == 0 || generator.settle(QUIET, WARMING));

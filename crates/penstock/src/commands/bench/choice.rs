@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use penstock_lab::{
-    COMPUTE, WORKLOADS, devices,
+    COMPUTE, Cabling, WORKLOADS, devices,
     suite::{Known, Method, MethodSettings, Suite},
 };
 use penstock_ports::suggest;
@@ -21,9 +21,12 @@ pub struct Choice {
     /// A suite's name or TOML file [default: quick], workloads to measure, or both
     #[arg(value_name = "SUITE|WORKLOAD")]
     names: Vec<String>,
-    /// Measure these devices too, in turns: testpmd, l3fwd, ovs, vpp, or one that the suite describes
+    /// Measure these devices too, in turns: testpmd, l3fwd, ovs, vpp, linux, or one that the suite describes
     #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
     against: Vec<String>,
+    /// Join generator and device by memif, veth-packet or veth-xdp
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    cabling: Vec<Cabling>,
     /// mrr, mlr, binary, plr, latency, frame-loss or back-to-back
     #[arg(long, value_name = "METHOD,...", value_delimiter = ',')]
     method: Vec<Method>,
@@ -106,6 +109,7 @@ impl Choice {
                     test.devices.push(peer.clone());
                 }
             }
+            replace(&mut test.cabling, &self.cabling);
             replace(&mut test.methods, &self.method);
             replace(&mut test.sizes, &self.size);
             replace(&mut test.scales, &self.scale);

@@ -64,11 +64,9 @@ pub fn warn_of_conditions(bench: &Bench) {
 
 /// The methods of `contest` that an `interrupted` run has no results for, and their seconds.
 pub fn left_of(bench: &Bench, contest: &Contest, interrupted: Option<&Run>) -> (Vec<&'static str>, f64) {
-    let (mut methods, cell) = (contest.methods(), contest.cell_of(&contest.devices[0]));
+    let mut methods = contest.methods();
     let all = methods.len();
-    for done in interrupted.iter().flat_map(|run| &run.measurements) {
-        methods.retain(|&method| done.results.is_empty() || done.cell != cell || done.method != method);
-    }
+    methods.drain(..interrupted.map_or(0, |run| contest.finished_in(&run.measurements).len()));
     let seconds = bench.expected_seconds(contest) * methods.len() as f64 / all as f64;
     (methods, seconds)
 }

@@ -5,13 +5,14 @@ mod throughput;
 
 use std::{collections::BTreeSet, fmt::Display};
 
+use penstock_lab::Cabling;
 use penstock_results::{Cell, Row, Run, printable};
 
 use crate::output::Table;
 
 /// The workload and its shape, leaving out what is usual.
 pub fn describe(cell: &Cell) -> String {
-    let Cell { workload, size, scale, ports, workers, smt, frequency_mhz, line_rate_bps, .. } = cell;
+    let Cell { workload, size, scale, ports, workers, smt, frequency_mhz, line_rate_bps, cabling, .. } = cell;
     let parts = [
         Some(workload.clone()),
         scale.map(|scale| match scale {
@@ -25,6 +26,7 @@ pub fn describe(cell: &Cell) -> String {
         smt.then(|| "smt".into()),
         frequency_mhz.map(|mhz| format!("{mhz}MHz")),
         line_rate_bps.map(|bits| format!("{}Gbps", bits as f64 / 1e9)),
+        cabling.clone().filter(|cabling| *cabling != Cabling::Memif.to_string()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -75,6 +77,7 @@ pub fn of(run: &Run) -> String {
         details::compute(&rows),
         throughput::table(&rows),
         throughput::ratios(&rows),
+        throughput::speed_ups(&rows),
         details::white_box(&rows),
         details::latency(&rows),
         details::frame_loss(&rows),

@@ -1,6 +1,6 @@
 //! The tables of rates, and of their ratios.
 
-use penstock_results::{Cell, Limit, Row, printable};
+use penstock_results::{Bound, Cell, Limit, Row, printable};
 
 use super::{Section, figure, or_dash};
 
@@ -81,12 +81,7 @@ pub fn ratios(rows: &[&Row]) -> Section {
         let Some(first) = rows.iter().find(|other| other.cell == cell && other.method == row.method) else {
             continue;
         };
-        let sign = match (is_lower_bound(first), is_lower_bound(row)) {
-            (false, false) => "",
-            (true, false) => "≥",
-            (false, true) => "≤",
-            (true, true) => "?",
-        };
+        let sign = Bound::of(first.limited_by).over(Bound::of(row.limited_by)).sign().trim();
         let interval = match ratio.lower.zip(ratio.upper) {
             Some((lower, upper)) => format!("{}..{}", figure(lower), figure(upper)),
             None if ratio.pairs == 0 => "unpaired".into(),
@@ -99,14 +94,34 @@ pub fn ratios(rows: &[&Row]) -> Section {
     section
 }
 
+pub fn speed_ups(rows: &[&Row]) -> Section {
+    let mut section =
+        Section::new("Speed-up over one worker", &["method", "speed-up", "efficiency", "bounds"]);
+    for (row, speed_up) in in_order(rows).into_iter().filter_map(|row| Some((row, row.speed_up?))) {
+        let base = row.cell.with_one_worker();
+        let is_base = |other: &&Row| Some(&other.cell) == base.as_ref() && other.method == row.method;
+        let both: Vec<_> = rows.iter().copied().filter(is_base).chain([row]).collect();
+        let sign = speed_up.bound.sign().trim();
+        let ends = speed_up.lower.zip(speed_up.upper);
+        let bounds = or_dash(ends.map(|(lower, upper)| format!("{}..{}", figure(lower), figure(upper))));
+        let value = format!("{sign}{}×", figure(speed_up.value));
+        let efficiency = format!("{sign}{:.0}%", 100.0 * speed_up.efficiency);
+        section.line(
+            row,
+            &[&printable(&row.method), &value, &efficiency, &format!("{bounds} {:2}", marks(&both))],
+        );
+    }
+    section
+}
+
 /// What the tables' signs mean.
 pub fn legend(rows: &[&Row]) -> impl Iterator<Item = String> {
     let any = |test: fn(&Row) -> bool| rows.iter().any(|row| has_rate(row) && test(row));
     let notes = [
         (any(is_lower_bound), "≥ ≤: a device was not the limit, so it may do better."),
         (
-            any(|row| is_lower_bound(row) && row.ratio.is_some()),
-            "?: neither device of a ratio was the limit.",
+            any(|row| is_lower_bound(row) && (row.ratio.is_some() || row.speed_up.is_some())),
+            "?: a device was the limit of neither rate in a ratio.",
         ),
         (
             any(|row| marks(&[row]).contains('~')),
