@@ -12,7 +12,7 @@ use penstock_runtime::{Doorbell, cpu::Isa, publish::Domain};
 
 use crate::{
     PatchSettings, PortIndex, Settings, bridge::Bridge, graph::Graph, meters::WorkerMeters, router::Routers,
-    stage::Edge, vlan::Vlans,
+    stage::Edge, steering::rules::Rules, vlan::Vlans,
 };
 
 /// Tables that all workers share, and the way to a worker's stages for them.
@@ -61,6 +61,8 @@ pub struct Features {
     pub settings: Arc<Settings>,
     pub bridges: Vec<Arc<Bridge>>,
     pub routers: Routers,
+    /// For each port.
+    pub flow_rules: Vec<Option<Arc<Rules>>>,
     patches: Vec<PatchSettings>,
     vlans: Arc<Vlans>,
     links: Links,
@@ -86,6 +88,7 @@ impl Features {
         Ok(Self {
             bridges: bridges.collect::<io::Result<_>>()?,
             routers: Routers::new(&plan, before.map(|before| &before.routers))?,
+            flow_rules: Rules::of_ports(&settings, before.map_or(&[], |before| &before.flow_rules))?,
             patches: settings.patches.clone(),
             vlans: Vlans::new(&settings.ports),
             links,

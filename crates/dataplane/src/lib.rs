@@ -13,6 +13,7 @@ mod router;
 mod settings;
 mod stage;
 mod stats;
+mod steering;
 #[cfg(test)]
 mod testing;
 mod vlan;
@@ -30,6 +31,7 @@ pub use router::{
 };
 pub use settings::{Idle, PatchSettings, PortIndex, PortKind, PortSettings, Settings};
 pub use stats::{PortStats, StageStats, Stats, WorkerStats};
+pub use steering::settings::{Model, SteeringSettings};
 pub use vlan::{VlanProtocol, VlanSettings};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -5,7 +5,7 @@ use penstock_host::CpuList;
 use penstock_packet::Mac;
 use penstock_ports::DeviceSpec;
 
-use crate::{BridgeSettings, VlanSettings, VrfSettings};
+use crate::{BridgeSettings, Model, SteeringSettings, VlanSettings, VrfSettings};
 
 /// A position in [`Settings::ports`]. From one [`Settings`] to the next, a port is known by name.
 pub type PortIndex = usize;
@@ -18,6 +18,7 @@ pub struct Settings {
     /// A worker for each CPU; by default one, on the best CPU that the process may use.
     pub workers: Option<CpuList>,
     pub idle: Idle,
+    pub model: Model,
     /// Buffers beyond what the ports need at the start, for those that are added later.
     pub spare_buffers: usize,
     /// Best with the devices first: each then gets all its VLANs' packets in one batch.
@@ -90,6 +91,8 @@ pub struct PortSettings {
     /// A device that gets what this routed port receives for the host itself. What that device
     /// receives leaves by this port, unread.
     pub punt: Option<PortIndex>,
+    /// The default, unless it is a device.
+    pub steering: SteeringSettings,
 }
 
 impl PortSettings {

@@ -7,14 +7,18 @@ mod addresses;
 mod bridges;
 mod devices;
 mod document;
+mod matching;
 mod mistake;
 mod patches;
 mod ports;
 mod routing;
+mod steering;
 #[cfg(test)]
 mod tests;
+mod text_file;
 mod value;
 mod vrfs;
+mod words;
 mod workers;
 
 use std::path::Path;
@@ -25,9 +29,10 @@ pub use mistake::{Fault, Mistake};
 use penstock_dataplane::Settings;
 use ports::Ports;
 pub use routing::{RouteReader, write_route};
+pub use steering::write_flow_rule;
 pub use value::{Value, parse_duration};
 
-const PLAIN_KEYS: &[&str] = &["version", "workers", "idle", "spare_buffers"];
+const PLAIN_KEYS: &[&str] = &["version", "workers", "idle", "model", "io_workers", "spare_buffers"];
 const SECTIONS: &[&str] = &["ports", "patches", "bridges", "routing", "vrfs"];
 const MOST_SPARE_BUFFERS: usize = 1 << 20;
 const FORMAT: Format = Format {
@@ -49,7 +54,7 @@ pub struct Config {
     pub warnings: Vec<Mistake>,
 }
 
-/// Reads the file at `path`, and the route files that it names, up to the first mistake.
+/// Reads the file at `path`, and the route and rule files that it names, up to the first mistake.
 pub fn load(path: &Path) -> Result<Config, Mistake> {
     let document = Document::read(path, &FORMAT)?;
     let tree = document.parse()?;
@@ -61,6 +66,7 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
     let mut warnings = Warnings::default();
     let workers = root.get("workers").map(workers::read_cpus).transpose()?;
     let idle = root.get("idle").map(workers::read_idle).transpose()?.unwrap_or_default();
+    let model = steering::read_model(root, workers.as_ref())?;
     let spare_buffers = root.get("spare_buffers").map(|spare| spare.number(0..=MOST_SPARE_BUFFERS));
     let spare_buffers = spare_buffers.unwrap_or(Ok(Settings::DEFAULT_SPARE_BUFFERS))?;
     let mut ports = Ports::read(root)?;
@@ -69,15 +75,24 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
     let bridges = root.entries_of("bridges")?.map(|bridge| bridges::read(bridge, &mut ports));
     let bridges = bridges.collect::<Result<Vec<_>, _>>()?;
     let (vrfs, sections): (_, Vec<_>) = vrfs::claim_ports(root, &mut ports)?.into_iter().unzip();
-    let mut settings =
-        Settings { workers, idle, spare_buffers, ports: ports.settle(&bridges)?, patches, bridges, vrfs };
+    let mut settings = Settings {
+        workers,
+        idle,
+        model,
+        spare_buffers,
+        ports: ports.settle(&bridges)?,
+        patches,
+        bridges,
+        vrfs,
+    };
 
+    let rule_files = steering::read_ports(root, &mut settings, &mut warnings)?;
     let mut route_files = Vec::new();
     for (index, section) in sections.into_iter().enumerate() {
         settings.vrfs[index] =
             routing::read(&settings, index, section, &ports, &mut route_files, &mut warnings)?;
     }
-    devices::check(&ports, route_files.iter().map(AsRef::as_ref).chain([path]))?;
+    devices::check(&ports, route_files.iter().chain(&rule_files).map(AsRef::as_ref).chain([path]))?;
     if settings.vrfs[0].routes.is_empty() && settings.vrfs[0].linux_table.is_none() {
         ports.warn_of_unused(&mut warnings);
     }

@@ -9,12 +9,14 @@ use super::{Fault, Mistake, Value};
 
 const HINT: &str = "list the CPUs to run on, not how many, as in \"2\" or \"2-3,6\"";
 
+pub fn read_cpu_list(list: Value) -> Result<CpuList, Mistake> {
+    let text = list.text("").map_err(|_| list.is_not("a CPU list in quotes", HINT))?;
+    let cpus: CpuList = text.parse().map_err(|error| list.mistake(error, HINT))?;
+    if cpus.is_empty() { Err(list.mistake(format!("`{}` lists no CPU", list.key), HINT)) } else { Ok(cpus) }
+}
+
 pub fn read_cpus(workers: Value) -> Result<CpuList, Mistake> {
-    let text = workers.text("").map_err(|_| workers.is_not("a CPU list in quotes", HINT))?;
-    let cpus: CpuList = text.parse().map_err(|error| workers.mistake(error, HINT))?;
-    if cpus.is_empty() {
-        return Err(workers.mistake("`workers` lists no CPU", HINT));
-    }
+    let cpus = read_cpu_list(workers)?;
     match usable_cpus() {
         Some(usable) if !cpus.without(&usable).is_empty() => {
             let message = format!("this process cannot run on CPU {}", cpus.without(&usable));

@@ -15,7 +15,7 @@ use super::{
     book::{Book, Page},
     devices::{Devices, OpenDevice},
     failed,
-    placement::{Machine, Memory, on_cpu, place_queues},
+    placement::{Machine, Memory, on_cpu},
 };
 use crate::{
     Error, Settings,
@@ -24,6 +24,7 @@ use crate::{
     locked,
     meters::WorkerMeters,
     observe::{Tap, Taps},
+    steering::crossing::Crew,
     worker::{Handoff, Label, Order, Pace, Rewiring, Wiring, Worker, WorkerThread},
 };
 
@@ -32,6 +33,7 @@ pub struct Engine {
     pub book: Arc<Mutex<Book>>,
     /// Empty before the start and after the end.
     workers: Vec<WorkerThread>,
+    crew: Crew,
     devices: Devices,
     machine: Machine,
     memory: Memory,
@@ -59,9 +61,21 @@ impl Engine {
         let mut book = Book::new(memory.pool.memory().pages());
         book.drops.push(drops.counts());
         let (book, done, upkeep) = (Arc::new(Mutex::new(book)), Arc::clone(done), Arc::clone(upkeep));
-        let (workers, devices) = Default::default();
-        let mut engine =
-            Self { features, book, workers, devices, machine, memory, domain, drops, taps, done, upkeep };
+        let (workers, crew, devices) = Default::default();
+        let mut engine = Self {
+            features,
+            book,
+            workers,
+            crew,
+            devices,
+            machine,
+            memory,
+            domain,
+            drops,
+            taps,
+            done,
+            upkeep,
+        };
         // The first use of the clock takes a moment, which no packet should wait for.
         Clock::system();
         engine.put_in_force(None, &cpus).map(|()| engine)
@@ -90,7 +104,8 @@ impl Engine {
     /// With no `new` features, those that it has are meant.
     fn put_in_force(&mut self, new: Option<Features>, cpus: &[usize]) -> Result<(), Error> {
         let settings = Arc::clone(&new.as_ref().unwrap_or(&self.features).settings);
-        let keeps_workers = self.workers.iter().map(|worker| &worker.cpu).eq(cpus);
+        let keeps_workers = self.workers.iter().map(|worker| &worker.cpu).eq(cpus)
+            && settings.model == self.features.settings.model;
         let spawn = |&cpu| self.spawn_worker(cpu);
         let fresh: Vec<_> = cpus.iter().filter(|_| !keeps_workers).map(spawn).collect::<Result<_, _>>()?;
         self.open_devices(&settings)?;
@@ -101,6 +116,7 @@ impl Engine {
                 tracing::warn!("{error}");
             }
             self.workers = fresh;
+            self.crew = Crew::new(self.workers.iter().map(|worker| (worker.cpu, Arc::clone(&worker.alarm))));
             let (cpus, pool) = (cpus.iter().copied().collect::<CpuList>(), &self.memory.pool);
             let (isa, pages) = (Isa::best().name(), pool.memory().pages());
             tracing::info!("workers on CPU {cpus} ({isa}), {} buffers on {pages}", pool.capacity());
@@ -157,7 +173,10 @@ impl Engine {
         };
 
         let mut devices = self.devices.of(&settings);
-        place_queues(&mut devices, self.workers.len());
+        self.machine.place_queues(&settings, &mut devices, &page.cpus);
+        let steer =
+            |(port, device): &mut (_, &mut OpenDevice)| device.steer(*port, &self.features, &page.cpus);
+        let steerings: Vec<_> = devices.iter_mut().map(steer).collect();
         let mut shares: Vec<Vec<_>> = self.workers.iter().map(|_| Vec::new()).collect();
         let mut handoffs = vec![None; settings.ports.len()];
         for (number, device) in devices {
@@ -182,12 +201,14 @@ impl Engine {
         }
         let (reply, replies) = mpsc::channel();
         let mut orders = Vec::new();
-        for (worker, queues) in self.workers.iter().zip(shares) {
+        for (index, (worker, queues)) in self.workers.iter().zip(shares).enumerate() {
             let new = || WorkerMeters::default().renumbered(&formerly);
             let meters = page.workers.entry(worker.cpu).or_insert_with(new);
             meters.polled = queues.iter().map(|(label, _)| label.number).collect();
             meters.polled.dedup();
             let mut graph = self.features.graph(meters, Isa::best());
+            steerings.iter().for_each(|steering| steering.attach(&mut graph, &mut self.crew, index));
+            meters.stages = graph.meters();
             graph.observer = self.taps.observer(&settings);
             let (handoffs, renumbered) = (Arc::clone(&handoffs), Arc::clone(&renumbered));
             let has_offloads = settings.has_offloads();
@@ -210,6 +231,7 @@ impl Engine {
     fn close(&mut self, devices: Vec<OpenDevice>) -> Result<(), Error> {
         let (buffers, drops) = (self.memory.buffers_for(None), std::mem::take(&mut self.drops));
         let mut context = Context { buffers, drops, now: Time::default() };
+        self.crew.sweep(&mut context);
         let outcome = devices.into_iter().map(|device| device.close(&mut context)).fold(Ok(()), Result::and);
         self.drops = context.drops;
         outcome

@@ -11,7 +11,9 @@ use penstock_runtime::{Context, Pool};
 
 use crate::{
     Error, PortIndex, Settings,
-    worker::{Handoff, QueueId},
+    features::Features,
+    steering::{Source, Steering, rules::Driver},
+    worker::{Handoff, LINK_DOWN, QueueId},
 };
 
 pub struct OpenDevice {
@@ -20,6 +22,9 @@ pub struct OpenDevice {
     pub link: Arc<AtomicBool>,
     /// The way to the worker with its first queue, if there are other workers.
     pub handoff: Option<Arc<Handoff>>,
+    pub driver: Driver,
+    /// What the log last said of its steering.
+    pub steering_summary: String,
     /// What keeps it connected.
     _keeper: Box<dyn Any + Send>,
 }
@@ -85,6 +90,8 @@ impl Devices {
                 queues: device.queues.into_iter().zip(first..).map(place).collect(),
                 link: Arc::default(),
                 handoff: None,
+                driver: Driver::new(device.flow_offload),
+                steering_summary: String::new(),
                 _keeper: device.keeper,
             });
         }
@@ -117,6 +124,19 @@ impl Devices {
 }
 
 impl OpenDevice {
+    /// Plans its steering as port `port` of `features`, once its queues have workers.
+    pub fn steer(&mut self, port: PortIndex, features: &Features, cpus: &[usize]) -> Steering {
+        let (id, pollers) =
+            (self.queues[0].id, self.queues.iter().filter_map(|queue| queue.worker).collect());
+        let source = Source { port, spec: &self.spec, id, pollers, driver: &mut self.driver };
+        let steering = Steering::new(&features.settings, source, features.flow_rules[port].as_ref(), cpus);
+        if !steering.summary.is_empty() && steering.summary != self.steering_summary {
+            tracing::info!("port {}: {}", features.settings.ports[port].name, steering.summary);
+        }
+        self.steering_summary.clone_from(&steering.summary);
+        steering
+    }
+
     /// Takes its own among the queues that workers have given back.
     pub fn take_back(&mut self, returned: &mut HashMap<QueueId, Box<dyn Port>>) {
         for queue in &mut self.queues {
@@ -128,7 +148,7 @@ impl OpenDevice {
 
     /// Call it once no worker has it. The outcome is that of writing out its last output.
     pub fn close(mut self, context: &mut Context) -> Result<(), Error> {
-        self.handoff.iter().for_each(|handoff| handoff.discard_all(context));
+        self.handoff.iter().for_each(|handoff| handoff.discard_all(context, LINK_DOWN));
         let close = |mut port: Box<dyn Port>| {
             let outcome = port.flush();
             port.close(context);

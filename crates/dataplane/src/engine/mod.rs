@@ -6,6 +6,7 @@ mod control;
 mod devices;
 mod handle;
 mod placement;
+mod spread;
 
 use std::{
     os::fd::AsFd,

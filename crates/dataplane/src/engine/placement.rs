@@ -5,7 +5,11 @@ use std::sync::Arc;
 use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread, current_cpu};
 use penstock_runtime::{BATCH, Buffers, LONGEST_CHAIN, Pool, PoolPart};
 
-use super::{devices::OpenDevice, failed};
+use super::{
+    devices::OpenDevice,
+    failed,
+    spread::{Poller, Queues, spread},
+};
 use crate::{Error, PortIndex, Settings, worker::Handoff};
 
 /// The CPUs as they were at the start, before any thread was confined.
@@ -36,6 +40,34 @@ impl Machine {
             cpus.truncate(1);
         }
         cpus
+    }
+
+    /// Gives each queue that has no worker one of those on `cpus`.
+    pub fn place_queues(
+        &self,
+        settings: &Settings,
+        devices: &mut [(PortIndex, &mut OpenDevice)],
+        cpus: &[usize],
+    ) {
+        let placed = |(port, device): &(PortIndex, &mut OpenDevice)| Queues {
+            count: device.queues.len(),
+            workers: device.queues.iter().filter_map(|queue| queue.worker).collect(),
+            ..Queues::of(settings, *port, &device.spec)
+        };
+        let all = self.spread(settings, devices.iter().map(placed).collect(), cpus);
+        for ((_, device), queues) in devices.iter_mut().zip(all) {
+            device
+                .queues
+                .iter_mut()
+                .zip(queues.workers)
+                .for_each(|(queue, worker)| queue.worker = Some(worker));
+        }
+    }
+
+    fn spread(&self, settings: &Settings, mut devices: Vec<Queues>, cpus: &[usize]) -> Vec<Queues> {
+        let poller = |worker: usize| Poller { worker, node: self.node(cpus[worker]) };
+        spread(&mut devices, &Vec::from_iter(settings.model.roles(cpus).0.into_iter().map(poller)));
+        devices
     }
 
     /// Moves the calling thread off the CPUs of `workers`, if there are others.
@@ -79,6 +111,9 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// For its cache and its batches.
+    const PER_WORKER: usize = Buffers::MOST_CACHED + 8 * BATCH;
+
     /// A pool with a part on each memory node that has workers.
     pub fn new(settings: &Settings, machine: &Machine, cpus: &[usize]) -> Result<Self, Error> {
         let flood_copies =
@@ -86,10 +121,16 @@ impl Memory {
         // A batch of large segments, and as many again that are being flooded or handed over.
         let large_segments = if settings.has_offloads() { 2 * BATCH * LONGEST_CHAIN } else { 0 };
         let spare = if settings.has_only_files() { 0 } else { settings.spare_buffers };
-        let shared = Self::least_for_workers(settings, cpus.len()) + spare;
-        let mut needs = vec![shared.div_ceil(cpus.len()) + flood_copies + large_segments; cpus.len()];
-        let queues = settings.devices().flat_map(|(_, device)| (0..device.queues()).map(move |_| device));
-        queues.enumerate().for_each(|(n, device)| needs[n % cpus.len()] += device.buffers_per_queue());
+        let mut needs = vec![Self::PER_WORKER + flood_copies + large_segments; cpus.len()];
+        let devices = settings.devices().map(|(port, spec)| Queues::of(settings, port, spec)).collect();
+        let devices = machine.spread(settings, devices, cpus);
+        // Packets lie in the buffers of the worker that received them, also while they are in a ring.
+        let queues = devices.iter().map(|device| device.count).sum::<usize>().max(1);
+        let in_rings = Self::for_handoffs(settings, cpus.len()).div_ceil(queues);
+        for ((_, spec), device) in settings.devices().zip(devices) {
+            device.workers.iter().for_each(|&worker| needs[worker] += spec.buffers_per_queue() + in_rings);
+        }
+        needs.iter_mut().for_each(|buffers| *buffers += spare.div_ceil(cpus.len()));
 
         let mut parts = Vec::<PoolPart>::new();
         for (node, buffers) in cpus.iter().map(|&cpu| machine.node(cpu)).zip(needs) {
@@ -102,17 +143,21 @@ impl Memory {
         Ok(Self { pool, nodes: parts.iter().map(|part| part.node).collect() })
     }
 
-    /// For their caches, their batches and the rings between them.
-    fn least_for_workers(settings: &Settings, workers: usize) -> usize {
-        let handoffs = if workers > 1 { settings.devices().count().min(64) * Handoff::CAPACITY } else { 0 };
-        workers * (Buffers::MOST_CACHED + 8 * BATCH) + handoffs
+    /// For the rings between workers. They are not all full at once, so many count as few.
+    fn for_handoffs(settings: &Settings, workers: usize) -> usize {
+        let rings = |(port, spec): (PortIndex, _)| {
+            1 + if settings.ports[port].steering.may_hand_over(spec, &settings.model) { workers } else { 0 }
+        };
+        if workers > 1 { settings.devices().map(rings).sum::<usize>().min(64) * Handoff::CAPACITY } else { 0 }
     }
 
     /// Refuses `settings` if its devices' rings would leave its `workers` short.
     pub fn check(&self, settings: &Settings, workers: usize) -> Result<(), Error> {
         let rings = settings.devices().map(|(_, device)| device.queues() * device.buffers_per_queue());
-        let (needed, there) =
-            (Self::least_for_workers(settings, workers) + rings.sum::<usize>(), self.pool.capacity());
+        let (needed, there) = (
+            workers * Self::PER_WORKER + Self::for_handoffs(settings, workers) + rings.sum::<usize>(),
+            self.pool.capacity(),
+        );
         if needed <= there {
             return Ok(());
         }
@@ -125,18 +170,5 @@ impl Memory {
     /// A cache of the buffers on `node`, or else of the first.
     pub fn buffers_for(&self, node: Option<usize>) -> Buffers {
         self.pool.buffers(self.nodes.iter().position(|&own| own == node).unwrap_or(0))
-    }
-}
-
-/// Gives each queue that has no worker the one with the fewest.
-pub fn place_queues(devices: &mut [(PortIndex, &mut OpenDevice)], workers: usize) {
-    let mut loads = vec![0; workers];
-    let placed = devices.iter().flat_map(|(_, device)| &device.queues).filter_map(|queue| queue.worker);
-    placed.for_each(|worker| loads[worker] += 1);
-    for queue in devices.iter_mut().flat_map(|(_, device)| &mut device.queues) {
-        if queue.worker.is_none() {
-            let worker = (0..workers).min_by_key(|&worker| loads[worker]).unwrap_or(0);
-            (queue.worker, loads[worker]) = (Some(worker), loads[worker] + 1);
-        }
     }
 }

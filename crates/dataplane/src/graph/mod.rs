@@ -1,5 +1,6 @@
 //! One worker's stages, and the moving of batches between them.
 
+mod handoffs;
 mod inboxes;
 mod watched;
 
@@ -8,14 +9,17 @@ use std::{
     sync::Arc,
 };
 
+pub use handoffs::Inlets;
 use inboxes::{Absorb, Inboxes};
 use penstock_runtime::{BATCH, Batch, Context, Packet, Time, Timers, cpu::Isa, publish::Reader};
+use watched::Entrance;
 
 use crate::{
     PortIndex,
     meters::{Balance, Meter, PortMeters, WorkerMeters},
     observe::Observer,
     stage::{Edge, Emitted, Scope, Stage},
+    worker::Handoff,
 };
 
 /// What takes the packets that leave the graph.
@@ -30,6 +34,8 @@ struct Node {
     meter: Arc<Meter>,
     /// When its timer fires next. The graph's list of timers may also hold later, outdated times.
     deadline: Option<Time>,
+    /// Takes the packets in the place of the stage.
+    outlet: Option<Arc<Handoff>>,
 }
 
 struct Port {
@@ -54,6 +60,7 @@ pub struct Graph {
     /// The meters of the worker's earlier graph, which stages of the same names take over.
     earlier_meters: HashMap<String, Arc<Meter>>,
     isa: Isa,
+    pub inlets: Inlets,
     pub reader: Reader,
     /// While anyone traces or captures.
     pub observer: Option<Box<Observer>>,
@@ -76,6 +83,7 @@ impl Graph {
             balance: Arc::clone(&meters.balance),
             earlier_meters: meters.stages_by_name(),
             isa,
+            inlets: Inlets::default(),
             reader,
             observer: None,
         }
@@ -84,9 +92,14 @@ impl Graph {
     pub fn add_stage(&mut self, name: String, stage: impl Stage + 'static) -> Edge {
         let (meter, deadline) = (self.earlier_meters.remove(&name).unwrap_or_default(), Time::default());
         self.timers.set(deadline, self.nodes.len());
-        self.nodes.push(Node { name, stage: Box::new(stage), meter, deadline: Some(deadline) });
+        self.nodes.push(Node { name, stage: Box::new(stage), meter, deadline: Some(deadline), outlet: None });
         self.inboxes.batches.push(Batch::new());
         Edge(self.inboxes.batches.len() as u16 - 1)
+    }
+
+    /// Where what `port` receives goes.
+    pub fn entry(&self, port: PortIndex) -> Edge {
+        self.ports[port].entry
     }
 
     /// Has what `port` receives go to `edge`, and gives the edge that it went to before.
@@ -115,7 +128,7 @@ impl Graph {
         since: &mut u64,
     ) {
         if self.observer.is_some() {
-            self.run_watched(Some((port, batch)), context, exits, since);
+            self.run_watched(Some((Entrance::Device(port), batch)), context, exits, since);
         } else if !batch.is_empty() {
             self.inboxes.open(self.ports[port].entry).absorb(batch);
             self.run(batch, context, exits, since);
@@ -227,6 +240,10 @@ impl Graph {
     #[inline(always)]
     fn process(&mut self, node: usize, batch: &mut Batch, context: &mut Context, since: &mut u64) {
         let count = batch.len();
+        if let Node { outlet: Some(outlet), meter, .. } = &self.nodes[node] {
+            outlet.hand(batch, context);
+            return meter.record(count, since);
+        }
         self.call(node, context, |stage, edges, scope| stage.process(batch, &mut edges[..count], scope));
         if self.emitted.is_empty() {
             self.inboxes.sort(batch, &mut self.edges[..count]);

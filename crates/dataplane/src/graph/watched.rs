@@ -27,6 +27,15 @@ struct Watched<'a, E> {
     spare: Batch,
     /// The ports that the traced packet and its copies have come in by.
     entrances: Vec<PortIndex>,
+    /// The traced packet went on to another worker, which traces it from there.
+    is_handed_over: bool,
+}
+
+/// How a batch comes into the graph.
+pub(super) enum Entrance {
+    Device(PortIndex),
+    /// From the worker that received it on this port, and on to this edge.
+    Inlet(PortIndex, Edge),
 }
 
 impl Graph {
@@ -35,16 +44,18 @@ impl Graph {
     #[inline(never)]
     pub(super) fn run_watched(
         &mut self,
-        received: Option<(PortIndex, &mut Batch)>,
+        received: Option<(Entrance, &mut Batch)>,
         context: &mut Context,
         exits: &mut impl Exits,
         since: &mut u64,
     ) {
         let Some(mut own) = self.observer.take() else { return };
-        let (observer, (spare, entrances)) = (&mut *own, Default::default());
-        let mut watched = Watched { graph: self, observer, context, exits, since, spare, entrances };
+        let (observer, (spare, entrances, is_handed_over)) = (&mut *own, Default::default());
+        let mut watched =
+            Watched { graph: self, observer, context, exits, since, spare, entrances, is_handed_over };
         match received {
-            Some((port, batch)) => watched.forward(port, batch),
+            Some((Entrance::Device(port), batch)) => watched.forward(port, batch),
+            Some((Entrance::Inlet(port, edge), batch)) => watched.enter(port, edge, batch),
             None => watched.run(),
         }
         self.observer = own.unless_idle();
@@ -54,7 +65,10 @@ impl Graph {
 impl<E: Exits> Watched<'_, E> {
     fn forward(&mut self, port: PortIndex, batch: &mut Batch) {
         self.observer.capture(port, Direction::In, batch, self.context);
-        let entry = self.graph.ports[port].entry;
+        self.enter(port, self.graph.ports[port].entry, batch);
+    }
+
+    fn enter(&mut self, port: PortIndex, entry: Edge, batch: &mut Batch) {
         while let Some(position) = self.observer.next_to_trace(port, batch, self.context.now) {
             if position > 0 {
                 self.graph.inboxes.open(entry).extend(batch.drain(..position));
@@ -62,6 +76,9 @@ impl<E: Exits> Watched<'_, E> {
             }
             self.entrances = vec![port];
             let (from, way) = (self.name(port), self.follow(entry, batch.remove(0)));
+            if std::mem::take(&mut self.is_handed_over) {
+                self.observer.withdraw();
+            }
             self.observer.report(&Journey { time_ns: self.context.now.0, from, way }, &self.entrances);
         }
         if !batch.is_empty() {
@@ -107,6 +124,9 @@ impl<E: Exits> Watched<'_, E> {
         let crossing = |stage| Step { stage, ..Step::default() };
         loop {
             match self.place(edge) {
+                Some(Place::Stage(node)) if self.graph.nodes[node].outlet.is_some() => {
+                    return self.hand_over(node, packet, way);
+                }
                 Some(Place::Stage(node)) => {
                     (edge, packet) = self.visit(node, packet, &mut way);
                     continue;
@@ -135,6 +155,17 @@ impl<E: Exits> Watched<'_, E> {
             };
             (edge, packet) = next;
         }
+    }
+
+    fn hand_over(&mut self, node: usize, packet: Packet, mut way: Way) -> Way {
+        let before = self.drops();
+        self.graph.process(node, &mut vec![packet], self.context, self.since);
+        way.steps.push(Step { stage: self.graph.nodes[node].name.clone(), ..Step::default() });
+        match self.dropped_since(&before) {
+            Some(dropped) => way.fate = dropped,
+            None => self.is_handed_over = true,
+        }
+        way
     }
 
     /// Gives `packet` to a stage, and follows what that makes.

@@ -125,6 +125,11 @@ impl Observer {
         first
     }
 
+    /// Has the next report reach no trace, though it is paid for.
+    pub fn withdraw(&mut self) {
+        self.posted.iter_mut().for_each(|posted| posted.is_waiting = false);
+    }
+
     /// Gives `journey` to the traces that wanted its packet. It came in by each of `entrances`.
     pub fn report(&mut self, journey: &Journey, entrances: &[PortIndex]) {
         let (size, now) = (journey.way.size(), Time(journey.time_ns));

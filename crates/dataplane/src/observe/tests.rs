@@ -135,7 +135,7 @@ fn drops_named_in(path: &Path) -> Vec<String> {
 
 #[test]
 fn every_drop_that_a_trace_can_meet_has_a_sentence() {
-    const NEVER_TRACED: [&str; 3] = ["runt-frame", "shutdown", "no-source-address"];
+    const NEVER_TRACED: [&str; 4] = ["handoff-removed", "runt-frame", "shutdown", "no-source-address"];
     let drops = drops_named_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     assert!(drops.len() > 30);
     for drop in drops.iter().filter(|drop| !NEVER_TRACED.contains(&drop.as_str())) {

@@ -15,6 +15,7 @@ use penstock_ports::Sleep;
 use penstock_runtime::{Doorbell, wait_readable};
 
 use super::{Ports, Queue};
+use crate::graph::Inlets;
 
 /// Shorter gaps between packets are polled through, as waking takes about as long.
 const POLL_ON: Duration = Duration::from_micros(100);
@@ -59,13 +60,13 @@ impl Alarm {
 
     /// Sleeps for at most as long as the worker has been idle. A peer that misses the request for
     /// interrupts, as memif allows, then delays a packet only briefly.
-    pub(super) fn doze(&self, ports: &mut Ports, idle_for: Duration) {
+    pub(super) fn doze(&self, ports: &mut Ports, inlets: &Inlets, idle_for: Duration) {
         if idle_for < POLL_ON {
             return std::hint::spin_loop();
         }
         self.is_asleep.store(true, SeqCst);
         fence(SeqCst);
-        let mut is_busy = ports.has_handoffs() || self.has_orders();
+        let mut is_busy = ports.has_handoffs() || inlets.has_packets() || self.has_orders();
         let mut descriptors = vec![self.bell.as_fd()];
         for queue in &mut ports.queues {
             match queue.port.sleep() {

@@ -11,6 +11,7 @@ use std::{sync::Arc, time::Duration};
 pub use idle::Alarm;
 pub use orders::{Order, Pace, Rewiring, WorkerThread};
 use penstock_runtime::{BATCH, Batch, Clock, Context, Doorbell, Time, cycles};
+pub use ports::LINK_DOWN;
 use ports::Ports;
 use recordings::{Recordings, Turn};
 pub use wiring::{Handoff, Label, Queue, QueueId, Wiring};
@@ -56,7 +57,7 @@ impl Worker {
         while !alarm.has_orders() {
             let mut since = cycles();
             self.context.now = clock.at(since);
-            let mut has_worked = self.ports.send_waiting(&mut self.context, &mut since);
+            let mut has_worked = self.take_handed(&mut since);
             if self.graph.fire_timer(&mut self.context, &mut self.ports) | self.keep_up()? {
                 since = cycles();
             }
@@ -73,7 +74,8 @@ impl Worker {
             if has_worked {
                 last_work = self.context.now;
             } else if idle == Idle::Sleep && !self.graph.has_timer_due(self.context.now) {
-                self.graph.reader.rest(|| alarm.doze(&mut self.ports, self.context.now.since(last_work)));
+                let Self { context, graph, ports, .. } = self;
+                graph.reader.rest(|| alarm.doze(ports, &graph.inlets, context.now.since(last_work)));
             } else {
                 std::hint::spin_loop();
             }
@@ -102,6 +104,13 @@ impl Worker {
             self.graph.reader.quiet_point();
         }
         Ok(())
+    }
+
+    /// Goes on with some of what other workers have handed over, and says whether there was any.
+    #[inline(always)]
+    fn take_handed(&mut self, since: &mut u64) -> bool {
+        let Self { context, graph, ports, batch, .. } = self;
+        ports.send_waiting(context, since) | graph.poll_inlets(batch, context, ports, since)
     }
 
     #[inline(always)]

@@ -81,18 +81,23 @@ impl WorkerThread {
         threads.iter().for_each(|thread| thread.order(Order::End));
         // All must have ended before any finishes, or packets could still be handed to it.
         let ended: Vec<_> = threads.into_iter().map(|worker| worker.thread.join().ok().flatten()).collect();
-        let (mut queues, mut outcome) = (HashMap::new(), Ok(()));
+        let (mut workers, mut outcome) = (Vec::new(), Ok(()));
         for ended in ended {
-            outcome = outcome.and(ended.ok_or(Error::Failed("a worker died".into())).and_then(
-                |(mut worker, outcome)| {
-                    let Worker { context, graph, ports, .. } = &mut worker;
-                    graph.retire(context, ports);
-                    while ports.send_waiting(context, &mut cycles()) {}
-                    ports.note_links();
-                    queues.extend(ports.rewire(Wiring::default(), context));
-                    outcome
-                },
-            ));
+            let (worker, own) = ended.unzip();
+            workers.extend(worker);
+            outcome = outcome.and(own.unwrap_or(Err(Error::Failed("a worker died".into()))));
+        }
+        // What one takes from a ring it may hand on to another, so they take turns.
+        let empty_rings = |workers: &mut [Worker]| {
+            while workers.iter_mut().fold(false, |any, worker| any | worker.take_handed(&mut cycles())) {}
+        };
+        empty_rings(&mut workers);
+        workers.iter_mut().for_each(|Worker { context, graph, ports, .. }| graph.retire(context, ports));
+        empty_rings(&mut workers);
+        let mut queues = HashMap::new();
+        for Worker { context, ports, .. } in &mut workers {
+            ports.note_links();
+            queues.extend(ports.rewire(Wiring::default(), context));
         }
         (queues, outcome)
     }

@@ -21,7 +21,6 @@ use crate::{
 const RUNT: DropReason = DropReason("runt-frame");
 const TX_FULL: DropReason = DropReason("tx-full");
 pub const LINK_DOWN: DropReason = DropReason("link-down");
-const HANDOFF_FULL: DropReason = DropReason("handoff-full");
 /// Still waiting to be sent when its port went, or the data plane stopped.
 const SHUTDOWN: DropReason = DropReason("shutdown");
 
@@ -129,7 +128,7 @@ impl Ports {
         let mut has_sent = false;
         for n in 0..self.served.len() {
             let port = self.served[n].0;
-            if self.served[n].1.ring.pop(&mut self.spare, BATCH) > 0 {
+            if self.served[n].1.take(&mut self.spare) {
                 let mut batch = std::mem::take(&mut self.spare);
                 // While a change is under way, the other worker may know devices that this one does not.
                 self.finish_offloads(port, &mut batch, context);
@@ -150,7 +149,7 @@ impl Ports {
     }
 
     pub(super) fn has_handoffs(&self) -> bool {
-        self.served.iter().any(|(_, handoff)| !handoff.ring.is_empty())
+        self.served.iter().any(|(_, handoff)| !handoff.is_empty())
     }
 
     pub(super) fn has_backlog_from(&self, queue: usize) -> bool {
@@ -220,11 +219,7 @@ impl Ports {
             }
             (Some(queue), ..) if queue.port.is_up() => TX_FULL,
             (Some(Queue { label: Label { link: Some(_), .. }, .. }), ..) | (.., None) => LINK_DOWN,
-            (.., Some(handoff)) => {
-                handoff.ring.push(batch);
-                handoff.alarm.wake();
-                HANDOFF_FULL
-            }
+            (.., Some(handoff)) => return handoff.hand(batch, context),
         };
         context.drop_all(batch, reason);
     }

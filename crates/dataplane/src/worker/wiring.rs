@@ -3,10 +3,12 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use penstock_ports::Port;
-use penstock_runtime::{BATCH, Batch, Context, Packet, Ring};
+use penstock_runtime::{BATCH, Batch, Context, DropReason, Packet, Ring};
 
-use super::{Alarm, ports::LINK_DOWN};
+use super::Alarm;
 use crate::{PortIndex, meters::WorkerMeters};
+
+const HANDOFF_FULL: DropReason = DropReason("handoff-full");
 
 /// Names a queue for as long as its device is open.
 pub type QueueId = u64;
@@ -41,10 +43,10 @@ pub struct Wiring {
     pub renumbered: Arc<[Option<PortIndex>]>,
 }
 
-/// The way to the worker that has a port's first queue.
+/// The way to another worker: to send on a port whose first queue it has, or to go on in its graph.
 pub struct Handoff {
-    pub(super) ring: Ring<Packet>,
-    pub(super) alarm: Arc<Alarm>,
+    ring: Ring<Packet>,
+    alarm: Arc<Alarm>,
 }
 
 impl Handoff {
@@ -54,10 +56,27 @@ impl Handoff {
         Self { ring: Ring::new(Self::CAPACITY), alarm }
     }
 
-    /// Drops what is left, once its device has gone from every worker.
-    pub fn discard_all(&self, context: &mut Context) {
+    /// Empties `batch` into the ring, and drops what does not fit.
+    pub fn hand(&self, batch: &mut Batch, context: &mut Context) {
+        self.ring.push(batch);
+        self.alarm.wake();
+        context.drop_all(batch, HANDOFF_FULL);
+    }
+
+    /// Fills the empty `batch`, and says whether there was anything.
+    #[inline(always)]
+    pub fn take(&self, batch: &mut Batch) -> bool {
+        self.ring.pop(batch, BATCH) > 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ring.is_empty()
+    }
+
+    /// Drops what is left, once no worker has it.
+    pub fn discard_all(&self, context: &mut Context, reason: DropReason) {
         let mut batch = Batch::new();
         self.ring.pop(&mut batch, Self::CAPACITY);
-        context.drop_all(&mut batch, LINK_DOWN);
+        context.drop_all(&mut batch, reason);
     }
 }

@@ -8,5 +8,6 @@ mod links;
 mod memory;
 mod peer;
 mod routed;
+mod steering;
 mod wire;
 mod workers;

@@ -11,7 +11,7 @@ use penstock_dataplane::{BridgeSettings, PortIndex, PortKind, PortSettings, Sett
 use penstock_packet::{Mac, ipv4, ipv6};
 use penstock_ports::DeviceSpec;
 
-use super::{Fault, Mistake, Value, Warnings, addresses};
+use super::{Fault, Mistake, Value, Warnings, addresses, steering};
 
 const KEYS: &[&str] =
     &["device", "mac", "mtu", "addresses", "parent", "vlan", "vlan_protocol", "bridge", "punt"];
@@ -147,7 +147,7 @@ impl<'a> Ports<'a> {
 
 impl<'a> Port<'a> {
     fn read(table: Value<'a>, by_name: &HashMap<&str, PortIndex>, bridges: &[&str]) -> Result<Self, Mistake> {
-        table.allow_keys(KEYS)?;
+        table.allow_keys(&[KEYS, steering::PORT_KEYS].concat())?;
         let (kind, mac, mtu) = kinds::read(table, by_name, bridges)?;
         let addresses = table.list_of("addresses")?;
         let read_mac = |mac: Value| -> Result<Mac, _> {
@@ -163,6 +163,7 @@ impl<'a> Port<'a> {
             mtu: table.get("mtu").map_or(Ok(mtu.max(*MTU.start())), |mtu| mtu.number(MTU))?,
             addresses: addresses.iter().map(read_address).collect::<Result<_, _>>()?,
             punt: None,
+            steering: Default::default(),
         };
         Ok(Self { settings, table, addresses, owner: None })
     }

@@ -7,8 +7,8 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{entry::Entry, words::Words};
-use crate::config::Fault;
+use super::entry::Entry;
+use crate::config::{Fault, words::Words};
 
 const fn ipv4(first: u8, length: u8) -> IpNet {
     IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(first, 0, 0, 0)), length)

@@ -12,7 +12,6 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod text;
-mod words;
 
 use std::path::PathBuf;
 

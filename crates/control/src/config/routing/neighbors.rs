@@ -4,11 +4,11 @@ use std::collections::{HashMap, hash_map::Entry};
 
 use penstock_dataplane::{Neighbor, VrfSettings};
 
-use super::{
-    links::Links,
+use super::links::Links;
+use crate::config::{
+    Fault, Mistake, Value, addresses,
     words::{Words, set_once},
 };
-use crate::config::{Fault, Mistake, Value, addresses};
 
 const EXAMPLE: &str = "192.0.2.2 lladdr 02:00:00:00:00:02 dev lan";
 /// The states and flags that `ip neigh show` prints. Here every entry is permanent.

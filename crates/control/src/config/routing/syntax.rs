@@ -5,8 +5,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use penstock_dataplane::Hop;
 
-use super::words::{Words, set_once, split_word};
-use crate::config::{Fault, addresses};
+use crate::config::{
+    Fault, addresses,
+    words::{Words, set_once, split_word},
+};
 
 /// What `ip route show` prints that has no bearing on a forwarded packet: with a value, and without.
 const IGNORED_PAIRS: &[&str] = &[

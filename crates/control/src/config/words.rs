@@ -22,6 +22,15 @@ impl<'a> Iterator for Words<'a> {
 }
 
 impl<'a> Words<'a> {
+    /// Takes `keyword` if it comes next, and says whether it did.
+    pub fn skip_if(&mut self, keyword: &str) -> bool {
+        let (word, rest) = split_word(self.0);
+        if word == keyword {
+            self.0 = rest;
+        }
+        word == keyword
+    }
+
     /// The word after `keyword`.
     pub fn value(&mut self, keyword: &str) -> Result<&'a str, Fault> {
         self.next().ok_or_else(|| Fault::new(format!("nothing follows `{keyword}`"), "add its value"))

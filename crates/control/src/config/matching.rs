@@ -1,0 +1,131 @@
+//! The part of a rule that picks packets: `PROTOCOL from ADDRESS [port PORTS] to ADDRESS [port PORTS]`.
+
+use std::{net::IpAddr, ops::RangeInclusive};
+
+use ipnet::IpNet;
+use penstock_packet::{
+    flow::{Addresses, Masked, has_ports},
+    protocol,
+};
+
+use super::{Fault, addresses, words::Words};
+
+const FORM: &str = "write PROTOCOL from ADDRESS to ADDRESS, as in udp from 10.0.0.0/8 to any port 53";
+pub const PROTOCOLS: &[(&str, Option<u8>)] = &[
+    ("ip", None),
+    ("tcp", Some(protocol::TCP)),
+    ("udp", Some(protocol::UDP)),
+    ("sctp", Some(protocol::SCTP)),
+    ("icmp", Some(protocol::ICMP)),
+    ("icmpv6", Some(protocol::ICMPV6)),
+];
+
+/// The packets that a rule is about.
+pub struct Selector<P> {
+    pub protocol: Option<u8>,
+    pub addresses: Addresses,
+    /// Source and destination, if given.
+    pub ports: [Option<P>; 2],
+}
+
+impl<P> Selector<P> {
+    /// Leaves in `words` whatever follows.
+    pub fn read(words: &mut Words, read_ports: impl Fn(&str) -> Result<P, Fault>) -> Result<Self, Fault> {
+        let protocol = read_protocol(words.next())?;
+        let mut read_end = |keyword| {
+            match words.next() {
+                Some(word) if word == keyword => {}
+                Some(word) => {
+                    return Err(Fault::new(format!("`{word}` stands where `{keyword}` should"), FORM));
+                }
+                None => return Err(Fault::new(format!("the rule has no `{keyword}`"), FORM)),
+            }
+            let address = read_address(words.value(keyword)?)?;
+            let ports = words.skip_if("port").then(|| read_ports(words.value("port")?)).transpose()?;
+            Ok((address, ports))
+        };
+        let ((from, from_ports), (to, to_ports)) = (read_end("from")?, read_end("to")?);
+        if (from_ports.is_some() || to_ports.is_some()) && !protocol.is_some_and(has_ports) {
+            let hint = "name one of them as the protocol, or remove `port`";
+            return Err(Fault::new("only tcp, udp and sctp have ports", hint));
+        }
+        Ok(Self { protocol, addresses: join(from, to)?, ports: [from_ports, to_ports] })
+    }
+}
+
+fn read_protocol(word: Option<&str>) -> Result<Option<u8>, Fault> {
+    let word =
+        word.filter(|&word| word != "from").ok_or_else(|| Fault::new("the rule has no protocol", FORM))?;
+    match PROTOCOLS.iter().find(|(name, _)| *name == word) {
+        Some(&(_, number)) => Ok(number),
+        None if word.starts_with(|first: char| first.is_ascii_digit()) => {
+            word.parse().map(Some).map_err(|_| {
+                Fault::new(format!("`{word}` is not a protocol"), "use a name, or a number from 0 to 255")
+            })
+        }
+        None => Err(Fault::unknown("protocol", word, PROTOCOLS.iter().map(|(name, _)| *name))),
+    }
+}
+
+/// An address and its mask, from a host, a prefix or `ADDRESS/MASK`. `None` is `any`.
+fn read_address(text: &str) -> Result<Option<[IpAddr; 2]>, Fault> {
+    if text == "any" {
+        return Ok(None);
+    }
+    let with_mask =
+        text.split_once('/').and_then(|(address, mask)| Some([address.parse().ok()?, mask.parse().ok()?]));
+    let [address, mask] = match with_mask {
+        Some(pair) => pair,
+        None => addresses::prefix(text).map(|prefix| [prefix.addr(), prefix.netmask()])?,
+    };
+    let masked: IpAddr = match (address, mask) {
+        (IpAddr::V4(address), IpAddr::V4(mask)) => (address & mask).into(),
+        (IpAddr::V6(address), IpAddr::V6(mask)) => (address & mask).into(),
+        _ => return Err(Fault::new(format!("`{text}` has a mask of the other family"), "write both alike")),
+    };
+    if masked != address {
+        let hint = format!("write {}, or {address} for the one host", write_address(masked, mask));
+        return Err(Fault::new(format!("`{text}` has bits set outside its mask"), hint));
+    }
+    Ok(Some([address, mask]))
+}
+
+pub fn write_address(address: IpAddr, mask: IpAddr) -> String {
+    match IpNet::with_netmask(address, mask) {
+        Ok(host) if host == IpNet::from(address) => address.to_string(),
+        Ok(prefix) => prefix.to_string(),
+        Err(_) => format!("{address}/{mask}"),
+    }
+}
+
+fn join(from: Option<[IpAddr; 2]>, to: Option<[IpAddr; 2]>) -> Result<Addresses, Fault> {
+    let ipv4 = |end: Option<[IpAddr; 2]>| match end {
+        None => Some(Masked::default()),
+        Some([IpAddr::V4(address), IpAddr::V4(mask)]) => Some(Masked::new(address.to_bits(), mask.to_bits())),
+        Some(_) => None,
+    };
+    let ipv6 = |end: Option<[IpAddr; 2]>| match end {
+        None => Some(Masked::default()),
+        Some([IpAddr::V6(address), IpAddr::V6(mask)]) => Some(Masked::new(address.to_bits(), mask.to_bits())),
+        Some(_) => None,
+    };
+    match (ipv4(from).zip(ipv4(to)), ipv6(from).zip(ipv6(to))) {
+        (Some(_), Some(_)) => Ok(Addresses::Any),
+        (Some(ends), None) => Ok(Addresses::V4(ends.into())),
+        (None, Some(ends)) => Ok(Addresses::V6(ends.into())),
+        (None, None) => {
+            Err(Fault::new("the two addresses are of different families", "write a rule for each"))
+        }
+    }
+}
+
+/// `PORT` or `FIRST-LAST`.
+pub fn read_port_range(text: &str) -> Result<RangeInclusive<u16>, Fault> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range: Option<RangeInclusive<u16>> =
+        first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
+    range.filter(|range| !range.is_empty()).ok_or_else(|| {
+        let hint = "use a number from 0 to 65535, or a range from low to high such as 1024-2047";
+        Fault::new(format!("`port` cannot be `{text}`"), hint)
+    })
+}
