@@ -125,21 +125,40 @@ fn assert_nothing_is_lost(folder: &Folder, options: &str) {
     assert_eq!([&result["sent"], &result["received"]], [200, 200], "{options}");
 }
 
+fn read(name: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name)).unwrap()
+}
+
+fn unwrapped(text: &str) -> String {
+    text.split_whitespace().filter(|word| !["#", "\\"].contains(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// The options of the `gen` command in an example's heading, up to its rate.
+fn suggested_options(config: &str) -> String {
+    unwrapped(config).split_once("penstock gen ").unwrap().1.split_once(" --rate").unwrap().0.into()
+}
+
 #[test]
 fn each_example_forwards_the_traffic_that_it_suggests() {
-    let read =
-        |name: &str| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name));
-    let unwrapped = |text: &str| {
-        text.split_whitespace().filter(|word| !["#", "\\"].contains(word)).collect::<Vec<_>>().join(" ")
-    };
     for name in ["patch", "bridge", "router"] {
-        let (folder, config) = (Folder::new(), read(&format!("examples/{name}.toml")).unwrap());
-        let text = unwrapped(&config);
-        let options = text.split_once("penstock gen ").unwrap().1.split_once(" --rate").unwrap().0;
-        let run = Run::start(&folder, &config);
+        let (folder, config) = (Folder::new(), read(&format!("examples/{name}.toml")));
+        let (run, options) = (Run::start(&folder, &config), suggested_options(&config));
         assert_nothing_is_lost(&folder, &options.replace("examples/", ""));
         run.stop().assert_drops(&[]);
-        assert!(name != "router" || unwrapped(&read("docs/generator.md").unwrap()).contains(options));
+        assert!(name != "router" || unwrapped(&read("docs/generator.md")).contains(&options));
+    }
+}
+
+#[test]
+fn each_example_of_two_workers_uses_both_needs_two_cpus() {
+    for name in ["rss", "pipeline"] {
+        let (folder, config) = (Folder::new(), read(&format!("examples/workers/{name}.toml")));
+        folder.write("rules.txt", read("examples/workers/rules.txt"));
+        let run = Run::start(&folder, &config.replace("workers = \"0-1\"\n", &common::two_workers()));
+        assert_nothing_is_lost(&folder, &suggested_options(&config).replace("examples/workers/", ""));
+        let stages = run.stop().json["workers"][1]["stages"].take();
+        let taken = stages.as_array().unwrap().iter().find(|stage| stage["name"] == "take a").unwrap();
+        assert!(taken["packets"].as_u64().unwrap() >= 30, "{taken}");
     }
 }
 
