@@ -79,7 +79,7 @@ fn linux_sends_nothing_of_its_own_and_forwards_jumbo_frames_needs_namespaces() {
                 lines.iter().all(|(_, counts)| counts.split_whitespace().all(|count| count == "0"));
             assert!(lines.len() > 8 && is_silent, "{counters}");
         }
-        jobs[1..].iter().for_each(|job| drop(exercise(&*linux, on_veths(job))));
+        rig::Rig::new(&*linux, on_veths(&jobs[3]), FLOWS).check_frames();
     });
 }
 
