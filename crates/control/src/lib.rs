@@ -3,8 +3,10 @@
 #![forbid(unsafe_code)]
 
 pub mod api;
+pub mod change;
 pub mod client;
 pub mod config;
+mod route_list;
 pub mod server;
 pub mod socket;
 mod tls;

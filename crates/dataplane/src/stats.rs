@@ -1,12 +1,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use penstock_runtime::memory::Pages;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A data plane's counters. Bytes leave out the FCS.
 ///
 /// Over its devices, received + created = sent + consumed + dropped + held, but for those in flight.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stats {
     /// By name.
     pub ports: BTreeMap<String, PortStats>,
@@ -24,6 +25,7 @@ pub struct Stats {
     /// The rate at which `cycles` tick.
     pub cycles_per_second: f64,
     /// The pages under the packet buffers.
+    #[schemars(with = "String")]
     pub pages: Pages,
 }
 
@@ -72,7 +74,7 @@ impl Stats {
 }
 
 /// One port's counters, over all its queues.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct PortStats {
     pub rx_packets: u64,
@@ -84,7 +86,7 @@ pub struct PortStats {
 }
 
 /// One worker's counters.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkerStats {
     /// Where it runs.
     pub cpu: usize,
@@ -94,7 +96,7 @@ pub struct WorkerStats {
 
 /// The cost of one stage on one worker. Polls that find nothing are not counted, so the sum of a
 /// worker's `cycles` is the time that it was busy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct StageStats {
     pub name: String,

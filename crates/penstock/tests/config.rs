@@ -190,7 +190,8 @@ fn an_output_cannot_reach_the_configuration_through_a_link() {
     folder.write("routes.txt", "default dev lan");
     symlink("routes.txt", folder.path("out.pcap")).unwrap();
     let (status, _, log) = outcome(penstock(&folder, &["run", "p.toml"]));
-    assert!(status == Some(2) && log.contains("p.toml:2: the output would overwrite `routes.txt`"), "{log}");
+    assert!(status == Some(2) && log.contains("p.toml:2: the output would overwrite `"), "{log}");
+    assert!(log.contains("/routes.txt`"), "{log}");
     assert_eq!(folder.read("routes.txt"), b"default dev lan");
 }
 

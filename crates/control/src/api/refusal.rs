@@ -8,6 +8,8 @@ use axum::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Mistake;
+
 /// Why a request was not carried out. Nothing has changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {
@@ -68,6 +70,12 @@ impl From<penstock_dataplane::Error> for Refusal {
     fn from(error: penstock_dataplane::Error) -> Self {
         let is_of_input = matches!(error, penstock_dataplane::Error::BadInput(_));
         if is_of_input { Self::input(error) } else { Self::work(error) }
+    }
+}
+
+impl From<Mistake> for Refusal {
+    fn from(Mistake { file, line, message, hint }: Mistake) -> Self {
+        Self { file: Some(file), line, ..Self::input(message).hint(hint) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Work that may wait, kept off the thread that serves every client.
 
 use std::{
-    io::{self, ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind, Write},
     task::Poll,
     thread,
 };
@@ -46,6 +46,18 @@ pub fn stream(
         next => next.map(Option::flatten),
     });
     Ok(([(CONTENT_TYPE, media_type)], Body::from_stream(chunks)).into_response())
+}
+
+/// An answer with each of `items` on a line.
+pub fn list(items: impl Iterator<Item = impl Serialize> + Send + 'static) -> Result<Response, Refusal> {
+    stream(Sink::LINES, |sink| {
+        let mut chunks = BufWriter::with_capacity(64 << 10, sink);
+        for item in items {
+            serde_json::to_writer(&mut chunks, &item)?;
+            chunks.write_all(b"\n")?;
+        }
+        chunks.flush()
+    })
 }
 
 /// Where a streamed answer goes. Each write is sent at once. It waits for a slow client, and fails

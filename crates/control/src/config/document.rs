@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -10,7 +10,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Fault, Mistake, Value};
 
-const MOST_MIB: usize = 32;
+/// Room for a few million routes, as `show config` prints them.
+pub(super) const MOST_MIB: usize = 256;
 
 /// What hints need to know of a kind of file.
 pub struct Format {
@@ -26,19 +27,25 @@ pub struct Format {
 pub struct Document {
     pub(super) path: PathBuf,
     format: &'static Format,
-    text: String,
+    pub(super) text: String,
     line_ends: Vec<usize>,
 }
 
 impl Document {
     /// Reads a file of plain text.
     pub fn read(path: &Path, format: &'static Format) -> Result<Self, Mistake> {
+        Self::read_from(path, File::open(path), format)
+    }
+
+    pub(super) fn read_from(
+        path: &Path,
+        file: io::Result<impl Read>,
+        format: &'static Format,
+    ) -> Result<Self, Mistake> {
         let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(((MOST_MIB as u64) << 20) + 1).read_to_end(&mut bytes))
-            .map_err(|error| {
-                Fault::new(format!("cannot read it: {error}"), format.if_unreadable).at(path, None)
-            })?;
+        file.and_then(|file| file.take(((MOST_MIB as u64) << 20) + 1).read_to_end(&mut bytes)).map_err(
+            |error| Fault::new(format!("cannot read it: {error}"), format.if_unreadable).at(path, None),
+        )?;
         if bytes.len() > MOST_MIB << 20 {
             return Err(
                 Fault::new(format!("it is larger than {MOST_MIB} MiB"), format.if_too_large).at(path, None)

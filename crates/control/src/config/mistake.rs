@@ -1,10 +1,11 @@
 use std::{fmt, path::Path};
 
 use penstock_ports::suggest;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// Something wrong in a file: where, what, and how to mend it. It never quotes a secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Mistake {
     /// The configuration or route file.
     pub file: String,

@@ -12,6 +12,7 @@ mod mistake;
 mod patches;
 mod ports;
 mod routing;
+mod source;
 mod steering;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ mod value;
 mod vrfs;
 mod words;
 mod workers;
+pub(crate) mod write;
 
 use std::path::Path;
 
@@ -29,6 +31,7 @@ pub use mistake::{Fault, Mistake};
 use penstock_dataplane::Settings;
 use ports::Ports;
 pub use routing::{RouteReader, write_route};
+pub use source::{Kept, Source};
 pub use steering::write_flow_rule;
 pub use value::{Value, parse_duration};
 
@@ -56,7 +59,10 @@ pub struct Config {
 
 /// Reads the file at `path`, and the route and rule files that it names, up to the first mistake.
 pub fn load(path: &Path) -> Result<Config, Mistake> {
-    let document = Document::read(path, &FORMAT)?;
+    Source::read(path)?.load(Kept::Unknown)
+}
+
+fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
     let tree = document.parse()?;
     let root = document.root(&tree);
     // A later version's keys would only be reported as unknown.
@@ -92,10 +98,14 @@ pub fn load(path: &Path) -> Result<Config, Mistake> {
         settings.vrfs[index] =
             routing::read(&settings, index, section, &ports, &mut route_files, &mut warnings)?;
     }
-    devices::check(&ports, route_files.iter().chain(&rule_files).map(AsRef::as_ref).chain([path]))?;
+    devices::check(
+        &ports,
+        route_files.iter().chain(&rule_files).map(AsRef::as_ref).chain([&*document.path]),
+    )?;
     if settings.vrfs[0].routes.is_empty() && settings.vrfs[0].linux_table.is_none() {
         ports.warn_of_unused(&mut warnings);
     }
+    kept.fill_in(&mut settings, root, &mut warnings)?;
     Ok(Config { settings, warnings: warnings.into() })
 }
 

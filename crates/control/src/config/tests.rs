@@ -258,7 +258,8 @@ fn what_is_not_a_configuration_is_refused() {
     assert_refused(load_files(b"\xff\xfe[\0p\0", ""), ":1: this is not plain UTF-8 text");
     assert_refused(load_files("\n\0", ""), ":2: this is not plain UTF-8 text");
     assert_refused(load_files(format!("x = {}", "[".repeat(100_000)), ""), ":1: ");
-    for (path, wanted) in [("/dev/zero", "larger than 32 MiB"), ("/", "Is a directory"), ("", "No such file")]
+    for (path, wanted) in
+        [("/dev/zero", "larger than 256 MiB"), ("/", "Is a directory"), ("", "No such file")]
     {
         assert_refused(load(Path::new(path)).map_err(|mistake| mistake.to_string()), wanted);
     }

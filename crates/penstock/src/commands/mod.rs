@@ -1,11 +1,15 @@
 //! A module for each command, with its `Args` and its `run`.
 
+mod apply;
 mod bench;
 mod capture;
 mod check;
+mod clear;
 mod export;
 mod generate;
+mod ping;
 mod report;
+mod route;
 mod run;
 mod runs;
 mod search;
@@ -21,7 +25,9 @@ pub enum Command {
     Run(run::Args),
     /// Validate a configuration file without opening a device
     Check(check::Args),
-    /// Read the counters of a running data plane
+    /// Make a running data plane match a configuration file
+    Apply(apply::Args),
+    /// Read the state of a running data plane
     Show(show::Args),
     /// Show packets' ways through a running data plane, and why they are dropped
     Trace(trace::Args),
@@ -29,6 +35,12 @@ pub enum Command {
     Capture(capture::Args),
     /// Watch the rates of a running data plane
     Top(top::Args),
+    /// Change the routes of a running data plane
+    Route(route::Args),
+    /// Clear a running data plane's counters, neighbours or MAC addresses
+    Clear(clear::Args),
+    /// Send echo requests from a running data plane
+    Ping(ping::Args),
     /// Send one trial of traffic, and count what comes back
     Gen(generate::Args),
     /// Measure the data plane on this machine
@@ -48,10 +60,14 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Check(args) => check::run(args),
+            Self::Apply(args) => apply::run(args),
             Self::Show(args) => show::run(args),
             Self::Trace(args) => trace::run(args),
             Self::Capture(args) => capture::run(args),
             Self::Top(args) => top::run(args),
+            Self::Route(args) => route::run(args),
+            Self::Clear(args) => clear::run(args),
+            Self::Ping(args) => ping::run(args),
             Self::Gen(args) => generate::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Runs(args) => runs::run(args),

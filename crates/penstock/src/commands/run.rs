@@ -1,4 +1,6 @@
 mod listen;
+mod reload;
+mod systemd;
 
 use std::{
     path::PathBuf,
@@ -8,18 +10,19 @@ use std::{
 
 use listen::Listen;
 use penstock_control::{
-    config::{self, Config},
+    config::{Config, Kept, Source},
     server::Server,
 };
-use penstock_dataplane::Handle;
+use penstock_dataplane::{Handle, Settings};
 use penstock_packet::Filter;
 use penstock_ports::Transient;
+use reload::Hangups;
 
 use crate::{Failure, journeys, output::Output, signals, tables};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The configuration file
+    /// The configuration file, which SIGHUP reloads
     config: PathBuf,
     /// Trace packets to standard error, from the first on: all, or those that match a tcpdump filter
     #[arg(long, value_name = "FILTER", num_args = 0..=1, require_equals = true, default_missing_value = "")]
@@ -31,27 +34,30 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let running = watch_signals()?;
-    let Config { settings, warnings } = config::load(&args.config).map_err(Failure::input)?;
+    let (hangups, running) = (Hangups::watch()?, watch_for_stop()?);
+    let loaded = Source::read(&args.config).and_then(|source| source.load(Kept::From(&Settings::default())));
+    let Config { settings, warnings } = loaded.map_err(Failure::input)?;
     let mut warnings: Vec<String> = warnings.iter().map(ToString::to_string).collect();
     let output = args.output.clear_of(settings.devices().map(|(_, device)| device));
 
     // Before the devices, so that a clash empties no capture file and disturbs no peer.
     let tcp = args.listen.bind_tcp()?;
-    let is_live = !settings.has_only_files();
-    let socket = args.listen.bind_socket(is_live, &mut warnings)?;
+    let socket = args.listen.bind_socket(!settings.has_only_files(), &mut warnings)?;
     let (dataplane, trace) = journeys::start(settings, args.trace)?;
     let handle = running.get_or_init(|| dataplane.handle());
-    let server = Server::start(socket, tcp, handle);
-    if server.is_ok() {
+    let server = Server::start(socket, tcp, handle).and_then(|server| {
         tracing::info!("ready");
+        systemd::ready("");
         // Only now: they quote paths and names, which could hold the word that scripts wait for.
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    } else {
-        dataplane.handle().stop();
+        hangups.reload_from(args.config, handle.clone()).map(|()| server)
+    });
+    if server.is_err() {
+        handle.stop();
     }
 
     let (stats, outcome) = journeys::wait(dataplane, trace);
+    systemd::stopping();
     let served = server.map(drop).map_err(|error| Failure::work(format!("cannot serve the API: {error}")));
     let printed = output.print(&stats, format_args!("{}\n{}", tables::ports(&stats), tables::drops(&stats)));
     outcome.map_err(Failure::from).and(served).and(printed)
@@ -59,18 +65,15 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
 /// Has a signal stop the data plane that is put in the cell. Until there is one, a signal ends the
 /// process at once, since starting can wait for ever on a pipe.
-fn watch_signals() -> Result<Arc<OnceLock<Handle>>, Failure> {
-    // Daemons take SIGHUP to mean "reload", so nobody must come to rely on it to stop this one.
-    signals::on_hangup(|| {
-        tracing::warn!(
-            "SIGHUP: the configuration cannot be reloaded; going on as before\n  hint: stop with SIGTERM, and run it again"
-        );
-    })?;
+fn watch_for_stop() -> Result<Arc<OnceLock<Handle>>, Failure> {
     let running = Arc::new(OnceLock::<Handle>::new());
     let watched = Arc::clone(&running);
-    signals::on_stop(move || match watched.get() {
-        Some(handle) => handle.stop(),
-        None => Transient::remove_all_and(|| process::exit(0)),
+    signals::on_stop(move || {
+        systemd::stopping();
+        match watched.get() {
+            Some(handle) => handle.stop(),
+            None => Transient::remove_all_and(|| process::exit(0)),
+        }
     })?;
     Ok(running)
 }

@@ -1,10 +1,20 @@
-use serde_json::json;
+mod listing;
+
+use listing::{Row, print_list};
+use penstock_control::api::{
+    config,
+    routes::{self, Choice, NextHop, Route},
+    stations::{self, Neighbor, Station},
+};
+use serde_json::{Value, json};
 
 use crate::{Failure, control_option::ControlOption, output::Output, tables};
 
 #[derive(clap::Args)]
+#[command(subcommand_value_name = "SUBJECT", subcommand_help_heading = "Subjects")]
+#[command(disable_help_subcommand = true, mut_arg("json", |json| json.global(true)))]
 pub struct Args {
-    /// What to show
+    #[command(subcommand)]
     subject: Subject,
     #[command(flatten)]
     control: ControlOption,
@@ -12,25 +22,102 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(clap::Subcommand)]
 enum Subject {
     /// Each port's link, packets and bytes
     Ports,
+    /// A VRF's routes, of every owner
+    Routes {
+        /// An address, for the routes that it would take; or a prefix, for all within it
+        #[arg(value_name = "ADDRESS|PREFIX")]
+        to: Option<String>,
+        /// The VRF [default: default]
+        #[arg(long, value_name = "NAME")]
+        vrf: Option<String>,
+    },
+    /// The Ethernet addresses of gateways and hosts on routed links
+    Neighbors,
+    /// The addresses that bridges have learned
+    Macs,
     /// Dropped packets, by reason
     Drops,
     /// What each stage costs each worker
     Stages,
+    /// The configuration in force, which `run` and `apply` load
+    Config,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    let stats = args.control.client()?.stats()?;
-    // Each is a part of the document that `run` prints, under the same keys.
-    match args.subject {
-        Subject::Ports => args.output.print(&json!({ "ports": stats.ports }), tables::ports(&stats)),
-        Subject::Drops => args.output.print(&json!({ "drops": stats.drops }), tables::drops(&stats)),
-        Subject::Stages => {
-            let part = json!({ "workers": stats.workers, "cycles_per_second": stats.cycles_per_second });
-            args.output.print(&part, tables::stages(&stats))
+pub fn run(Args { subject, control, output }: Args) -> Result<(), Failure> {
+    let client = control.client()?;
+    // The tables are locked while an `apply` builds new ones.
+    let patient = client.clone().patient();
+    match subject {
+        // The counters are parts of the document that `run` prints, under the same keys.
+        Subject::Ports => {
+            let stats = client.stats()?;
+            output.print(&json!({ "ports": stats.ports }), tables::ports(&stats))
         }
+        Subject::Drops => {
+            let stats = client.stats()?;
+            output.print(&json!({ "drops": stats.drops }), tables::drops(&stats))
+        }
+        Subject::Stages => {
+            let stats = client.stats()?;
+            let part = json!({ "workers": stats.workers, "cycles_per_second": stats.cycles_per_second });
+            output.print(&part, tables::stages(&stats))
+        }
+        Subject::Routes { to, vrf } => {
+            print_list::<Route>(patient.get(routes::PATH, &Choice { vrf, to })?, output)
+        }
+        Subject::Neighbors => print_list::<Neighbor>(patient.get(stations::NEIGHBORS_PATH, &())?, output),
+        Subject::Macs => print_list::<Station>(patient.get(stations::MACS_PATH, &())?, output),
+        Subject::Config if output.json => {
+            output.print(&json!({ "config": patient.get(config::JSON_PATH, &())?.json::<Value>()? }), "")
+        }
+        Subject::Config => {
+            output.print(&(), String::from_utf8_lossy(&patient.get(config::PATH, &())?.whole()?))
+        }
+    }
+}
+
+impl Row for Route {
+    const KEY: &str = "routes";
+    const HEADINGS: &[&str] = &["prefix", "metric", "owner", "used", "target"];
+
+    fn cells(self) -> Vec<String> {
+        let hop = |NextHop { port, gateway, weight }: &NextHop| {
+            let via = gateway.map(|gateway| format!("via {gateway} ")).unwrap_or_default();
+            match self.nexthops.len() {
+                1 => format!("{via}dev {port}"),
+                _ => format!("nexthop {via}dev {port} weight {weight}"),
+            }
+        };
+        let hops: Vec<_> = self.nexthops.iter().map(hop).collect();
+        let target = if hops.is_empty() { self.r#type } else { hops.join(" ") };
+        vec![
+            self.prefix,
+            self.metric.to_string(),
+            self.owner,
+            if self.used { "yes" } else { "no" }.into(),
+            target,
+        ]
+    }
+}
+
+impl Row for Neighbor {
+    const KEY: &str = "neighbors";
+    const HEADINGS: &[&str] = &["address", "mac", "state", "port", "vrf"];
+
+    fn cells(self) -> Vec<String> {
+        vec![self.address.to_string(), self.mac.unwrap_or("-".into()), self.state, self.port, self.vrf]
+    }
+}
+
+impl Row for Station {
+    const KEY: &str = "macs";
+    const HEADINGS: &[&str] = &["mac", "bridge", "port", "age"];
+
+    fn cells(self) -> Vec<String> {
+        vec![self.mac, self.bridge, self.port, format!("{}s", self.age_seconds)]
     }
 }

@@ -50,6 +50,13 @@ impl Run {
         run
     }
 
+    /// The program, set to ask this run.
+    pub fn command(&self) -> Command {
+        let mut command = penstock();
+        command.env("PENSTOCK_CONTROL", &self.control);
+        command
+    }
+
     #[track_caller]
     pub fn show(&self, subject: &str) -> Value {
         let output =

@@ -1,5 +1,6 @@
 //! `penstock run` against a mock memif peer.
 
+mod changes;
 #[path = "../common/mod.rs"]
 mod common;
 mod faulty_peers;

@@ -304,7 +304,7 @@ fn a_written_route_reads_back_and_a_deletion_may_leave_things_out() {
     let mut reader = super::RouteReader::new(&settings, 0);
     for text in [
         "1.0.0.0/8 via 10.0.0.2 dev lan",
-        "1.0.0.0/8 metric 7 via 9.9.9.9 dev wan onlink",
+        "1.0.0.0/8 via 9.9.9.9 dev wan onlink metric 7",
         "0.0.0.0/0 via inet6 fe80::2 dev wan",
         "::/0 dev wan",
         "prohibit 2001::/16 metric 5",

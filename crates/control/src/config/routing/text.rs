@@ -68,11 +68,11 @@ pub fn write_route(settings: &Settings, prefix: IpNet, metric: u32, target: &Tar
         Target::Unreachable => format!("unreachable {prefix}"),
         Target::Prohibit => format!("prohibit {prefix}"),
     };
-    // Writing to a string cannot fail.
-    if metric != if prefix.addr().is_ipv4() { 0 } else { DEFAULT_IPV6_METRIC } {
-        let _ = write!(text, " metric {metric}");
-    }
+    let has_default_metric = metric == if prefix.addr().is_ipv4() { 0 } else { DEFAULT_IPV6_METRIC };
+    let metric = if has_default_metric { String::new() } else { format!(" metric {metric}") };
     let is_multipath = target.hops().len() > 1;
+    text += if is_multipath { &metric } else { "" };
+    // Writing to a string cannot fail.
     for &Hop { port, gateway, weight } in target.hops() {
         let port = &settings.ports[port];
         text += if is_multipath { " nexthop" } else { "" };
@@ -90,5 +90,5 @@ pub fn write_route(settings: &Settings, prefix: IpNet, metric: u32, target: &Tar
             let _ = write!(text, " weight {weight}");
         }
     }
-    text
+    if is_multipath { text } else { text + &metric }
 }

@@ -1,55 +1,29 @@
 //! The control socket, `show`, and how `run` ends.
 
-mod common;
-
 use std::{
     fs::{self, File},
     io::{Read, Write},
     os::unix::{fs::PermissionsExt, net::UnixStream},
-    process::Command,
 };
 
-use common::{
-    capture::{PCAP, timed},
-    eventually, frames, patch,
-    process::{Folder, Process},
-};
 use rustix::{
     fs::{CWD, Mode, OFlags, mkfifoat},
     process::Signal,
 };
 use serde_json::{Value, json};
 
-const DEFAULT_SOCKET: &str = "penstock/control.sock";
+use crate::{
+    command,
+    common::{
+        self,
+        capture::{PCAP, timed},
+        eventually, frames, patch,
+        process::{Folder, Process},
+    },
+    finish, json_of, start,
+};
 
-/// Runs in `folder`, which also stands for the user's runtime folder.
-fn command(folder: &Folder, line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
-    command.args(line.split(' ')).current_dir(folder.root());
-    command.env("XDG_RUNTIME_DIR", folder.root()).env_remove("PENSTOCK_CONTROL");
-    command
-}
-
-#[track_caller]
-fn start(folder: &Folder, line: &str) -> Process {
-    let mut process = Process::spawn(&mut command(folder, line));
-    eventually("`ready`", || {
-        assert_eq!(process.status(), None);
-        process.log().contains("ready\n").then_some(())
-    });
-    process
-}
-
-#[track_caller]
-fn finish(mut command: Command, status: i32) -> Process {
-    let mut process = Process::spawn(&mut command);
-    assert_eq!(process.wait().code(), Some(status));
-    process
-}
-
-fn json_of(process: &Process) -> Value {
-    serde_json::from_str(&process.stdout()).unwrap()
-}
+pub const DEFAULT_SOCKET: &str = "penstock/control.sock";
 
 /// Has `one.toml` and `two.toml`, which run until stopped, and `files.toml`, which copies three frames.
 fn folder() -> Folder {
@@ -122,21 +96,6 @@ fn a_signal_prints_the_counters_and_leaves_no_socket() {
         assert!(!folder.path(DEFAULT_SOCKET).exists() && !folder.path("one.sock").exists());
         assert!(finish(command(&folder, "show ports"), 1).log().contains("no data plane is listening on"));
     }
-}
-
-#[test]
-fn sighup_is_logged_and_stops_nothing() {
-    let folder = folder();
-    let mut running = start(&folder, "run one.toml");
-    for count in 1..=2 {
-        running.signal(Signal::HUP);
-        eventually("the warning", || {
-            (running.log().matches("cannot be reloaded").count() == count).then_some(())
-        });
-    }
-    assert!(json_of(&finish(command(&folder, "show ports --json"), 0))["ports"]["one"].is_object());
-    running.signal(Signal::TERM);
-    assert!(running.wait().success() && !folder.path("one.sock").exists());
 }
 
 #[test]
