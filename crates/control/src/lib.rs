@@ -6,6 +6,7 @@ pub mod api;
 pub mod change;
 pub mod client;
 pub mod config;
+pub mod linux;
 mod route_list;
 pub mod server;
 pub mod socket;

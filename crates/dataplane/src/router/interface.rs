@@ -18,6 +18,13 @@ pub struct Interface {
     pub punt: Option<PortIndex>,
 }
 
+impl PortSettings {
+    /// Its addresses as a routed port, with the link-local one that it may be given.
+    pub fn all_addresses(&self) -> Vec<IpNet> {
+        Interface::new(self).addresses
+    }
+}
+
 impl Interface {
     /// A port that can carry IPv6 gets a link-local address if it has none (RFC 4291 §2.1).
     pub fn new(port: &PortSettings) -> Self {

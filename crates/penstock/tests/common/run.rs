@@ -89,6 +89,14 @@ impl Run {
         eventually(&format!("`{text}` in the log"), || self.process.log().contains(text).then_some(()));
     }
 
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
     /// Its most resident memory so far, and its reserved huge pages, which Linux counts apart.
     pub fn peak_memory_kib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
