@@ -62,7 +62,7 @@ impl Socket {
         let (len, _) = retry_on_intr(|| net::recv(&self.descriptor, &mut self.datagram[..], flags))?;
         let mut rest = &self.datagram[..len];
         Ok(std::iter::from_fn(move || {
-            let next = NetlinkBuffer::new_checked(&rest[..]).ok()?;
+            let next = NetlinkBuffer::new_checked(rest).ok()?;
             rest = rest.get((next.length() as usize).next_multiple_of(4)..).unwrap_or_default();
             Some(Message { kind: next.message_type(), flags: next.flags(), body: next.payload() })
         }))
