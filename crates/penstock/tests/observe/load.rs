@@ -1,5 +1,6 @@
-//! Watches that cannot keep up with the generator.
+//! Watching the generator's traffic.
 
+use penstock_packet::pcap::NgFollower;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -8,6 +9,7 @@ use crate::{
         eventually, mirror, patch,
         process::{Folder, Process},
         run::Run,
+        two_workers,
     },
     rig::{command, finished, watching},
 };
@@ -24,17 +26,22 @@ fn stopped_readers_hold_up_nothing_and_learn_what_they_missed() {
     let folder = Folder::new();
     let run = Run::start(&folder, &mirror("a", CLIENT));
     let mut capture = watching(&mut command(&run, &folder, "capture --direction in -w a.pcapng"));
-    let trace = watching(&mut command(&run, &folder, "trace --json --count 100000000"));
+    let mut trace = watching(&mut command(&run, &folder, "trace --json --count 45000"));
     [&capture, &trace].iter().for_each(|reader| reader.signal(Signal::STOP));
+    let load = || {
+        assert_eq!(
+            generate(&run, &folder, "--rate 100kpps --duration 600ms --size 1500 --drain 50ms")["reordered"],
+            0
+        )
+    };
     let received = eventually("far more than the queues hold", || {
-        assert_eq!(generate(&run, &folder, "--rate 100kpps --duration 500ms --size 1500")["reordered"], 0);
-        run.show("ports")["a"]["rx_packets"].as_u64().filter(|&received| received > 40_000)
+        load();
+        run.show("ports")["a"]["rx_packets"].as_u64().filter(|&received| received > 45_000)
     });
     [&capture, &trace].iter().for_each(|reader| reader.signal(Signal::CONT));
 
-    // Each stream has caught up once it has accounted for every packet, which only the file shows.
     let kept = eventually("the capture to catch up", || {
-        let mut follower = penstock_packet::pcap::NgFollower::default();
+        let mut follower = NgFollower::default();
         follower.follow(&folder.read("a.pcapng")).unwrap();
         (follower.packets() + follower.missed() == received).then(|| follower.packets())
     });
@@ -43,11 +50,13 @@ fn stopped_readers_hold_up_nothing_and_learn_what_they_missed() {
     assert!(capture.wait().success());
     assert!(capture.log().contains(&format!("{kept} captured, {} missed", received - kept)));
 
-    trace.signal(Signal::TERM);
+    eventually("the trace to reach its count", || {
+        load();
+        trace.status()
+    });
     let trace: Value = serde_json::from_str(&finished(trace)).unwrap();
-    let (traced, missed) =
-        (trace["packets"].as_array().unwrap().len() as u64, trace["missed"].as_u64().unwrap());
-    assert!(traced > 0 && missed > 0 && traced + missed <= received, "{traced} and {missed} of {received}");
+    assert_eq!(trace["packets"].as_array().unwrap().len(), 45_000);
+    assert!(trace["missed"].as_u64().unwrap() > 0);
     run.stop();
 }
 
@@ -58,4 +67,24 @@ fn a_drop_at_the_way_out_is_traced() {
     let trace = watching(&mut command(&run, &folder, "trace --dropped --count 1"));
     generate(&run, &folder, "--rate 1kpps --duration 200ms --drain 1ms");
     assert!(finished(trace).contains("\n  send b\n  dropped as link-down: "));
+}
+
+#[test]
+fn a_pipeline_shows_each_packet_once_and_to_its_end_needs_two_cpus() {
+    let folder = Folder::new();
+    let run = Run::start(&folder, &format!("{}model = 'pipeline'\n{}", two_workers(), mirror("a", CLIENT)));
+    let trace = watching(&mut command(&run, &folder, "trace --count 1000"));
+    let capture = watching(&mut command(&run, &folder, "capture -w a.pcapng"));
+    let trial = generate(&run, &folder, "--rate 1kpps --duration 200ms");
+    let received = run.show("ports")["a"]["rx_packets"].as_u64().unwrap() as usize;
+    assert!(received > 0 && trial["reordered"] == 0);
+    eventually("each frame, in and out", || {
+        let mut follower = NgFollower::default();
+        follower.follow(&folder.read("a.pcapng")).unwrap();
+        (follower.packets() as usize == 2 * received).then_some(())
+    });
+    eventually("each packet", || (trace.stdout().matches("\n  take a\n").count() == received).then_some(()));
+    run.stop();
+    assert_eq!(finished(trace).matches(" from a: ").count(), received);
+    finished(capture);
 }
