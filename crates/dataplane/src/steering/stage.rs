@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use penstock_packet::flow::{Action, Flow};
+use penstock_packet::{
+    be16,
+    ethernet::{self, ether_type},
+    flow::{Action, Flow, has_ports},
+    ipv4, ipv6,
+};
 use penstock_runtime::{BATCH, DropReason, Lookahead, Packet, cpu::Isa, publish::Reader};
 use penstock_tables::{
     rss::Indirection,
@@ -16,6 +21,8 @@ use crate::{
 };
 
 const BY_RULE: DropReason = DropReason("flow-rule");
+const IPV4_PORTS_END: usize = ethernet::HEADER_LEN + ipv4::HEADER_LEN + 4;
+const IPV6_PORTS_END: usize = ethernet::HEADER_LEN + ipv6::HEADER_LEN + 4;
 
 pub struct Steer {
     /// The way to each queue's worker.
@@ -48,19 +55,23 @@ impl Stage for Steer {
         scope.isa.run(
             #[inline(always)]
             |_| {
-                let mut by_hash = |position: usize, flow: &Flow, spread: &Indirection| {
-                    edges[position] = queues[usize::from(spread.queue(flow))];
-                };
-                // A loop for each case, with no more in it than that needs.
+                // RSS alone has a loop with no more in it than that needs.
                 match (&*spread, &*rules) {
-                    (Some(spread), None) => {
-                        each_flow(packets, |position, flow| by_hash(position, flow, spread))
-                    }
-                    (None, _) => each_flow(packets, |position, flow| queries.push(position, flow)),
-                    (Some(spread), Some(_)) => each_flow(packets, |position, flow| {
-                        by_hash(position, flow, spread);
-                        queries.push(position, flow);
-                    }),
+                    (Some(spread), None) => each_flow(
+                        packets,
+                        #[inline(always)]
+                        |position, flow| edges[position] = queues[usize::from(spread.queue(flow))],
+                    ),
+                    (spread, _) => each_flow(
+                        packets,
+                        #[inline(always)]
+                        |position, flow| {
+                            if let Some(spread) = spread {
+                                edges[position] = queues[usize::from(spread.queue(flow))];
+                            }
+                            queries.push(position, flow);
+                        },
+                    ),
                 }
             },
         );
@@ -91,8 +102,28 @@ fn each_flow(packets: &[Packet], mut visit: impl FnMut(usize, &Flow)) {
     let lookahead = Lookahead::start(packets);
     for (position, packet) in packets.iter().enumerate() {
         lookahead.reach::<1>(packets, position);
-        if let Some(flow) = Flow::of_frame(packet.head()) {
-            visit(position, &flow);
+        let head = packet.head();
+        // Given just an ordinary packet's headers, the compiler drops the other cases and keeps the
+        // flow in registers.
+        if let Some(headers) = head.first_chunk::<IPV4_PORTS_END>()
+            && be16(headers, 12) == ether_type::IPV4
+            && headers[14] == 0x45
+        {
+            visit_flow(position, headers, &mut visit);
+        } else if let Some(headers) = head.first_chunk::<IPV6_PORTS_END>()
+            && be16(headers, 12) == ether_type::IPV6
+            && has_ports(headers[20])
+        {
+            visit_flow(position, headers, &mut visit);
+        } else {
+            visit_flow(position, head, &mut visit);
         }
+    }
+}
+
+#[inline(always)]
+fn visit_flow(position: usize, frame: &[u8], visit: &mut impl FnMut(usize, &Flow)) {
+    if let Some(flow) = Flow::of_frame(frame) {
+        visit(position, &flow);
     }
 }
