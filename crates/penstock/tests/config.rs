@@ -36,10 +36,10 @@ fn outcome(mut command: Command) -> (Option<i32>, String, String) {
 fn check_counts_and_warns_but_opens_nothing() {
     let folder = Folder::new();
     folder.write("p.toml", ROUTER);
-    folder.write("routes.txt", "blackhole 1.0.0.0/8\ndefault via 10.0.0.2\n");
+    folder.write("routes.txt", "blackhole 1.0.0.0/8\n10.0.0.0/24 via 10.0.0.2\n");
     let (status, stdout, log) = outcome(penstock(&folder, &["check", "p.toml", "--json"]));
-    let message = "the gateway 10.0.0.2 has no neighbour entry, so packets for it are dropped";
-    let hint = "add \"10.0.0.2 lladdr MAC dev lan\" to `neighbors`";
+    let message = "the route is not used, because 10.0.0.0/24 is the subnet of port `lan`";
+    let hint = "remove it, or use longer prefixes";
     assert_eq!((status, log), (Some(0), format!("warning: routes.txt:2: {message}\n  hint: {hint}\n")));
     let warnings = json!([{"file": "routes.txt", "line": 2, "message": message, "hint": hint}]);
     let wanted =
