@@ -5,7 +5,12 @@ use std::collections::{HashMap, VecDeque};
 use serde_json::Value;
 
 use crate::{
-    common::{eventually, port, process::Folder, run::Run, two_workers},
+    common::{
+        eventually, mirror, port,
+        process::{Folder, Process},
+        run::Run,
+        two_workers,
+    },
     peer::{PLAIN, Peer, Terms},
     wire::{ROLES, Role, Wire, send},
 };
@@ -148,4 +153,47 @@ fn stopping_with_packets_in_the_rings_accounts_for_each_needs_two_cpus() {
         });
         assert!(through(&ended.json, "take a")[1] > 0);
     }
+}
+
+#[test]
+fn an_apply_that_renumbers_steered_ports_loses_and_reorders_nothing_needs_two_cpus() {
+    for (top, keys) in [("", "rss = true"), ("model = 'pipeline'\n", "")] {
+        let folder = Folder::new();
+        let wires = ["a", "b"].map(|name| Wire::new(&folder, name, Role::Server));
+        let config = |first: &str| format!("{}{top}{first}{}", two_workers(), bridged(&wires, keys));
+        let run = Run::start(&folder, &config(""));
+        let [a, b] = wires.each_ref().map(|wire| wire.link(&run, PLAIN));
+        let frames = flows(10, false);
+        for first in [&*mirror("c", "memif:c.sock,role=server"), ""].repeat(3) {
+            folder.write("new.toml", config(first));
+            let mut apply = Process::spawn(run.command().arg("apply").arg(folder.path("new.toml")));
+            while apply.status().is_none() {
+                pass_flows(&a, &b, &frames);
+            }
+            assert_eq!(apply.wait().code(), Some(0));
+        }
+        run.stop().assert_drops(&[]);
+    }
+}
+
+#[test]
+fn an_apply_changes_the_rules_and_the_model_needs_two_cpus() {
+    let folder = Folder::new();
+    let wires = ["a", "b"].map(|name| Wire::new(&folder, name, Role::Server));
+    let run = Run::start(&folder, &(two_workers() + &bridged(&wires, "")));
+    let [a, b] = wires.each_ref().map(|wire| wire.link(&run, PLAIN));
+    for (top, keys) in [
+        ("", "rss = true\nflow_rules = ['queue 0 ip from any to any']"),
+        ("", "rss = true\nflow_rules = ['queue 1 ip from any to any']"),
+        ("model = 'pipeline'\n", ""),
+        ("", ""),
+    ] {
+        folder.write("new.toml", two_workers() + top + &bridged(&wires, keys));
+        assert!(run.command().arg("apply").arg(folder.path("new.toml")).output().unwrap().status.success());
+        pass_flows(&b, &a, &flows(4, false));
+    }
+    let ended = run.stop();
+    ended.assert_drops(&[]);
+    assert_eq!(through(&ended.json, "bridge lan"), [15, 45]);
+    assert_eq!(through(&ended.json, "receive b")[1], 45, "in the pipeline the other worker polled it");
 }
