@@ -3,7 +3,7 @@ use std::{any::Any, sync::Arc};
 use penstock_packet::flow::FlowRule;
 use penstock_runtime::Pool;
 
-use crate::{DeviceSpec, Port, PortError, check_together, kernel, memif, pcap, vhost, xdp};
+use crate::{DeviceSpec, Port, PortError, check_together, dpdk, kernel, memif, pcap, vhost, xdp};
 
 /// An open device.
 pub struct Device {
@@ -35,9 +35,10 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
     }
     let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
     let mut interfaces = Vec::new();
-    let mut xdps = Vec::new();
+    let (mut xdps, mut dpdks) = (Vec::new(), Vec::new());
     for &(name, spec) in devices {
         match spec {
+            DeviceSpec::Dpdk(spec) => dpdks.push((name, spec)),
             DeviceSpec::Kernel(spec) => interfaces.push((name, spec)),
             DeviceSpec::Memif(spec) => memifs.push((name, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((name, spec)),
@@ -51,10 +52,12 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
     let mut interfaces = interfaces.collect::<Result<Vec<_>, _>>()?.into_iter();
     let xdps: Result<Vec<_>, _> = xdps.iter().map(|(name, spec)| xdp::open(name, spec, pool)).collect();
     let mut xdps = xdps?.into_iter();
+    let mut dpdks = dpdk::open_all(&dpdks, pool)?.into_iter();
     let mut memifs = memif::open_all(&memifs, pool)?.into_iter();
     let mut vhosts = vhost::open_all(&vhosts)?.into_iter();
     let mut pcaps = inputs.open_outputs()?.into_iter();
     let in_order = specs.iter().filter_map(|spec| match spec {
+        DeviceSpec::Dpdk(_) => dpdks.next(),
         DeviceSpec::Kernel(_) => interfaces.next(),
         DeviceSpec::Memif(_) => memifs.next(),
         DeviceSpec::Pcap(_) => pcaps.next(),

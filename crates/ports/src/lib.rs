@@ -1,6 +1,7 @@
 //! The port contract and each kind of device.
 
 mod device;
+pub mod dpdk;
 mod head;
 pub mod kernel;
 pub mod memif;

@@ -2,12 +2,13 @@ use std::{path::Path, str::FromStr};
 
 use penstock_packet::Mac;
 
-use crate::{kernel, memif, pcap, suggest, vhost, xdp};
+use crate::{dpdk, kernel, memif, pcap, suggest, vhost, xdp};
 
 /// A device, as a string such as `memif:/run/a.sock,id=0` names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum DeviceSpec {
+    Dpdk(dpdk::Spec),
     Kernel(kernel::Spec),
     Memif(memif::Spec),
     Pcap(pcap::Spec),
@@ -48,12 +49,13 @@ impl FromStr for DeviceSpec {
             "packet" => kernel::Spec::parse(kernel::Kind::Packet, rest).map(Self::Kernel),
             "tap" => kernel::Spec::parse(kernel::Kind::Tap, rest).map(Self::Kernel),
             "pcap" => rest.parse().map(Self::Pcap),
+            "dpdk" => rest.parse().map(Self::Dpdk),
             "xdp" => rest.parse().map(Self::Xdp),
             "vhost" => rest.parse().map(Self::Vhost),
             _ => Err(SpecError::unknown(
                 "kind of device",
                 kind,
-                &["memif", "packet", "tap", "pcap", "vhost", "xdp"],
+                &["memif", "packet", "tap", "pcap", "vhost", "xdp", "dpdk"],
             )),
         }
     }
@@ -64,7 +66,7 @@ impl DeviceSpec {
     #[must_use]
     pub fn relative_to(self, folder: &Path) -> Self {
         match self {
-            Self::Kernel(_) | Self::Xdp(_) => self,
+            Self::Dpdk(_) | Self::Kernel(_) | Self::Xdp(_) => self,
             Self::Memif(spec) => Self::Memif(spec.relative_to(folder)),
             Self::Pcap(spec) => Self::Pcap(spec.relative_to(folder)),
             Self::Vhost(spec) => Self::Vhost(spec.relative_to(folder)),
@@ -93,6 +95,7 @@ impl DeviceSpec {
     pub fn numa_node(&self) -> Option<usize> {
         match self {
             Self::Kernel(spec) if spec.kind == kernel::Kind::Packet => kernel::numa_node(&spec.interface),
+            Self::Dpdk(spec) => spec.numa_node(),
             Self::Xdp(spec) => kernel::numa_node(&spec.interface),
             _ => None,
         }
@@ -100,12 +103,13 @@ impl DeviceSpec {
 
     /// Whether the kernel or the NIC fills its queues by a hash of each flow.
     pub fn spreads_flows(&self) -> bool {
-        matches!(self, Self::Kernel(_) | Self::Xdp(_))
+        matches!(self, Self::Kernel(_) | Self::Xdp(_)) || matches!(self, Self::Dpdk(spec) if spec.is_pci())
     }
 
     /// How many [`Port`](crate::Port)s it opens as.
     pub fn queues(&self) -> usize {
         match self {
+            Self::Dpdk(spec) => spec.queues,
             Self::Kernel(spec) => spec.queues,
             Self::Memif(spec) => spec.queues,
             Self::Pcap(_) => 1,
@@ -117,6 +121,7 @@ impl DeviceSpec {
     /// The most pool buffers that each of its queues holds.
     pub fn buffers_per_queue(&self) -> usize {
         match self {
+            Self::Dpdk(spec) => spec.buffers_per_queue(),
             Self::Memif(spec) => spec.buffers_per_queue(),
             Self::Kernel(_) | Self::Pcap(_) | Self::Vhost(_) => 0,
             Self::Xdp(_) => xdp::Spec::BUFFERS_PER_QUEUE,
@@ -130,6 +135,7 @@ impl DeviceSpec {
             // A TAP's address is that of Linux, at the other end of the link.
             Self::Kernel(spec) => (&spec.interface, spec.kind == kernel::Kind::Packet),
             Self::Xdp(spec) => (&spec.interface, true),
+            Self::Dpdk(spec) => return (spec.mac, Some(spec.mtu)),
             _ => return (None, None),
         };
         let Ok(Some(found)) = kernel::Interface::named(name) else { return (None, None) };
@@ -138,7 +144,7 @@ impl DeviceSpec {
 
     /// Whether what it receives may have an [`Offload`](penstock_runtime::Offload).
     pub fn gives_offloads(&self) -> bool {
-        !matches!(self, Self::Memif(_) | Self::Pcap(_))
+        !matches!(self, Self::Dpdk(_) | Self::Memif(_) | Self::Pcap(_))
     }
 
     /// Whether what it receives was recorded earlier.
@@ -169,6 +175,7 @@ pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)>
     let mut interfaces = Vec::new();
     for (index, device) in devices.iter().enumerate() {
         match device {
+            DeviceSpec::Dpdk(spec) => spec.check_after(&devices[..index]).map_err(|error| (index, error))?,
             DeviceSpec::Kernel(spec) => interfaces.push((index, spec)),
             DeviceSpec::Memif(spec) => memifs.push((index, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((index, spec)),

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    DeviceSpec,
+    DeviceSpec, dpdk,
     kernel::Kind,
     memif::{self, Role, Secret},
 };
@@ -20,6 +20,12 @@ fn role(out: &mut Formatter, role: Role) -> fmt::Result {
 impl Display for DeviceSpec {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         match self {
+            Self::Dpdk(spec) => {
+                write!(out, "dpdk:{}", spec.for_driver())?;
+                option(out, "mac", spec.mac)?;
+                option(out, "mtu", Some(spec.mtu).filter(|&mtu| mtu != dpdk::Spec::DEFAULT_MTU))?;
+                option(out, "ring", Some(spec.ring).filter(|&ring| ring != dpdk::Spec::DEFAULT_RING))?;
+            }
             Self::Kernel(spec) => {
                 write!(out, "{}:{}", if spec.kind == Kind::Tap { "tap" } else { "packet" }, spec.interface)?;
             }
@@ -62,6 +68,8 @@ mod tests {
     #[test]
     fn every_option_is_written_as_it_is_read() {
         for text in [
+            "dpdk:0000:3b:00.0",
+            "dpdk:net_null0,size=128,mac=02:00:00:00:00:01,mtu=9000,ring=512,queues=2",
             "memif:/a",
             "memif:@a,id=3,ring=64,secret=(kept),zero_copy=true,queues=2",
             "memif:a,role=server",

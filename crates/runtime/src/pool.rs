@@ -15,7 +15,8 @@ use crate::{
 };
 
 /// An odd number of cache lines, so that the first lines of buffers spread over all cache sets.
-const STRIDE: usize = BUFFER_LEN + 64;
+const STRIDE: usize = BUFFER_LEN + 3 * 64;
+const _: () = assert!(STRIDE >= BUFFER_LEN + Pool::HEADROOM);
 
 /// The buffers that a pool should have on one memory node.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,9 @@ pub(crate) struct Part {
 }
 
 impl Pool {
+    /// The unused bytes in front of each buffer but the very first, which a driver may write.
+    pub const HEADROOM: usize = 128;
+
     /// A pool of `parts`, each rounded up to whole huge pages. It may hold up to 4 GiB.
     pub fn new(parts: &[PoolPart]) -> io::Result<Arc<Self>> {
         let mut len = 0usize;
@@ -83,6 +87,17 @@ impl Pool {
     /// How many buffers there are.
     pub fn capacity(&self) -> usize {
         self.parts.iter().map(|part| part.offsets.len() / STRIDE).sum()
+    }
+
+    /// The offset of each buffer.
+    pub fn offsets(&self) -> impl Iterator<Item = u32> {
+        self.parts.iter().flat_map(|part| part.offsets.clone().step_by(STRIDE)).map(|offset| offset as u32)
+    }
+
+    /// A small number that only the buffer at `offset` has, for an array beside the pool.
+    #[inline(always)]
+    pub fn number_of(offset: u32) -> usize {
+        (offset / STRIDE as u32) as usize
     }
 
     /// How many are in packets, devices or threads' caches.

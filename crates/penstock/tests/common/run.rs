@@ -157,7 +157,7 @@ impl Run {
 }
 
 #[track_caller]
-fn assert_balanced(json: &Value) {
+pub fn assert_balanced(json: &Value) {
     let count = |value: &Value| value.as_u64().unwrap();
     let parts = |key: &str| json[key].as_object().unwrap().values();
     let of_ports = |key: &str| parts("ports").map(|port| count(&port[key])).sum::<u64>();

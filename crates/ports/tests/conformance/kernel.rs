@@ -38,7 +38,7 @@ fn tagged(frame: &[u8], tags: &[u8]) -> Vec<u8> {
     [&frame[..12], tags, &frame[12..]].concat()
 }
 
-fn datagram(source_port: u16, len: usize) -> Vec<u8> {
+pub fn datagram(source_port: u16, len: usize) -> Vec<u8> {
     let ([from, to], payload) = ([1, 2].map(|host| Ipv4Addr::new(10, 0, 0, host)), frame(0, len));
     let ip = ipv4::Header::new(from, to, protocol::UDP).to_bytes(8 + len);
     let udp = udp::header(SocketAddr::new(from.into(), source_port), SocketAddr::new(to.into(), 9), &payload);

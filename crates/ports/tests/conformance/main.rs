@@ -1,6 +1,8 @@
 //! What every kind of port must do. A kind joins with a line here, and a [`Peer`](rig::Peer) if
 //! [`Twin`](rig::Twin) will not serve.
 
+#[cfg(feature = "dpdk")]
+mod dpdk;
 mod joining;
 mod kernel;
 mod namespace;
@@ -60,3 +62,5 @@ conforms!(tap_needs_namespaces, namespace::within, kernel::tap(""));
 conforms!(native_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=native"));
 conforms!(generic_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=generic"));
 conforms!(vhost_server, anywhere, vhost::server());
+#[cfg(feature = "dpdk")]
+conforms!(dpdk_vhost, anywhere, dpdk::vhost());

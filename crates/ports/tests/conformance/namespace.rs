@@ -15,19 +15,36 @@ pub fn within_as_root(test: impl FnOnce()) {
     unshared("-nm", test);
 }
 
+/// Like [`within`], as root in an emulated guest, for what needs Debian's kernel. `options` are those
+/// of `scripts/guest`.
+#[cfg(feature = "dpdk")]
+pub fn within_guest(options: &[&str], test: impl FnOnce()) {
+    let (folder, program) = (tempfile::tempdir().unwrap(), env::current_exe().unwrap());
+    let (script, name) = (folder.path().join("test.sh"), thread::current().name().unwrap().to_owned());
+    std::fs::write(
+        &script,
+        format!("modprobe tun; {INSIDE}=1 '{}' --color never --exact {name}", program.display()),
+    )
+    .unwrap();
+    let mut guest = Command::new("timeout");
+    guest.args(["600", concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/guest")]).args(options);
+    again(guest.arg("--share").arg(program.parent().unwrap()).arg(script), test);
+}
+
 fn unshared(namespaces: &str, test: impl FnOnce()) {
+    let mut command = Command::new("unshare");
+    command.arg(namespaces).arg(env::current_exe().unwrap());
+    again(command.args(["--exact", thread::current().name().unwrap()]), test);
+}
+
+/// Runs `test` if this is inside, and else `command`, which must start the same test inside.
+fn again(command: &mut Command, test: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
         shell("mount -t tmpfs tmpfs /run && echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6");
         return test();
     }
-    let output = Command::new("unshare")
-        .arg(namespaces)
-        .arg(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap()])
-        .env(INSIDE, "1")
-        .env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap()))
-        .output()
-        .unwrap();
+    let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap());
+    let output = command.env(INSIDE, "1").env("PATH", path).output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && said.contains("1 passed"), "{said}");
 }

@@ -11,11 +11,13 @@ use crate::{
 const SLOTS: u16 = 256;
 
 pub fn server() -> Rig {
+    back_end(|socket| format!("vhost:{socket},role=server"))
+}
+
+/// `device` names one that listens on the socket that it is given.
+pub fn back_end(device: impl FnOnce(&str) -> String) -> Rig {
     let folder = TempDir::new().unwrap();
-    Rig::new(
-        &format!("vhost:{}/sock,role=server", folder.path().display()),
-        Driver { folder, front_end: None },
-    )
+    Rig::new(&device(folder.path().join("sock").to_str().unwrap()), Driver { folder, front_end: None })
 }
 
 struct Driver {

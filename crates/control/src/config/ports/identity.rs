@@ -34,6 +34,7 @@ pub fn default_mac(name: &str, written: &DeviceSpec) -> Mac {
         DeviceSpec::Vhost(end) => format!("{name},{}", end.socket.display()),
         DeviceSpec::Pcap(_) => name.into(),
         DeviceSpec::Xdp(spec) => format!("{name},{}", spec.interface),
+        DeviceSpec::Dpdk(spec) => format!("{name},{}", spec.device),
     };
     mac_from(&identity)
 }
