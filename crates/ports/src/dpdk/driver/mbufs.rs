@@ -93,7 +93,7 @@ impl Mbufs {
         // SAFETY: the memory outlives the mempool.
         let mempool = unsafe { ffi::shim_mempool(name.as_ptr(), pool.capacity() as u32, ROOM, base, size) };
         if mempool.is_null() {
-            return Err("DPDK has no memory left for a mempool".into());
+            return Err("DPDK cannot make a mempool; see that librte-mempool-ring is installed".into());
         }
         for offset in pool.offsets() {
             let room = (offset as usize).checked_sub(Pool::HEADROOM);
