@@ -99,16 +99,13 @@ impl Draft {
         let is_flat = 2 * (4 * HEADER + (slots.len() << width)) > 256 << width;
         let (first, count) = if is_flat { (0, 256) } else { (HEADER, slots.len()) };
         let mut words = vec![0; first + (count << width).div_ceil(4)];
-        for (n, &(slot, entry)) in slots.iter().enumerate() {
-            let end = slots.get(n + 1).map_or(256, |(next, _)| *next as usize);
-            for byte in if is_flat { slot as usize..end } else { n..n + 1 }.map(|index| index << width) {
-                words[first + byte / 4] |= entry << (byte % 4 * 8);
-            }
-            if !is_flat && n > 0 {
-                words[slot as usize / 32] |= 1 << (slot % 32);
-            }
+        match width {
+            0 => store(bytemuck::cast_slice_mut(&mut words[first..]), slots, is_flat, |entry| entry as u8),
+            1 => store(bytemuck::cast_slice_mut(&mut words[first..]), slots, is_flat, |entry| entry as u16),
+            _ => store(&mut words[first..], slots, is_flat, |entry| entry),
         }
         if !is_flat {
+            slots[1..].iter().for_each(|&(slot, _)| words[slot as usize / 32] |= 1 << (slot % 32));
             let mut before = 0;
             for group in 0..8 {
                 words[8 + group / 4] |= before << (group % 4 * 8);
@@ -128,6 +125,21 @@ impl Draft {
 
     pub fn link(&self, depth: u32, place: usize) -> Link {
         Link(depth << 28 | self.kind << 25 | (place / UNIT) as u32)
+    }
+}
+
+/// Writes the entries of `slots`: one for each of those, or for a flat node one for each of the 256.
+fn store<T: Copy>(entries: &mut [T], slots: &[(u32, u32)], is_flat: bool, narrow: impl Fn(u32) -> T) {
+    if !is_flat {
+        return entries.iter_mut().zip(slots).for_each(|(stored, &(_, entry))| *stored = narrow(entry));
+    }
+    // No branch depends on where the entry changes.
+    let mut begins = [false; 256];
+    slots[1..].iter().for_each(|&(slot, _)| begins[slot as usize] = true);
+    let mut n = 0;
+    for (stored, begins) in entries.iter_mut().zip(begins) {
+        n += usize::from(begins);
+        *stored = narrow(slots[n].1);
     }
 }
 
@@ -167,7 +179,13 @@ impl<'a> Node<'a> {
     /// A flat or packed node's entry for `slot`.
     #[inline(always)]
     pub fn radix_entry(self, slot: u8) -> u32 {
-        let byte = self.link.byte_of(if self.link.is_flat() { slot.into() } else { self.rank(slot) });
+        self.entry(if self.link.is_flat() { slot.into() } else { self.rank(slot) })
+    }
+
+    /// Entry `n` of those that a flat or packed node stores.
+    #[inline(always)]
+    fn entry(self, n: u32) -> u32 {
+        let byte = self.link.byte_of(n);
         self.link.entry_in(self.word(byte as usize / 4 - self.link.place()), byte)
     }
 
@@ -191,11 +209,27 @@ impl<'a> Node<'a> {
                 RANGE_WORDS,
             );
         }
-        let mut slots: Vec<_> = (0..=255).map(|slot| (slot.into(), self.radix_entry(slot))).collect();
-        slots.dedup_by_key(|(_, entry)| *entry);
-        let (first, count) = match self.link.is_flat() {
-            true => (0, 256),
-            false => (HEADER, 1 + (0..8).map(|group| self.word(group).count_ones() as usize).sum::<usize>()),
+        let mut slots = Vec::with_capacity(256);
+        let (first, count) = if self.link.is_flat() {
+            // Each is written, and only one that differs is kept, so again nothing is mispredicted.
+            slots.resize(256, (0, self.entry(0)));
+            let (mut kept, mut previous) = (1, self.entry(0));
+            for slot in 1..256 {
+                let entry = self.entry(slot);
+                slots[kept] = (slot, entry);
+                kept += usize::from(std::mem::replace(&mut previous, entry) != entry);
+            }
+            slots.truncate(kept);
+            (0, 256)
+        } else {
+            for group in 0..8 {
+                let mut bits = self.word(group as usize) | u32::from(group == 0);
+                while bits != 0 {
+                    slots.push((32 * group + bits.trailing_zeros(), self.entry(slots.len() as u32)));
+                    bits &= bits - 1;
+                }
+            }
+            (HEADER, slots.len())
         };
         (slots, first + (count << self.link.width()).div_ceil(4))
     }

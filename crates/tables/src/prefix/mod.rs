@@ -6,14 +6,16 @@
 mod arena;
 mod layout;
 mod lookup;
+mod sorted;
 #[cfg(test)]
 mod tests;
 mod trie;
 
-use std::{collections::BTreeMap, fmt::Debug, io, marker::PhantomData};
+use std::{cmp::Ordering, fmt::Debug, io, marker::PhantomData};
 
 pub use lookup::PrefixLookup;
 use penstock_runtime::publish::Domain;
+use sorted::SortedPrefixes;
 use trie::{Run, Trie};
 
 /// What a look-up gives for an address that no prefix holds.
@@ -43,11 +45,24 @@ impl Address for [u8; 16] {
 }
 
 /// Ordered so that a prefix comes just before those inside it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
 struct Prefix {
-    /// Halves, as a `u128` would pad each map entry by a third.
+    /// Packed halves, as padding would make each map entry a third larger.
     first: [u64; 2],
     len: u8,
+}
+
+impl Ord for Prefix {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.first(), self.len).cmp(&(other.first(), other.len))
+    }
+}
+
+impl PartialOrd for Prefix {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Prefix {
@@ -77,9 +92,7 @@ fn host_bits(len: u32) -> u128 {
 /// The writing end of a table. An error means that memory ran out; the addresses that were being
 /// changed may then have either value.
 pub struct PrefixTable<A> {
-    prefixes: BTreeMap<Prefix, u32>,
-    /// How many prefixes have each length, so that a search skips those that none has.
-    of_length: [u32; 129],
+    prefixes: SortedPrefixes,
     trie: Trie,
     family: PhantomData<A>,
 }
@@ -89,11 +102,9 @@ impl<A: Address> PrefixTable<A> {
     /// are ignored, and of two equal prefixes the later counts.
     pub fn new(domain: &Domain, prefixes: impl IntoIterator<Item = (A, u8, u32)>) -> io::Result<Self> {
         let entry = |(address, len, value)| (Prefix::of(address, len), checked(value));
-        let prefixes: BTreeMap<_, _> = prefixes.into_iter().map(entry).collect();
+        let prefixes = SortedPrefixes::new(prefixes.into_iter().map(entry));
         let trie = Trie::new(domain, A::BITS > 32, likely_words::<A>(&prefixes), runs(&prefixes))?;
-        let mut of_length = [0; _];
-        prefixes.keys().for_each(|prefix| of_length[usize::from(prefix.len)] += 1);
-        Ok(Self { prefixes, of_length, trie, family: PhantomData })
+        Ok(Self { prefixes, trie, family: PhantomData })
     }
 
     /// A reading end, which follows every later change.
@@ -105,31 +116,37 @@ impl<A: Address> PrefixTable<A> {
     pub fn insert(&mut self, address: A, len: u8, value: u32) -> io::Result<Option<u32>> {
         let prefix = Prefix::of(address, len);
         self.show(prefix, checked(value))?;
-        let old = self.prefixes.insert(prefix, value);
-        self.of_length[usize::from(prefix.len)] += u32::from(old.is_none());
-        Ok(old)
+        Ok(self.prefixes.insert(prefix, value))
     }
 
     /// Removes a prefix, so that its addresses fall to the next longest, and returns its value.
     pub fn remove(&mut self, address: A, len: u8) -> io::Result<Option<u32>> {
         let prefix = Prefix::of(address, len);
-        if self.prefixes.contains_key(&prefix) {
+        if self.prefixes.contains(prefix) {
             self.show(prefix, self.covering(address, prefix.len))?;
-            self.of_length[usize::from(prefix.len)] -= 1;
         }
-        Ok(self.prefixes.remove(&prefix))
+        Ok(self.prefixes.remove(prefix))
     }
 
     /// The value of the longest prefix that holds `address` and is shorter than `len`, or [`MISS`].
     /// Too slow for packets.
     pub fn covering(&self, address: A, len: u8) -> u32 {
-        let mut lens = (0..len.min(A::BITS + 1)).rev().filter(|&len| self.of_length[usize::from(len)] > 0);
-        lens.find_map(|len| self.prefixes.get(&Prefix::of(address, len)).copied()).unwrap_or(MISS)
+        let (address, Some(mut most)) = (address.widen(), len.min(A::BITS + 1).checked_sub(1)) else {
+            return MISS;
+        };
+        // The nearest prefix before it either holds it, or shares with it all the bits of any that does.
+        while let Some((before, value)) = self.prefixes.last_up_to(Prefix::new(address, most)) {
+            most = (before.first() ^ address).leading_zeros() as u8;
+            if before.len <= most {
+                return value;
+            }
+        }
+        MISS
     }
 
     /// The value of each prefix.
     pub fn values(&self) -> impl Iterator<Item = u32> {
-        self.prefixes.values().copied()
+        self.prefixes.iter().map(|(_, value)| value)
     }
 
     /// Gives `value` to those addresses of `prefix` that no longer prefix holds.
@@ -137,7 +154,7 @@ impl<A: Address> PrefixTable<A> {
         let mut next = Some(prefix.first());
         while let Some(first) = next.filter(|&first| first <= prefix.last()) {
             let from = Prefix { len: prefix.len + 1, ..Prefix::new(first, 128) };
-            let inner = self.prefixes.range(from..).next().map(|(inner, _)| *inner);
+            let inner = self.prefixes.first_from(from);
             let Some(inner) = inner.filter(|inner| inner.first() <= prefix.last()) else {
                 return self.trie.assign(first..=prefix.last(), value);
             };
@@ -156,27 +173,27 @@ fn checked(value: u32) -> u32 {
 }
 
 /// About how much room `prefixes` will take. Growing to it would hold two copies at a time.
-fn likely_words<A: Address>(prefixes: &BTreeMap<Prefix, u32>) -> usize {
+fn likely_words<A: Address>(prefixes: &SortedPrefixes) -> usize {
     let bytes_per_node = if A::BITS > 32 { 4 } else { 1 };
     let mut previous = 0;
-    let words = |prefix: &Prefix| {
+    let words = |(prefix, _): (Prefix, u32)| {
         // It needs new nodes for the bytes after the first in which it differs from the one before.
         let shared = (std::mem::replace(&mut previous, prefix.first()) ^ prefix.first()).leading_zeros() / 8;
         let own = u32::from(prefix.len).div_ceil(8).saturating_sub(layout::ROOT_BYTES.max(shared + 1));
         2 + 20 * own.div_ceil(bytes_per_node) as usize
     };
-    prefixes.keys().map(words).sum()
+    prefixes.iter().map(words).sum()
 }
 
 /// Each address at which the longest match may change, in order. A later run at the same address
 /// replaces an earlier one.
-fn runs(prefixes: &BTreeMap<Prefix, u32>) -> impl Iterator<Item = Run> {
+fn runs(prefixes: &SortedPrefixes) -> impl Iterator<Item = Run> {
     let mut prefixes = prefixes.iter().peekable();
     // The prefixes that hold the current address, as their last address and value.
     let mut open: Vec<(u128, u32)> = Vec::new();
     std::iter::from_fn(move || {
         let innermost_end = open.last().map_or(u128::MAX, |(last, _)| *last);
-        if let Some((prefix, &entry)) = prefixes.next_if(|(prefix, _)| prefix.first() <= innermost_end) {
+        if let Some((prefix, entry)) = prefixes.next_if(|(prefix, _)| prefix.first() <= innermost_end) {
             open.push((prefix.last(), entry));
             return Some(Run { start: prefix.first(), entry });
         }

@@ -1,6 +1,6 @@
 //! Building and changing the trie.
 //!
-//! A change decodes the nodes that it touches into runs, edits those, and encodes them afresh in
+//! A change decodes the nodes that it touches, edits their contents, and encodes them afresh in
 //! other places. One atomic store to the root then puts them in, so readers see it whole.
 
 use std::{
@@ -117,10 +117,37 @@ impl Trie {
 
     /// Returns what now stands for `span`, in place of `entry`.
     fn change_entry(&mut self, entry: u32, span: Span, change: &Change) -> io::Result<u32> {
-        let mut runs = Vec::new();
-        self.take_runs(Run { start: span.first, entry }, span, &mut runs);
-        let runs = self.change_runs(&runs, span, change)?;
-        self.encode(&runs, span)
+        match Link::of(entry) {
+            None if change.addresses.contains(&span.first) && change.addresses.contains(&span.last()) => {
+                Ok(change.value)
+            }
+            Some(link) if !link.is_range() => self.change_slots(link, span, change),
+            _ => {
+                let mut runs = Vec::with_capacity(MOST_RANGES);
+                self.take_runs(Run { start: span.first, entry }, span, &mut runs);
+                let runs = self.change_runs(&runs, span, change)?;
+                self.encode(&runs, span)
+            }
+        }
+    }
+
+    /// The same for a flat or packed node, which stays one for as long as it tells anything apart.
+    /// Its slots are edited as they are, which is several times as quick as by way of runs.
+    fn change_slots(&mut self, link: Link, span: Span, change: &Change) -> io::Result<u32> {
+        let (mut slots, words) = Node::at(&self.arena.storage, link).contents();
+        self.arena.retire(link.place(), words);
+        let [first, last] =
+            [change.addresses.start(), change.addresses.end()].map(|&end| span.part_at(8, end));
+        let place_of = |slot: u32| slots.partition_point(|&(start, _)| start <= slot) - 1;
+        let mut changed = Vec::new();
+        for slot in first..=last {
+            changed.push((slot, self.change_entry(slots[place_of(slot)].1, span.part(8, slot), change)?));
+        }
+        changed.extend((last < 255).then(|| (last + 1, slots[place_of(last + 1)].1)));
+        let replaced = slots.partition_point(|&(start, _)| start < first)..place_of(last + 1) + 1;
+        slots.splice(replaced, changed);
+        slots.dedup_by_key(|(_, entry)| *entry);
+        if let [(_, only)] = slots[..] { Ok(only) } else { self.place(&Draft::radix(&slots), span) }
     }
 
     /// Appends `run`, or if it links to a node for `span`, the runs in that node, which is retired.

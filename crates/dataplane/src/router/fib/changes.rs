@@ -43,25 +43,25 @@ pub struct RouteError {
 impl Fib {
     /// Workers see nothing of `changes` until all have been found sound.
     pub fn change(&mut self, owner: Owner, changes: &[RouteChange]) -> Result<(), RouteError> {
-        let mut undo = Vec::with_capacity(changes.len());
+        // Each prefix with its routes before the change, and its best target after.
+        let mut steps = Vec::with_capacity(changes.len());
         let at = |index| move |message| RouteError { index, message };
         let noted = changes.iter().enumerate().try_for_each(|(index, change)| {
             let (prefix, old) = (change.prefix(), self.rib.candidates(change.prefix()));
             let new = self.changed(old.clone(), owner, change).map_err(at(index))?;
-            self.rib.set(prefix, new);
-            undo.push((prefix, old));
+            steps.push((prefix, old, self.rib.set(prefix, new)));
             Ok(())
         });
         let mut installed = 0;
         let outcome = noted.and_then(|()| {
-            undo.iter().try_for_each(|&(prefix, _)| {
+            steps.iter().try_for_each(|(prefix, _, target)| {
                 installed += 1;
-                self.install(prefix).map_err(|error| at(installed - 1)(error.to_string()))
+                self.lead(*prefix, target.as_deref()).map_err(|error| at(installed - 1)(error.to_string()))
             })
         });
         if outcome.is_err() {
-            undo.iter().rev().for_each(|(prefix, old)| self.rib.set(*prefix, old.clone()));
-            undo[..installed].iter().for_each(|&(prefix, _)| self.install_or_warn(prefix));
+            steps.iter().rev().for_each(|(prefix, old, _)| _ = self.rib.set(*prefix, old.clone()));
+            steps[..installed].iter().for_each(|&(prefix, ..)| self.install_or_warn(prefix));
         }
         self.hops.reclaim();
         outcome

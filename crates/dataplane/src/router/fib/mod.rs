@@ -76,11 +76,14 @@ impl Fib {
 
     /// Has `prefix` lead where its best route does, or nowhere.
     fn install(&mut self, prefix: IpNet) -> io::Result<()> {
+        self.lead(prefix, self.rib.best_target(&self.rib.candidates(prefix)).as_deref())
+    }
+
+    fn lead(&mut self, prefix: IpNet, target: Option<&Target>) -> io::Result<()> {
         if self.own.contains_key(&prefix) {
             return Ok(());
         }
-        let routes = self.rib.candidates(prefix);
-        let hop = routes.get(self.rib.best(&routes)).map(|route| self.hops.for_target(&route.target));
+        let hop = target.map(|target| self.hops.for_target(target));
         self.set(prefix, hop.transpose()?)?;
 
         if prefix.prefix_len() == prefix.max_prefix_len() {
@@ -115,10 +118,9 @@ impl Fib {
     /// Whether the routes send packets for `address` straight to it, by `port`.
     fn is_direct(&self, (port, address): Station) -> bool {
         let (prefix, on_link) = (IpNet::from(address), Action::OnLink(port as u16));
-        let routes = self.rib.candidates(prefix);
-        match routes.get(self.rib.best(&routes)) {
+        match self.rib.best_target(&self.rib.candidates(prefix)) {
             _ if self.own.contains_key(&prefix) || is_link_local(address) => false,
-            Some(route) => *route.target == Target::on_link(port),
+            Some(target) => *target == Target::on_link(port),
             None => self.router.next_hops.action(self.tables.covering(address)) == on_link,
         }
     }

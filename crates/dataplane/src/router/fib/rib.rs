@@ -10,6 +10,7 @@ use std::{
 };
 
 use ipnet::IpNet;
+use penstock_runtime::cpu::prefetch;
 
 use crate::{
     PortIndex, Route, Settings, Target, VrfSettings, features::Links, router::interface::is_link_local,
@@ -48,9 +49,21 @@ pub struct Candidate {
     pub target: Arc<Target>,
 }
 
+const STRIDE: usize = 16;
+
+/// A number that never falls as prefixes rise.
+fn coarse(prefix: IpNet) -> u64 {
+    match prefix.addr() {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => 1 << 63 | (address.to_bits() >> 65) as u64,
+    }
+}
+
 pub struct Rib {
     settings: Arc<Settings>,
     vrf: usize,
+    /// The [`coarse`] key of every [`STRIDE`]th route of the file, which a search finds in the cache.
+    signposts: Vec<u64>,
     links: Links,
     pub subnets: BTreeMap<IpNet, PortIndex>,
     /// The targets of the file's routes.
@@ -70,6 +83,7 @@ impl Rib {
         Self {
             settings: Arc::clone(settings),
             vrf,
+            signposts: routes.iter().step_by(STRIDE).map(|route| coarse(route.prefix)).collect(),
             links,
             subnets: ports
                 .iter()
@@ -110,7 +124,11 @@ impl Rib {
 
     fn in_file(&self, prefix: IpNet) -> impl Iterator<Item = Candidate> {
         let routes = &self.vrf().routes;
-        let first = routes.partition_point(|route| route.prefix < prefix);
+        let key = coarse(prefix);
+        let from = STRIDE * self.signposts.partition_point(|&post| post < key).saturating_sub(1);
+        let to = routes.len().min(STRIDE * self.signposts.partition_point(|&post| post <= key));
+        routes[from..to].iter().step_by(2).take(STRIDE).for_each(|route| prefetch(route));
+        let first = from + routes[from..to].partition_point(|route| route.prefix < prefix);
         routes[first..].iter().take_while(move |route| route.prefix == prefix).map(
             |&Route { metric, target, .. }| Candidate {
                 metric,
@@ -124,8 +142,10 @@ impl Rib {
         self.changed.get(&prefix).cloned().unwrap_or_else(|| self.in_file(prefix).collect())
     }
 
-    pub fn set(&mut self, prefix: IpNet, mut routes: Vec<Candidate>) {
+    /// Gives the target of the best of them.
+    pub fn set(&mut self, prefix: IpNet, mut routes: Vec<Candidate>) -> Option<Arc<Target>> {
         routes.sort_by_key(|route| (route.metric, route.owner));
+        let best = self.best_target(&routes);
         match routes.len() {
             0 | 1 => self.contested.remove(&prefix),
             _ => self.contested.insert(prefix),
@@ -138,13 +158,18 @@ impl Rib {
             routes.shrink_to_fit();
             self.changed.insert(prefix, routes);
         }
+        best
     }
 
     /// The place of the first of `routes` that has a link, or else of the first.
-    pub fn best(&self, routes: &[Candidate]) -> usize {
+    fn best(&self, routes: &[Candidate]) -> usize {
         let has_link =
             |hops: &[crate::Hop]| hops.is_empty() || hops.iter().any(|hop| self.links.is_up(hop.port));
         routes.iter().position(|route| has_link(route.target.hops())).unwrap_or(0)
+    }
+
+    pub fn best_target(&self, routes: &[Candidate]) -> Option<Arc<Target>> {
+        routes.get(self.best(routes)).map(|route| Arc::clone(&route.target))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = RouteEntry> {
