@@ -83,6 +83,9 @@ pub struct PortStats {
     pub tx_bytes: u64,
     /// Whether it has a link.
     pub up: bool,
+    /// Whether it is no device. Its packets are then also counted by the devices that carry them.
+    #[serde(rename = "virtual")]
+    pub is_virtual: bool,
 }
 
 /// One worker's counters.

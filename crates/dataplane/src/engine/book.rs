@@ -24,6 +24,16 @@ pub struct Page {
     pub workers: BTreeMap<usize, WorkerMeters>,
 }
 
+impl Page {
+    /// The page for `settings` and workers on `cpus`. Ports keep their counters by name.
+    pub fn next(mut self, settings: &Arc<Settings>, cpus: Vec<usize>) -> Self {
+        let formerly = settings.namesakes_in(&self.settings);
+        cpus.iter().for_each(|&cpu| _ = self.workers.entry(cpu).or_default());
+        self.workers.values_mut().for_each(|meters| *meters = meters.renumbered(&formerly));
+        Self { settings: Arc::clone(settings), links: vec![None; settings.ports.len()], cpus, ..self }
+    }
+}
+
 pub struct Book {
     pub page: Page,
     /// Those of each thread that has ever dropped a packet.
@@ -64,6 +74,7 @@ impl Book {
             tx_packets: total(&|worker| worker.ports[n].tx_packets.get()),
             tx_bytes: total(&|worker| worker.ports[n].tx_bytes.get()),
             up: settings.is_up(n, &has_link),
+            is_virtual: settings.ports[n].device().is_none(),
         };
         let mut drops = BTreeMap::new();
         for (reason, count) in self.drops.iter().flat_map(|counts| counts.iter()) {

@@ -3,16 +3,13 @@
 //! All that can fail is done aside, while the workers go on with what they have. Each then swaps
 //! its graph and queues between two batches.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, atomic::Ordering::Relaxed, mpsc},
-};
+use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed, mpsc};
 
 use penstock_host::CpuList;
 use penstock_runtime::{Clock, Context, Doorbell, Drops, Time, cpu::Isa, publish::Domain};
 
 use super::{
-    book::{Book, Page},
+    book::Book,
     devices::{Devices, OpenDevice},
     failed,
     placement::{Machine, Memory, on_cpu},
@@ -25,22 +22,22 @@ use crate::{
     meters::WorkerMeters,
     observe::{Tap, Taps},
     steering::crossing::Crew,
-    worker::{Handoff, Label, Order, Pace, Rewiring, Wiring, Worker, WorkerThread},
+    worker::{Order, Worker, WorkerThread},
 };
 
 pub struct Engine {
     pub features: Features,
     pub book: Arc<Mutex<Book>>,
     /// Empty before the start and after the end.
-    workers: Vec<WorkerThread>,
-    crew: Crew,
-    devices: Devices,
-    machine: Machine,
+    pub(super) workers: Vec<WorkerThread>,
+    pub(super) crew: Crew,
+    pub(super) devices: Devices,
+    pub(super) machine: Machine,
     memory: Memory,
     domain: Domain,
     /// Of what was left in devices that were closed.
     drops: Drops,
-    taps: Taps,
+    pub(super) taps: Taps,
     done: Arc<Doorbell>,
     upkeep: Arc<Doorbell>,
 }
@@ -155,80 +152,7 @@ impl Engine {
         })
     }
 
-    /// Gives each worker a graph of the features and its share of the open devices. Then closes
-    /// those `leaving`.
-    fn deploy(&mut self, mut leaving: Vec<OpenDevice>) {
-        let settings = Arc::clone(&self.features.settings);
-        let before = locked(&self.book).page.clone();
-        let formerly = settings.namesakes_in(&before.settings);
-        let mut page = Page {
-            links: vec![None; settings.ports.len()],
-            cpus: self.workers.iter().map(|worker| worker.cpu).collect(),
-            workers: before
-                .workers
-                .iter()
-                .map(|(&cpu, meters)| (cpu, meters.renumbered(&formerly)))
-                .collect(),
-            settings: Arc::clone(&settings),
-        };
-
-        let mut devices = self.devices.of(&settings);
-        self.machine.place_queues(&settings, &mut devices, &page.cpus);
-        let steer =
-            |(port, device): &mut (_, &mut OpenDevice)| device.steer(*port, &self.features, &page.cpus);
-        let steerings: Vec<_> = devices.iter_mut().map(steer).collect();
-        let mut shares: Vec<Vec<_>> = self.workers.iter().map(|_| Vec::new()).collect();
-        let mut handoffs = vec![None; settings.ports.len()];
-        for (number, device) in devices {
-            page.links[number] = Some(Arc::clone(&device.link));
-            for (index, queue) in device.queues.iter_mut().enumerate() {
-                let (worker, name) = (queue.worker.unwrap_or(0), settings.ports[number].name.clone());
-                let link = (index == 0).then(|| Arc::clone(&device.link));
-                shares[worker].push((Label { id: queue.id, number, name, link }, queue.port.take()));
-                if index == 0 && self.workers.len() > 1 {
-                    let new = || Arc::new(Handoff::new(Arc::clone(&self.workers[worker].alarm)));
-                    handoffs[number] = Some(Arc::clone(device.handoff.get_or_insert_with(new)));
-                }
-            }
-        }
-
-        let (handoffs, renumbered): (Arc<[_]>, Arc<[_]>) =
-            (handoffs.into(), before.settings.namesakes_in(&settings).into());
-        let pace = if settings.has_only_files() { Pace::Files } else { Pace::Live(settings.idle) };
-        // Files are up from their first packet, which a run must not race with.
-        if settings.has_only_files() {
-            self.features.keep_up(|_| true);
-        }
-        let (reply, replies) = mpsc::channel();
-        let mut orders = Vec::new();
-        for (index, (worker, queues)) in self.workers.iter().zip(shares).enumerate() {
-            let new = || WorkerMeters::default().renumbered(&formerly);
-            let meters = page.workers.entry(worker.cpu).or_insert_with(new);
-            meters.polled = queues.iter().map(|(label, _)| label.number).collect();
-            meters.polled.dedup();
-            let mut graph = self.features.graph(meters, Isa::best());
-            steerings.iter().for_each(|steering| steering.attach(&mut graph, &mut self.crew, index));
-            meters.stages = graph.meters();
-            graph.observer = self.taps.observer(&settings);
-            let (handoffs, renumbered) = (Arc::clone(&handoffs), Arc::clone(&renumbered));
-            let has_offloads = settings.has_offloads();
-            let wiring = Wiring { queues, handoffs, meters: meters.clone(), has_offloads, renumbered };
-            orders.push(Order::Rewire(Box::new(Rewiring { graph, wiring, pace, reply: reply.clone() })));
-        }
-        drop(reply);
-        self.workers.iter().zip(orders).for_each(|(worker, order)| worker.order(order));
-        let mut returned: HashMap<_, _> =
-            replies.into_iter().flat_map(|leftovers| leftovers.queues).collect();
-        locked(&self.book).turn_to(page);
-        self.keep_up();
-
-        leaving.iter_mut().for_each(|device| device.take_back(&mut returned));
-        if let Err(error) = self.close(leaving) {
-            tracing::warn!("{error}");
-        }
-    }
-
-    fn close(&mut self, devices: Vec<OpenDevice>) -> Result<(), Error> {
+    pub(super) fn close(&mut self, devices: Vec<OpenDevice>) -> Result<(), Error> {
         let (buffers, drops) = (self.memory.buffers_for(None), std::mem::take(&mut self.drops));
         let mut context = Context { buffers, drops, now: Time::default() };
         self.crew.sweep(&mut context);

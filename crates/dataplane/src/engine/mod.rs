@@ -3,6 +3,7 @@
 mod book;
 mod changes;
 mod control;
+mod deployment;
 mod devices;
 mod handle;
 mod placement;

@@ -160,7 +160,9 @@ impl Run {
 pub fn assert_balanced(json: &Value) {
     let count = |value: &Value| value.as_u64().unwrap();
     let parts = |key: &str| json[key].as_object().unwrap().values();
-    let of_ports = |key: &str| parts("ports").map(|port| count(&port[key])).sum::<u64>();
+    let of_ports = |key: &str| {
+        parts("ports").filter(|port| port["virtual"] == false).map(|port| count(&port[key])).sum::<u64>()
+    };
     assert_eq!(
         of_ports("rx_packets") + count(&json["created"]),
         of_ports("tx_packets") + count(&json["consumed"]) + parts("drops").map(count).sum::<u64>(),
