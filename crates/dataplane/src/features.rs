@@ -33,15 +33,23 @@ impl Feature for PatchSettings {
     }
 }
 
-/// Whether each port has a link, as of the last upkeep. It only ever chooses between ways out, so
+/// Whether each port has a link, as last seen. It only ever chooses between ways out, so
 /// a packet is never dropped because this lags.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Links(Arc<[AtomicBool]>);
 
 impl Links {
     #[inline(always)]
     pub fn is_up(&self, port: PortIndex) -> bool {
         self.0[port].load(Relaxed)
+    }
+
+    /// Brings it up to date with which devices have one.
+    pub fn follow(&self, settings: &Settings, has_link: impl Fn(PortIndex) -> bool) {
+        self.0
+            .iter()
+            .enumerate()
+            .for_each(|(port, link)| link.store(settings.is_up(port, &has_link), Relaxed));
     }
 }
 
@@ -65,7 +73,9 @@ pub struct Features {
     pub flow_rules: Vec<Option<Arc<Rules>>>,
     patches: Vec<PatchSettings>,
     vlans: Arc<Vlans>,
-    links: Links,
+    pub links: Links,
+    /// The links as the features were last told of them.
+    were_up: Vec<bool>,
     domain: Domain,
 }
 
@@ -80,7 +90,7 @@ impl Features {
         let renumbered = before.map_or_else(Vec::new, |before| before.settings.namesakes_in(&settings));
         let links = Links(settings.ports.iter().map(|_| AtomicBool::new(false)).collect());
         for (old, new) in renumbered.iter().enumerate().filter_map(|(old, new)| Some((old, (*new)?))) {
-            links.0[new].store(before.is_some_and(|before| before.links.is_up(old)), Relaxed);
+            links.0[new].store(before.is_some_and(|before| before.were_up[old]), Relaxed);
         }
         let plan = Plan { settings: &settings, domain, upkeep, links: links.clone(), renumbered };
         let old_bridges = before.map_or(&[][..], |before| &before.bridges);
@@ -91,6 +101,7 @@ impl Features {
             flow_rules: Rules::of_ports(&settings, before.map_or(&[], |before| &before.flow_rules))?,
             patches: settings.patches.clone(),
             vlans: Vlans::new(&settings.ports),
+            were_up: (0..settings.ports.len()).map(|port| links.is_up(port)).collect(),
             links,
             domain: domain.clone(),
             settings,
@@ -112,12 +123,12 @@ impl Features {
         graph
     }
 
-    /// Follows the devices' links, and does what workers have asked for.
-    pub fn keep_up(&mut self, has_link: impl Fn(PortIndex) -> bool) {
+    /// Acts on changes of the links, and does what workers have asked for.
+    pub fn keep_up(&mut self) {
         let (mut lost, mut has_changed) = (Vec::new(), false);
-        for (port, link) in self.links.0.iter().enumerate() {
-            let is_up = self.settings.is_up(port, &has_link);
-            if link.swap(is_up, Relaxed) != is_up {
+        for (port, was_up) in self.were_up.iter_mut().enumerate() {
+            let is_up = self.links.is_up(port);
+            if std::mem::replace(was_up, is_up) != is_up {
                 has_changed = true;
                 lost.extend((!is_up).then_some(port));
             }

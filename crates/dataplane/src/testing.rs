@@ -113,7 +113,7 @@ impl Rig {
     pub fn wait(&mut self, duration: Duration) -> Output {
         self.context.now = self.context.now + duration;
         let mut capture = self.capture();
-        while self.graph.fire_timer(&mut self.context, &mut capture) {}
+        while self.graph.fire_timers(&mut self.context, &mut capture) {}
         self.settle(capture)
     }
 
@@ -167,7 +167,8 @@ impl Rig {
         self.context.buffers = pool.buffers(0);
         assert_eq!(pool.outstanding(), 0, "buffers leaked");
         self.graph.reader.quiet_point();
-        self.features.keep_up(|port| !self.down.contains(&port));
+        self.features.links.follow(&self.features.settings, |port| !self.down.contains(&port));
+        self.features.keep_up();
         output.sort_by_key(|(port, _)| *port);
         output
     }

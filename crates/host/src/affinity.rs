@@ -1,6 +1,6 @@
 use std::io;
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 
 use crate::CpuList;
 
@@ -17,9 +17,27 @@ pub fn current_cpu() -> usize {
 
 /// Keeps the calling thread, and the threads and processes that it starts, on `cpus`.
 pub fn confine_thread(cpus: &CpuList) -> io::Result<()> {
+    Ok(sched_setaffinity(None, &set_of(cpus))?)
+}
+
+/// Moves this process's threads that are kept on just `from` to `to`, but for those whose names
+/// `stays` picks.
+pub fn move_threads(from: &CpuList, to: &CpuList, stays: impl Fn(&str) -> bool) -> io::Result<()> {
+    for task in std::fs::read_dir("/proc/self/task")?.flatten() {
+        let id = task.file_name().to_str().and_then(|id| Pid::from_raw(id.parse().ok()?));
+        let name = std::fs::read_to_string(task.path().join("comm"));
+        if id.is_some() && name.is_ok_and(|name| !stays(&name)) && sched_getaffinity(id) == Ok(set_of(from)) {
+            // It fails only for a thread that has just ended.
+            let _ = sched_setaffinity(id, &set_of(to));
+        }
+    }
+    Ok(())
+}
+
+fn set_of(cpus: &CpuList) -> CpuSet {
     let mut set = CpuSet::new();
     cpus.iter().filter(|&cpu| cpu < CpuList::LIMIT).for_each(|cpu| set.set(cpu));
-    Ok(sched_setaffinity(None, &set)?)
+    set
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ pub mod folders;
 mod frequency;
 mod topology;
 
-pub use affinity::{allowed_cpus, confine_thread, current_cpu};
+pub use affinity::{allowed_cpus, confine_thread, current_cpu, move_threads};
 pub use cpu_list::{BadCpuList, CpuList};
 pub use environment::{environment, environment_under};
 pub use frequency::Frequency;

@@ -134,7 +134,7 @@ impl Series {
                 (sent, last_sent_at) = (sent + 1, now);
                 match self.pinger.send(self.to, sent, self.probe.clone()) {
                     Ok(()) => _ = deadlines.insert(sent, now + self.timeout),
-                    Err(error) => sink.line(&failure(sent, error))?,
+                    Err(_) => sink.line(&failure(sent, "too-many-requests"))?,
                 }
             }
         }

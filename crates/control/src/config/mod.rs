@@ -75,7 +75,7 @@ fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
     let model = steering::read_model(root, workers.as_ref())?;
     let spare_buffers = root.get("spare_buffers").map(|spare| spare.number(0..=MOST_SPARE_BUFFERS));
     let spare_buffers = spare_buffers.unwrap_or(Ok(Settings::DEFAULT_SPARE_BUFFERS))?;
-    let mut ports = Ports::read(root)?;
+    let mut ports = Ports::read(root, kept)?;
     let patches = root.entries_of("patches")?.map(|patch| patches::read(patch, &mut ports));
     let patches = patches.collect::<Result<_, _>>()?;
     let bridges = root.entries_of("bridges")?.map(|bridge| bridges::read(bridge, &mut ports));

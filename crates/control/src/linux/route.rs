@@ -62,10 +62,11 @@ fn address(address: &RouteAddress) -> Option<IpAddr> {
     }
 }
 
-/// Leaves out what is no plain route for a destination, and what Linux made for its own addresses.
+/// Leaves out what is no plain route for a destination, what Linux made for its own addresses, and
+/// what a router advertisement brought, which any host on a link can send.
 pub fn read(message: &RouteMessage) -> Option<(Key, Way)> {
     let (header, attributes) = (&message.header, &message.attributes);
-    if header.protocol == RouteProtocol::Kernel
+    if matches!(header.protocol, RouteProtocol::Kernel | RouteProtocol::Ra)
         || header.flags.contains(RouteFlags::Cloned)
         || (header.tos, header.source_prefix_length) != (0, 0)
     {

@@ -20,6 +20,8 @@ use super::netlink;
 /// Gives the TAP called `name` the MAC address, MTU and addresses of `port`, and no others.
 pub fn dress(name: &str, port: &PortSettings) -> io::Result<()> {
     let Some(tap) = Interface::named(name)? else { return Ok(()) };
+    // A router takes no addresses or routes from advertisements. Without IPv6 there is no such file.
+    let _ = std::fs::write(format!("/proc/sys/net/ipv6/conf/{name}/accept_ra"), "0");
     // Setting what is so already would be news, and bring us here again.
     if (tap.mac, tap.mtu) != (Some(port.mac), port.mtu.into()) {
         let attributes = vec![LinkAttribute::Address(port.mac.0.into()), LinkAttribute::Mtu(port.mtu.into())];

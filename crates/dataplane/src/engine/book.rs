@@ -10,7 +10,11 @@ use std::{
 
 use penstock_runtime::{Clock, DropCounts, memory::Pages};
 
-use crate::{PortStats, Settings, Stats, WorkerStats, meters::WorkerMeters};
+use crate::{
+    PortStats, Settings, Stats, WorkerStats,
+    features::{Features, Links},
+    meters::WorkerMeters,
+};
 
 /// What the counters are of, under one configuration.
 #[derive(Clone, Default)]
@@ -18,6 +22,8 @@ pub struct Page {
     pub settings: Arc<Settings>,
     /// For each port that is an open device.
     pub links: Vec<Option<Arc<AtomicBool>>>,
+    /// Where the features read those, and the virtual ports'.
+    pub port_links: Links,
     /// Those that have workers now.
     pub cpus: Vec<usize>,
     /// By CPU. Those of workers that have ended still count.
@@ -25,12 +31,27 @@ pub struct Page {
 }
 
 impl Page {
-    /// The page for `settings` and workers on `cpus`. Ports keep their counters by name.
-    pub fn next(mut self, settings: &Arc<Settings>, cpus: Vec<usize>) -> Self {
+    /// The page for `features` and workers on `cpus`. Ports keep their counters by name.
+    pub fn next(mut self, features: &Features, cpus: Vec<usize>) -> Self {
+        let (settings, port_links) = (&features.settings, features.links.clone());
         let formerly = settings.namesakes_in(&self.settings);
         cpus.iter().for_each(|&cpu| _ = self.workers.entry(cpu).or_default());
         self.workers.values_mut().for_each(|meters| *meters = meters.renumbered(&formerly));
-        Self { settings: Arc::clone(settings), links: vec![None; settings.ports.len()], cpus, ..self }
+        Self {
+            settings: Arc::clone(settings),
+            links: vec![None; settings.ports.len()],
+            port_links,
+            cpus,
+            ..self
+        }
+    }
+
+    fn has_link(&self, port: usize) -> bool {
+        self.links[port].as_ref().is_some_and(|link| link.load(Relaxed))
+    }
+
+    pub fn follow_links(&self) {
+        self.port_links.follow(&self.settings, |port| self.has_link(port));
     }
 }
 
@@ -65,15 +86,14 @@ impl Book {
     }
 
     pub fn totals(&self) -> Stats {
-        let Page { settings, links, cpus, workers } = &self.page;
+        let Page { settings, cpus, workers, .. } = &self.page;
         let total = |read: &dyn Fn(&WorkerMeters) -> u64| workers.values().map(read).sum::<u64>();
-        let has_link = |port: usize| links[port].as_ref().is_some_and(|link| link.load(Relaxed));
         let port = |n: usize| PortStats {
             rx_packets: total(&|worker| worker.ports[n].rx_packets.get()),
             rx_bytes: total(&|worker| worker.ports[n].rx_bytes.get()),
             tx_packets: total(&|worker| worker.ports[n].tx_packets.get()),
             tx_bytes: total(&|worker| worker.ports[n].tx_bytes.get()),
-            up: settings.is_up(n, &has_link),
+            up: settings.is_up(n, &|port| self.page.has_link(port)),
             is_virtual: settings.ports[n].device().is_none(),
         };
         let mut drops = BTreeMap::new();

@@ -3,7 +3,7 @@
 //! All that can fail is done aside, while the workers go on with what they have. Each then swaps
 //! its graph and queues between two batches.
 
-use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use penstock_host::CpuList;
 use penstock_runtime::{Clock, Context, Doorbell, Drops, Time, cpu::Isa, publish::Domain};
@@ -86,6 +86,7 @@ impl Engine {
         } else if new.has_only_files() {
             Err(Error::BadInput("every device would be a file; give such a configuration to `run`".into()))
         } else {
+            self.devices.check(new)?;
             self.memory.check(new, self.machine.choose_cpus(new).len())
         }
     }
@@ -109,7 +110,9 @@ impl Engine {
 
         let _old = new.map(|new| std::mem::replace(&mut self.features, new));
         if !keeps_workers {
-            if let Err(error) = self.end_workers() {
+            let old = self.crew.cpus().to_vec();
+            let moved = if old.is_empty() { Ok(()) } else { self.machine.make_way(&old, cpus) };
+            if let Err(error) = self.end_workers().and(moved) {
                 tracing::warn!("{error}");
             }
             self.workers = fresh;
@@ -131,25 +134,32 @@ impl Engine {
         WorkerThread::spawn(worker, cpu, Arc::clone(&self.done)).map_err(failed("start a worker"))
     }
 
-    /// A device that has what a new one needs is closed first, and opened again if that was in vain.
+    /// A device that has what a new one needs is closed as late as can be, and opened again if that
+    /// was in vain.
     fn open_devices(&mut self, settings: &Settings) -> Result<(), Error> {
+        let pool = Arc::clone(&self.memory.pool);
+        if !self.devices.has_any_in_the_way(settings) {
+            return self.devices.open_missing(settings, &pool, |_, _| true);
+        }
+        // Files come last too, as opening an output empties it.
+        self.devices
+            .open_missing(settings, &pool, |open, new| !new.is_file() && open.in_the_way_of(new).is_none())?;
         let in_the_way = self.devices.take_in_the_way(settings);
-        if !in_the_way.is_empty() {
-            self.deploy(in_the_way);
-        }
-        let Err(error) = self.devices.open_missing(settings, &self.memory.pool) else { return Ok(()) };
+        let closed: Vec<_> = in_the_way.iter().map(|device| device.spec.clone()).collect();
+        self.deploy(in_the_way);
+        let Err(mut error) = self.devices.open_missing(settings, &pool, |_, _| true) else { return Ok(()) };
+
         let running = Arc::clone(&self.features.settings);
-        if self.workers.is_empty() || self.devices.of(&running).len() == running.devices().count() {
-            return Err(error);
-        }
-        let reopened = self.devices.open_missing(&running, &self.memory.pool);
-        self.deploy(Vec::new());
-        Err(match reopened {
-            Ok(()) => error,
-            Err(also) => {
-                Error::Failed(format!("{error}; and what it was to replace did not open again: {also}"))
+        let unwanted = self.devices.take_unused(&running);
+        let _ = self.close(unwanted);
+        for old in closed {
+            if let Err(also) = self.devices.open_missing(&running, &pool, |_, spec| *spec == old) {
+                error =
+                    Error::Failed(format!("{error}; and what it was to replace did not open again: {also}"));
             }
-        })
+        }
+        self.deploy(Vec::new());
+        Err(error)
     }
 
     pub(super) fn close(&mut self, devices: Vec<OpenDevice>) -> Result<(), Error> {
@@ -187,8 +197,8 @@ impl Engine {
 
     /// Does what workers have asked for.
     pub fn keep_up(&mut self) {
-        let links = locked(&self.book).page.links.clone();
-        self.features.keep_up(|port| links[port].as_ref().is_some_and(|link| link.load(Relaxed)));
+        locked(&self.book).page.follow_links();
+        self.features.keep_up();
     }
 
     /// Ends the workers and closes the devices.

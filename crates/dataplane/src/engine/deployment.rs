@@ -29,7 +29,7 @@ impl Engine {
         let settings = Arc::clone(&self.features.settings);
         let before = locked(&self.book).page.clone();
         let renumbered: Arc<[_]> = before.settings.namesakes_in(&settings).into();
-        let mut page = before.next(&settings, self.workers.iter().map(|worker| worker.cpu).collect());
+        let mut page = before.next(&self.features, self.workers.iter().map(|worker| worker.cpu).collect());
 
         let mut devices = self.devices.of(&settings);
         self.machine.place_queues(&settings, &mut devices, &page.cpus);
@@ -42,7 +42,8 @@ impl Engine {
         let pace = if settings.has_only_files() { Pace::Files } else { Pace::Live(settings.idle) };
         // Files are up from their first packet, which a run must not race with.
         if settings.has_only_files() {
-            self.features.keep_up(|_| true);
+            self.features.links.follow(&settings, |_| true);
+            self.features.keep_up();
         }
         let ((reply, replies), mut orders) = (mpsc::channel(), Vec::new());
         for (index, (worker, queues)) in self.workers.iter().zip(queues).enumerate() {

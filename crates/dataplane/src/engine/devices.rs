@@ -3,6 +3,8 @@
 use std::{
     any::Any,
     collections::HashMap,
+    os::unix::fs::FileTypeExt,
+    path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
 };
 
@@ -75,9 +77,44 @@ impl Devices {
         missing.map(|(port, spec)| (settings.ports[port].name.as_str(), spec)).collect()
     }
 
-    /// Opens all the devices of `settings` that are not open, or none.
-    pub fn open_missing(&mut self, settings: &Settings, pool: &Arc<Pool>) -> Result<(), Error> {
-        let missing = self.missing(settings);
+    /// Whether opening those of `settings` takes closing any.
+    pub fn has_any_in_the_way(&self, settings: &Settings) -> bool {
+        self.missing(settings).iter().any(|(_, new)| self.in_the_way_of(new).is_some())
+    }
+
+    pub fn in_the_way_of(&self, new: &DeviceSpec) -> Option<&DeviceSpec> {
+        self.open.iter().map(|device| &device.spec).find(|old| clash(old, new))
+    }
+
+    /// Refuses the files that cannot be opened while it runs.
+    pub fn check(&self, settings: &Settings) -> Result<(), Error> {
+        for (name, spec) in self.missing(settings) {
+            let DeviceSpec::Pcap(files) = spec else { continue };
+            let is_pipe = |path: &&PathBuf| path.metadata().is_ok_and(|found| found.file_type().is_fifo());
+            let refusal = if let Some(pipe) = files.rx.iter().chain(&files.tx).find(is_pipe) {
+                format!(
+                    "{} is a pipe, which could keep the change waiting for ever; use `capture`, or restart",
+                    pipe.display()
+                )
+            } else if let Some(old) = self.in_the_way_of(spec) {
+                format!("it shares a file with `{old}`, which is open; take that out with one change first")
+            } else {
+                continue;
+            };
+            return Err(Error::BadInput(format!("port {name}: {refusal}")));
+        }
+        Ok(())
+    }
+
+    /// Opens all the devices of `settings` that are not open and that `picks` picks, or none.
+    pub fn open_missing(
+        &mut self,
+        settings: &Settings,
+        pool: &Arc<Pool>,
+        picks: impl Fn(&Self, &DeviceSpec) -> bool,
+    ) -> Result<(), Error> {
+        let mut missing = self.missing(settings);
+        missing.retain(|(_, spec)| picks(self, spec));
         if missing.is_empty() {
             return Ok(());
         }
@@ -106,9 +143,7 @@ impl Devices {
     /// Takes out those of them that have a socket, interface or file which a new one needs.
     pub fn take_in_the_way(&mut self, settings: &Settings) -> Vec<OpenDevice> {
         let missing = self.missing(settings);
-        self.take_unused_if(settings, |old| {
-            missing.iter().any(|(_, new)| check_together(&[old, new]).is_err())
-        })
+        self.take_unused_if(settings, |old| missing.iter().any(|(_, new)| clash(old, new)))
     }
 
     fn take_unused_if(
@@ -121,6 +156,11 @@ impl Devices {
         let mut is_used = is_used.into_iter();
         self.open.extract_if(.., |device| is_used.next() == Some(false) && picks(&device.spec)).collect()
     }
+}
+
+/// Whether the two need the same socket, interface or file.
+fn clash(open: &DeviceSpec, new: &DeviceSpec) -> bool {
+    check_together(&[open, new]).is_err() && check_together(&[open]).is_ok() && check_together(&[new]).is_ok()
 }
 
 impl OpenDevice {

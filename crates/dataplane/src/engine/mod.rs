@@ -23,12 +23,13 @@ use handle::Shared;
 use penstock_runtime::{Doorbell, wait_readable};
 
 use crate::{
-    Error, Settings, Stats,
+    Error, Settings, Stats, locked,
     observe::{Interest, Journey, Tap, Taps, Trace, Watch},
 };
 
 /// How long what workers have finished with may lie unfreed.
 const TIDYING: Duration = Duration::from_secs(1);
+const RETRYING: Duration = Duration::from_millis(2);
 
 /// A running data plane. Dropping it stops it.
 pub struct Dataplane {
@@ -38,6 +39,20 @@ pub struct Dataplane {
 
 fn failed(what: &str) -> impl Fn(std::io::Error) -> Error {
     move |error| Error::Failed(format!("cannot {what}: {error}"))
+}
+
+/// Does what workers ask for through `bell`, until the data plane is done. It never waits for the
+/// engine, so that multipath routes follow their links during a long change too.
+fn keep_up(shared: &Shared, bell: &Doorbell) {
+    let mut patience = TIDYING;
+    while wait_readable(&[shared.done.as_fd(), bell.as_fd()], Some(patience)) != Some(0) {
+        bell.clear();
+        locked(&shared.book).page.follow_links();
+        patience = shared.engine.try_lock().map_or(RETRYING, |mut engine| {
+            engine.keep_up();
+            TIDYING
+        });
+    }
 }
 
 impl Dataplane {
@@ -64,13 +79,7 @@ impl Dataplane {
         let book = Arc::clone(&engine.book);
         let handle = Handle(Arc::new(Shared { engine: Mutex::new(engine), book, done }));
         let mut dataplane = Self { handle: handle.clone(), upkeep: None };
-        let keep_up = move || {
-            while wait_readable(&[handle.0.done.as_fd(), upkeep.as_fd()], Some(TIDYING)) != Some(0) {
-                upkeep.clear();
-                handle.control().0.keep_up();
-            }
-        };
-        let thread = thread::Builder::new().name("upkeep".into()).spawn(keep_up);
+        let thread = thread::Builder::new().name("upkeep".into()).spawn(move || keep_up(&handle.0, &upkeep));
         dataplane.upkeep = Some(thread.map_err(failed("start a thread"))?);
         Ok(dataplane)
     }

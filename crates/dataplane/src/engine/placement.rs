@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread, current_cpu};
+use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread, current_cpu, move_threads};
 use penstock_runtime::{BATCH, Buffers, LONGEST_CHAIN, Pool, PoolPart};
 
 use super::{
@@ -10,7 +10,10 @@ use super::{
     failed,
     spread::{Poller, Queues, spread},
 };
-use crate::{Error, PortIndex, Settings, worker::Handoff};
+use crate::{
+    Error, PortIndex, Settings,
+    worker::{Handoff, WorkerThread},
+};
 
 /// The CPUs as they were at the start, before any thread was confined.
 pub struct Machine {
@@ -70,14 +73,21 @@ impl Machine {
         devices
     }
 
+    /// The CPUs that have none of `workers`, or all if each has one.
+    fn spare(&self, workers: &[usize]) -> CpuList {
+        let spare = self.allowed.without(&workers.iter().copied().collect());
+        if spare.is_empty() { self.allowed.clone() } else { spare }
+    }
+
     /// Moves the calling thread off the CPUs of `workers`, if there are others.
     pub fn keep_off(&self, workers: &[usize]) -> Result<(), Error> {
-        let spare = self.allowed.without(&workers.iter().copied().collect());
-        if spare.is_empty() {
-            Ok(())
-        } else {
-            confine_thread(&spare).map_err(failed("leave the workers' CPUs"))
-        }
+        confine_thread(&self.spare(workers)).map_err(failed("leave the workers' CPUs"))
+    }
+
+    /// Has the threads that kept off the `old` workers' CPUs keep off the `new` ones' instead.
+    pub fn make_way(&self, old: &[usize], new: &[usize]) -> Result<(), Error> {
+        move_threads(&self.spare(old), &self.spare(new), |name| name.starts_with(WorkerThread::NAME))
+            .map_err(failed("move the control threads"))
     }
 
     /// Runs `work` on the first worker's memory node, if a CPU there has no worker to hold up.

@@ -140,16 +140,23 @@ impl Graph {
         self.timers.next_deadline().is_some_and(|deadline| deadline <= now)
     }
 
-    /// Fires one timer, if any is due, and says whether one was.
+    /// Fires the timers that are due, and says whether any was. A stage that has more to do at
+    /// once ends the round, so that packets get a turn.
     #[inline]
-    pub fn fire_timer(&mut self, context: &mut Context, exits: &mut impl Exits) -> bool {
-        let Some(node) = self.timers.pop_due(context.now) else { return false };
-        if self.nodes[node].deadline.take_if(|deadline| *deadline <= context.now).is_some() {
-            self.call_alone(node, context, exits, |stage, scope| {
-                stage.on_timer(scope).into_iter().for_each(|next| scope.set_timer(next));
-            });
+    pub fn fire_timers(&mut self, context: &mut Context, exits: &mut impl Exits) -> bool {
+        let (now, mut was_any_due) = (context.now, false);
+        while let Some(node) = self.timers.pop_due(now) {
+            was_any_due = true;
+            if self.nodes[node].deadline.take_if(|deadline| *deadline <= now).is_some() {
+                self.call_alone(node, context, exits, |stage, scope| {
+                    stage.on_timer(scope).into_iter().for_each(|next| scope.set_timer(next));
+                });
+            }
+            if self.nodes[node].deadline.is_some_and(|next| next <= now) {
+                break;
+            }
         }
-        true
+        was_any_due
     }
 
     /// Has every stage give up what it holds.

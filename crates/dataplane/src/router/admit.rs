@@ -9,7 +9,7 @@ use penstock_packet::{
 };
 use penstock_runtime::{Buffers, DropReason, Packet};
 
-use super::{Router, UNUSUAL, interface::is_link_local, reasons::*, slow::ARP};
+use super::{Router, UNUSUAL, interface::is_link_local, reasons::*};
 use crate::PortIndex;
 
 /// Who takes a packet next.
@@ -42,7 +42,7 @@ pub fn admit(router: &Router, packet: &mut Packet, buffers: &mut Buffers) -> Res
     let Summary { source, destination, len, has_options } = match be16(&window, 12) {
         ether_type::IPV4 => check_ipv4(head, len)?,
         ether_type::IPV6 => check_ipv6(head, len)?,
-        ARP => {
+        ether_type::ARP => {
             packet.marks |= UNUSUAL;
             return Ok(Next::Ipv4);
         }

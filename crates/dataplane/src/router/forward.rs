@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, net::IpAddr, sync::Arc};
 
-use penstock_packet::{ethernet, field, ipv4, ipv6};
+use penstock_packet::{be16, ethernet, field, ipv4, ipv6};
 use penstock_runtime::{BATCH, Packet, Pool, Time, WINDOW, publish::Reader};
 use penstock_tables::prefix::{Address, PrefixLookup};
 
@@ -171,6 +171,9 @@ impl<F: Family> Stage for Forward<F> {
     }
 
     fn explain(&self, packet: &Packet, reader: &Reader, settings: &Settings) -> Option<String> {
+        if be16(packet.window(), 12) == ethernet::ether_type::ARP {
+            return None;
+        }
         self.router.explain(&packet.head()[IP..], (*destination::<F>(packet)).into(), reader, settings)
     }
 }

@@ -58,7 +58,7 @@ impl Worker {
             let mut since = cycles();
             self.context.now = clock.at(since);
             let mut has_worked = self.take_handed(&mut since);
-            if self.graph.fire_timer(&mut self.context, &mut self.ports) | self.keep_up()? {
+            if self.graph.fire_timers(&mut self.context, &mut self.ports) | self.keep_up()? {
                 since = cycles();
             }
             for &queue in &live {
@@ -98,7 +98,7 @@ impl Worker {
                 _ => break,
             };
             self.context.now = time;
-            while self.graph.fire_timer(&mut self.context, &mut self.ports) {}
+            while self.graph.fire_timers(&mut self.context, &mut self.ports) {}
             self.keep_up()?;
             self.poll(queue, 1, &mut cycles());
             self.graph.reader.quiet_point();

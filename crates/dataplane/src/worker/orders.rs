@@ -57,6 +57,9 @@ pub struct WorkerThread {
 }
 
 impl WorkerThread {
+    /// What a thread's name has ahead of its CPU.
+    pub const NAME: &str = "worker-";
+
     /// Starts `worker`, which waits for its first order. `done` rings if it fails or its files end.
     pub fn spawn(mut worker: Worker, cpu: usize, done: Arc<Doorbell>) -> io::Result<Self> {
         let (alarm, (orders, inbox)) = (Arc::new(Alarm::new()?), mpsc::channel());
@@ -65,7 +68,7 @@ impl WorkerThread {
             let outcome = worker.obey(&inbox, &own_alarm, &RingsOnPanic(done).0);
             (worker, outcome)
         };
-        Ok(Self { cpu, alarm, orders, thread: spawn_pinned(format!("worker-{cpu}"), cpu, work)? })
+        Ok(Self { cpu, alarm, orders, thread: spawn_pinned(format!("{}{cpu}", Self::NAME), cpu, work)? })
     }
 
     pub fn order(&self, order: Order) {

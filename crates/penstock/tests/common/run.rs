@@ -65,6 +65,10 @@ impl Run {
         serde_json::from_slice::<Value>(&output.stdout).unwrap()[subject].take()
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn control(&self) -> &std::path::Path {
         &self.control
     }

@@ -146,3 +146,43 @@ fn a_failed_apply_changes_nothing() {
     }
     rig.run.stop().assert_drops(&[]);
 }
+
+#[test]
+fn a_device_that_would_be_replaced_keeps_its_link_if_another_fails_to_open() {
+    let rig = Rig::new(Role::Server, "");
+    let _taken = UnixListener::bind(rig.folder.path("taken.sock")).unwrap();
+    let replaced = rig.config.replacen("role=server", "role=server,queues=2", 1);
+    assert_ne!(replaced, rig.config);
+    rig.folder.write("new.toml", replaced + &mirror("e", "memif:taken.sock,role=server"));
+    assert!(rig.forward_during(&["apply", "new.toml"], 1).log().contains("taken.sock"));
+    rig.run.stop().assert_drops(&[]);
+}
+
+#[test]
+fn a_file_that_could_block_or_be_lost_is_refused() {
+    let rig = Rig::new(Role::Server, "");
+    let fifo = rustix::fs::FileType::Fifo;
+    rustix::fs::mknodat(rustix::fs::CWD, rig.folder.path("pipe"), fifo, 0o600.into(), 0).unwrap();
+    assert!(rig.apply(&mirror("c", "pcap:tx=pipe"), 2).log().contains("is a pipe"));
+    rig.apply(&mirror("c", "pcap:tx=out.pcap"), 0);
+    assert!(rig.apply(&mirror("c", "pcap:rx=out.pcap"), 2).log().contains("shares a file"));
+    rig.run.stop().assert_drops(&[]);
+}
+
+#[test]
+fn needs_two_cpus_for_the_control_threads_to_make_way_for_a_worker() {
+    let cpus: Vec<_> = penstock_host::allowed_cpus().unwrap().iter().collect();
+    let on = |cpu: usize| format!("workers = '{cpu}'\n");
+    let rig = Rig::new(Role::Server, &on(cpus[0]));
+    rig.folder.write("new.toml", rig.config.replace(&on(cpus[0]), &on(cpus[1])));
+    rig.forward_during(&["apply", "new.toml"], 0);
+    for task in std::fs::read_dir(format!("/proc/{}/task", rig.run.id())).unwrap().flatten() {
+        let status = std::fs::read_to_string(task.path().join("status")).unwrap_or_default();
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+        if ["upkeep", &format!("worker-{}", cpus[1])].contains(&field("Name:")) {
+            let allowed: penstock_host::CpuList = field("Cpus_allowed_list:").parse().unwrap();
+            assert_eq!(allowed.iter().any(|cpu| cpu == cpus[1]), field("Name:") != "upkeep", "{status}");
+        }
+    }
+    rig.run.stop().assert_drops(&[]);
+}

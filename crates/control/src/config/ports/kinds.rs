@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use penstock_dataplane::{BridgeSettings, PortIndex, PortKind, VlanProtocol, VlanSettings};
 use penstock_packet::Mac;
+use penstock_ports::DeviceSpec;
 
 use super::{Port, find, identity};
-use crate::config::{Fault, Mistake, Value, devices};
+use crate::config::{Fault, Kept, Mistake, Value, devices};
 
 const DEFAULT_MTU: u16 = 1500;
 /// Offloads, filters and hashes look behind no more.
@@ -22,6 +23,7 @@ pub fn read(
     table: Value,
     by_name: &HashMap<&str, PortIndex>,
     bridges: &[&str],
+    kept: Kept,
 ) -> Result<(PortKind, Mac, u16), Mistake> {
     let vlan_key = ["parent", "vlan", "vlan_protocol"].into_iter().find_map(|key| table.get(key));
     let mut given = [table.get("device"), vlan_key, table.get("bridge")].into_iter().flatten();
@@ -48,9 +50,19 @@ pub fn read(
     } else {
         let device = table.require("device", "\"memif:/run/a.sock\", or another device")?;
         let spec = devices::read(device)?;
-        let (mac, mtu) = spec.own_mac_and_mtu();
-        let mac = mac.unwrap_or_else(|| identity::default_mac(table.key, &spec));
-        Ok((PortKind::Device(spec.relative_to(device.folder())), mac, mtu.unwrap_or(DEFAULT_MTU)))
+        let (derived, kind) =
+            (identity::default_mac(table.key, &spec), spec.clone().relative_to(device.folder()));
+        let (mac, mtu) = match (spec.own_mac_and_mtu(), &spec, kept) {
+            // An interface that has gone to another namespace, or for a while, is as it was.
+            ((_, None), DeviceSpec::Kernel(_) | DeviceSpec::Xdp(_), Kept::From(running)) => running
+                .ports
+                .iter()
+                .find(|port| port.device() == Some(&spec))
+                .map(|port| (port.mac, port.mtu))
+                .unzip(),
+            (own, ..) => own,
+        };
+        Ok((PortKind::Device(kind), mac.unwrap_or(derived), mtu.unwrap_or(DEFAULT_MTU)))
     }
 }
 

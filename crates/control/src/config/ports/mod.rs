@@ -11,7 +11,7 @@ use penstock_dataplane::{BridgeSettings, PortIndex, PortKind, PortSettings, Sett
 use penstock_packet::{Mac, ipv4, ipv6};
 use penstock_ports::DeviceSpec;
 
-use super::{Fault, Mistake, Value, Warnings, addresses, steering};
+use super::{Fault, Kept, Mistake, Value, Warnings, addresses, steering};
 
 const KEYS: &[&str] =
     &["device", "mac", "mtu", "addresses", "parent", "vlan", "vlan_protocol", "bridge", "punt"];
@@ -33,7 +33,7 @@ struct Port<'a> {
 }
 
 impl<'a> Ports<'a> {
-    pub fn read(root: Value<'a>) -> Result<Self, Mistake> {
+    pub fn read(root: Value<'a>, kept: Kept) -> Result<Self, Mistake> {
         let mut tables: Vec<Value> = root.entries_of("ports")?.collect();
         if tables.is_empty() {
             return Err(root.mistake("there are no ports", "add [ports.NAME], and under it device = \"...\""));
@@ -45,8 +45,10 @@ impl<'a> Ports<'a> {
         tables.sort_by_key(|table| kinds::is_virtual(*table));
         let by_name = tables.iter().enumerate().map(|(index, table)| (table.key, index)).collect();
         let bridges: Vec<_> = root.entries_of("bridges")?.map(|bridge| bridge.key).collect();
-        let ports =
-            tables.iter().map(|&table| Port::read(table, &by_name, &bridges)).collect::<Result<_, _>>()?;
+        let ports = tables
+            .iter()
+            .map(|&table| Port::read(table, &by_name, &bridges, kept))
+            .collect::<Result<_, _>>()?;
         let mut ports = Self { ports, by_name };
         for (index, table) in tables.into_iter().enumerate() {
             table.get("punt").map(|punt| ports.read_punt(index, punt)).transpose()?;
@@ -146,9 +148,14 @@ impl<'a> Ports<'a> {
 }
 
 impl<'a> Port<'a> {
-    fn read(table: Value<'a>, by_name: &HashMap<&str, PortIndex>, bridges: &[&str]) -> Result<Self, Mistake> {
+    fn read(
+        table: Value<'a>,
+        by_name: &HashMap<&str, PortIndex>,
+        bridges: &[&str],
+        kept: Kept,
+    ) -> Result<Self, Mistake> {
         table.allow_keys(&[KEYS, steering::PORT_KEYS].concat())?;
-        let (kind, mac, mtu) = kinds::read(table, by_name, bridges)?;
+        let (kind, mac, mtu) = kinds::read(table, by_name, bridges, kept)?;
         let addresses = table.list_of("addresses")?;
         let read_mac = |mac: Value| -> Result<Mac, _> {
             addresses::station_mac(mac.text("02:00:00:00:00:01")?).map_err(|fault| mac.place(fault))

@@ -13,7 +13,7 @@ use ipnet::IpNet;
 use penstock_runtime::cpu::prefetch;
 
 use crate::{
-    PortIndex, Route, Settings, Target, VrfSettings, features::Links, router::interface::is_link_local,
+    Hop, PortIndex, Route, Settings, Target, VrfSettings, features::Links, router::interface::is_link_local,
 };
 
 /// Who made a route. Of two with one metric, the earlier here wins.
@@ -57,6 +57,14 @@ fn coarse(prefix: IpNet) -> u64 {
         IpAddr::V4(address) => address.to_bits().into(),
         IpAddr::V6(address) => 1 << 63 | (address.to_bits() >> 65) as u64,
     }
+}
+
+/// The target of `route` after a change of ports. One of Linux's keeps the hops that are left, as
+/// its mirror will have it do, so that flows on those lose nothing meanwhile.
+fn carry(route: &Candidate, renumber: impl Fn(PortIndex) -> Option<PortIndex>) -> Option<Target> {
+    let left = route.target.hops().iter().filter_map(|&hop| Some(Hop { port: renumber(hop.port)?, ..hop }));
+    let left: Vec<_> = left.filter(|_| route.owner == Owner::Linux).collect();
+    if left.is_empty() { route.target.renumbered(renumber) } else { Some(Target::through(left)) }
 }
 
 pub struct Rib {
@@ -111,8 +119,8 @@ impl Rib {
                 .filter(|route| route.owner == Owner::Api || (route.owner == Owner::Linux && is_mirrored));
             let mut routes = self.candidates(prefix);
             for route in kept {
-                let renumbered = || route.target.renumbered(&renumber).map(Arc::new);
-                match targets.entry(&*route.target).or_insert_with(renumbered) {
+                let carried = || carry(route, &renumber).map(Arc::new);
+                match targets.entry((&*route.target, route.owner == Owner::Linux)).or_insert_with(carried) {
                     Some(target) => routes.push(Candidate { target: Arc::clone(target), ..*route }),
                     None => left += 1,
                 }
@@ -163,8 +171,7 @@ impl Rib {
 
     /// The place of the first of `routes` that has a link, or else of the first.
     fn best(&self, routes: &[Candidate]) -> usize {
-        let has_link =
-            |hops: &[crate::Hop]| hops.is_empty() || hops.iter().any(|hop| self.links.is_up(hop.port));
+        let has_link = |hops: &[Hop]| hops.is_empty() || hops.iter().any(|hop| self.links.is_up(hop.port));
         routes.iter().position(|route| has_link(route.target.hops())).unwrap_or(0)
     }
 

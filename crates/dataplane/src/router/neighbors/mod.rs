@@ -32,7 +32,7 @@ use crate::{PortIndex, VrfSettings, locked};
 /// An address on a port's link.
 pub type Station = (PortIndex, IpAddr);
 
-/// The most hosts that are being asked, or have just failed to answer. It bounds the questions that
+/// The most hosts on one link that are being asked, or have just failed to answer. It bounds the questions that
 /// a scan of a subnet draws (RFC 6583). Gateways are asked whatever their number.
 const MOST_SILENT: usize = 1024;
 /// The most entries handled under the lock at a time.
@@ -116,7 +116,9 @@ impl Neighbors {
     pub fn resolve(&self, station: Station, now: Time) -> (Answer, Option<Question>) {
         let mut table = locked(&self.table);
         let old = table.get(station);
-        if old == Record::default() && (table.learned >= self.most_learned || table.silent >= MOST_SILENT) {
+        if old == Record::default()
+            && (table.learned >= self.most_learned || table.silent_on(station.0) >= MOST_SILENT)
+        {
             return (Answer::NoRoom, None);
         }
         let entry = old.entry.used(now);

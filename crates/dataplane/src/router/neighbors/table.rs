@@ -8,6 +8,7 @@ use std::{
 use penstock_runtime::Time;
 
 use super::{Entry, NeighborState, Station};
+use crate::PortIndex;
 
 /// One that is all defaults is not stored.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -32,7 +33,8 @@ pub struct Table {
     deadlines: BTreeSet<(Time, Station)>,
     pub by_hop: BTreeMap<u32, Station>,
     pub learned: usize,
-    pub silent: usize,
+    /// By port.
+    silent: BTreeMap<PortIndex, usize>,
     /// Those that the control thread has yet to look at.
     pub news: BTreeSet<Station>,
 }
@@ -57,10 +59,14 @@ impl Table {
             old.hop.iter().for_each(|hop| _ = self.by_hop.remove(hop));
             self.by_hop.extend(new.hop.map(|hop| (hop, station)));
             self.learned = self.learned + usize::from(new.is_learned()) - usize::from(old.is_learned());
-            self.silent =
-                self.silent + usize::from(new.entry.is_silent()) - usize::from(old.entry.is_silent());
+            let silent = self.silent.entry(station.0).or_default();
+            *silent = *silent + usize::from(new.entry.is_silent()) - usize::from(old.entry.is_silent());
         }
         old
+    }
+
+    pub fn silent_on(&self, port: PortIndex) -> usize {
+        self.silent.get(&port).copied().unwrap_or(0)
     }
 
     pub fn first_deadline(&self) -> Option<(Time, Station)> {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use penstock_packet::{Mac, be16, ethernet, field};
+use penstock_packet::{Mac, be16, ethernet::{self, ether_type}, field};
 
 use super::{Arrival, Case};
 use crate::{
@@ -11,8 +11,6 @@ use crate::{
     stage::Edge,
 };
 
-/// Its EtherType.
-pub const ARP: u16 = 0x0806;
 /// Ethernet, IPv4, and the lengths of their addresses.
 const KINDS: [u8; 6] = [0, 1, 8, 0, 6, 4];
 const LEN: usize = 28;
@@ -84,7 +82,7 @@ impl Case<'_, '_> {
 
     fn send_arp(&mut self, port: PortIndex, to: Mac, message: &Message) {
         let rewrite = self.rewrite_to(port, to);
-        let frame = self.frame(rewrite, ARP, &message.to_bytes());
+        let frame = self.frame(rewrite, ether_type::ARP, &message.to_bytes());
         self.scope.emit(self.position, rewrite.edge(), frame);
     }
 

@@ -16,7 +16,6 @@ mod waiting;
 
 use std::{net::IpAddr, time::Duration};
 
-pub use arp::ARP;
 use errors::{Complaint, TokenBucket};
 use ip::Ip;
 use penstock_packet::{Mac, be16, ethernet, field};
@@ -103,7 +102,7 @@ impl SlowPath {
         let mut case = Case { router, state: self, scope, position, arrival: Some(arrival) };
         let edge = match Ip::new(&frame[ethernet::HEADER_LEN..]) {
             _ if !is_sound => case.scope.drop(Offload::BAD),
-            _ if be16(&frame, 12) == ARP => case.take_arp(arrival, &frame),
+            _ if be16(&frame, 12) == ethernet::ether_type::ARP => case.take_arp(arrival, &frame),
             Some(ip) => {
                 case.route(packet, ip, hop, arrival).unwrap_or_else(|refusal| case.refuse(ip, refusal))
             }

@@ -175,6 +175,8 @@ fn floods_and_scans_stay_within_bounds_and_gateways_are_still_found() {
         (6 + 1500 + 1024, "neighbor-table-full=2976".into())
     );
 
+    assert_eq!(rig.receive(0, &inbound(&datagram(HOST[0], "10.0.2.7", 64, 60))).len(), 1, "another link");
+
     let big = inbound(&datagram(HOST[0], "50.0.0.1", 64, 8000));
     assert_eq!((0..100).flat_map(|_| rig.receive(0, &big)).count(), 1);
     assert_eq!(rig.drops(), "neighbor-queue-full=68");
