@@ -30,8 +30,6 @@ pub struct Layers<'a> {
     pub(crate) fragment: Option<usize>,
 }
 
-pub(crate) const ARP: u16 = 0x0806;
-
 impl<'a> Layers<'a> {
     /// Reads `head`, the start of a frame of `len` bytes.
     pub fn new(head: &'a [u8], len: usize) -> Self {
@@ -47,7 +45,7 @@ impl<'a> Layers<'a> {
         match layers.ether_type {
             Some(ether_type::IPV4) if layers.network.len() >= ipv4::HEADER_LEN => layers.read_ipv4(),
             Some(ether_type::IPV6) => layers.read_ipv6(),
-            Some(ARP) if layers.network.len() >= 28 => {
+            Some(ether_type::ARP) if layers.network.len() >= 28 => {
                 layers.addresses = Some([14, 24].map(|at| field::<4>(layers.network, at).into()));
             }
             _ => {}

@@ -9,7 +9,7 @@ use crate::{
     Layers, Mac, be16,
     ethernet::{self, ether_type},
     field, icmp,
-    layers::{ARP, PROTOCOLS},
+    layers::PROTOCOLS,
     protocol::{ICMP, ICMPV6, TCP},
 };
 
@@ -18,7 +18,7 @@ impl Display for Layers<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.vlans().try_for_each(|id| write!(out, "vlan {id}, "))?;
         match (self.addresses, self.ether_type.zip(ethernet::Header::read(self.head))) {
-            (Some([sender, target]), Some((ARP, _))) => match be16(self.network, 6) {
+            (Some([sender, target]), Some((ether_type::ARP, _))) => match be16(self.network, 6) {
                 1 => write!(out, "arp who has {target}, tell {sender}")?,
                 2 => write!(out, "arp {sender} is at {}", Mac(field(self.network, 8)))?,
                 operation => write!(out, "{sender} > {target} arp operation {operation}")?,

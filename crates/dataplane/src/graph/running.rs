@@ -95,7 +95,7 @@ impl Graph {
     }
 
     #[inline(always)]
-    fn process(&mut self, node: usize, batch: &mut Batch, context: &mut Context, since: &mut u64) {
+    pub(super) fn process(&mut self, node: usize, batch: &mut Batch, context: &mut Context, since: &mut u64) {
         let count = batch.len();
         if let Node { outlet: Some(outlet), meter, .. } = &self.nodes[node] {
             outlet.hand(batch, context);

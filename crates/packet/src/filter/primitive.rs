@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     Mac,
-    ethernet::ether_type::{IPV4, IPV6},
-    layers::{ARP, PROTOCOLS},
+    ethernet::ether_type::{ARP, IPV4, IPV6},
+    layers::PROTOCOLS,
     protocol::{ICMP, ICMPV6, IGMP, SCTP, TCP, UDP},
 };
 

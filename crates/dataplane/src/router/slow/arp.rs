@@ -2,7 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use penstock_packet::{Mac, be16, ethernet::{self, ether_type}, field};
+use penstock_packet::{
+    Mac, be16,
+    ethernet::{self, ether_type},
+    field,
+};
 
 use super::{Arrival, Case};
 use crate::{
