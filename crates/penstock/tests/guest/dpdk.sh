@@ -21,13 +21,19 @@ bind_to() {
     done
 }
 
+is_ready() {
+    kill -0 "$penstock" || exit 1
+    penstock show ports --control /tmp/control >/dev/null 2>&1
+}
+
 # forward NAME
 forward() {
     penstock run patch.toml --json --control /tmp/control >"$1.json" &
     penstock=$!
+    eventually is_ready
     talk
-    kill $penstock
-    wait $penstock
+    kill "$penstock"
+    wait "$penstock"
 }
 
 start_hosts

@@ -1,6 +1,12 @@
 //! Rigs for DPDK's virtual devices, and what only its ports must do.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{
+    net::Ipv4Addr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use penstock_packet::{
     flow::{Action, Addresses, FlowRule, Masked},
@@ -18,7 +24,8 @@ use crate::{
 
 /// Tests share a process, and so DPDK's names.
 fn device(driver: &str, options: &str) -> String {
-    format!("dpdk:{driver}{},{options}", fastrand::u32(..))
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+    format!("dpdk:{driver}{},{options}", MADE.fetch_add(1, Relaxed))
 }
 
 /// Of the virtual devices, only this one has a link, interrupts and jumbo frames, and loses nothing.
@@ -66,7 +73,7 @@ fn every_buffer_can_be_sent_and_a_dry_pool_recovers() {
     device.queues[0].receive(context, &mut batch, BATCH);
     assert_eq!((count, batch.len()), (context.buffers.pool().capacity(), 0));
     assert_eq!(device.queues[0].send(context, &mut all).packets, count);
-    assert_eq!((end.receive().len(), drops(&end)), (BATCH, vec![]));
+    assert_eq!((end.receive_on(0, 64).len(), drops(&end)), (64, vec![]));
 }
 
 #[test]
@@ -141,7 +148,7 @@ fn a_driver_without_flow_rules_refuses_them() {
 /// net_tap has Linux's traffic control match them, which not every kernel can.
 #[test]
 fn a_driver_takes_all_the_flow_rules_or_none_needs_guest() {
-    within_guest(&["--dpdk-drivers", "bus_vdev net_tap"], || {
+    within_guest(&["--dpdk-drivers", "net_tap"], || {
         let mut rig = Rig::new("dpdk:net_tap0,iface=far", Twin::new("packet:far", None));
         let mut flows = rig.port.device.flow_offload.take().unwrap();
         let frames = [1000, 1001, 1002].map(|port| datagram(port, 30));

@@ -9,6 +9,7 @@ use penstock_runtime::{
     Pool,
     memory::{HUGE_PAGE, Pages},
 };
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 use super::ffi;
 
@@ -18,6 +19,33 @@ pub struct Memory {
     pages: Vec<u64>,
     /// The devices behind the IOMMU, which share one mapping. It changes under the EAL's lock.
     mapped_for: AtomicUsize,
+    _window: Option<Window>,
+}
+
+/// Addresses for an IOMMU to show the pool at. Its own are too high for many, which have only 39 or
+/// 46 bits. DPDK shows its memory at its virtual addresses, so these are kept from being any of those.
+struct Window {
+    start: usize,
+    len: usize,
+}
+
+impl Window {
+    fn reserve(len: usize) -> Result<Self, String> {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+        // SAFETY: it replaces nothing, and nothing can be read or written there.
+        let take =
+            |&start: &usize| unsafe { mmap_anonymous(start as _, len, ProtFlags::empty(), flags).is_ok() };
+        // Below 4 GiB lie the addresses of interrupts.
+        let start = (4..1 << 16).map(|gibibytes| gibibytes << 30).find(take);
+        Ok(Self { start: start.ok_or("no addresses are free for the buffers; raise `ulimit -v`")?, len })
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        // SAFETY: the range is ours, and holds nothing.
+        let _ = unsafe { munmap(self.start as _, self.len) };
+    }
 }
 
 fn follows(page: &u64, next: &u64) -> bool {
@@ -28,11 +56,13 @@ impl Memory {
     /// DPDK must have started.
     pub fn register(pool: &Arc<Pool>, is_physical: bool) -> Result<Self, String> {
         let (base, size) = (pool.base().as_ptr(), pool.memory().mapping().size());
-        let starts = (0..size).step_by(HUGE_PAGE).map(|offset| base.wrapping_add(offset));
-        // SAFETY: it only looks the address up.
-        let address =
-            |start: *mut u8| if is_physical { unsafe { ffi::rte_mem_virt2phy(start) } } else { start as u64 };
-        let pages: Vec<_> = starts.map(address).collect();
+        let window = (!is_physical).then(|| Window::reserve(size)).transpose()?;
+        let address = |offset| match &window {
+            Some(window) => (window.start + offset) as u64,
+            // SAFETY: it only looks the address up.
+            None => unsafe { ffi::rte_mem_virt2phy(base.wrapping_add(offset)) },
+        };
+        let pages: Vec<_> = (0..size).step_by(HUGE_PAGE).map(address).collect();
         if is_physical && (pool.memory().pages() != Pages::Reserved || pages.contains(&ffi::NO_ADDRESS)) {
             return Err(
                 "the buffers have no fixed physical addresses; reserve huge pages, and run as root".into()
@@ -43,7 +73,7 @@ impl Memory {
         {
             return Err("DPDK cannot register the buffers".into());
         }
-        Ok(Self { pool: Arc::clone(pool), pages, mapped_for: AtomicUsize::new(0) })
+        Ok(Self { pool: Arc::clone(pool), pages, mapped_for: AtomicUsize::new(0), _window: window })
     }
 
     /// That of the `len` bytes at `offset`, unless a device would find them in two pieces.
