@@ -72,8 +72,8 @@ impl Lane {
 impl Drop for Lane {
     fn drop(&mut self) {
         if self.has_interrupt {
-            // SAFETY: the port is still running.
             log::quietly(|| {
+                // SAFETY: the port is still running.
                 _ = unsafe { ffi::shim_watch(self.port, self.queue, self.bell.as_raw_fd(), false) }
             });
         }
