@@ -32,6 +32,14 @@ fn vhost_ports_carry_a_linux_guest_through_a_restart_needs_guest() {
     }
 }
 
+/// In the guest, as not every kernel has VLANs.
+#[test]
+fn vlans_and_a_routed_interface_suit_those_of_linux_needs_guest() {
+    let folder = Folder::new();
+    Guest::boot(&folder, &[], include_str!("vlans.sh"), "").finish();
+    common::run::assert_balanced(&serde_json::from_slice(&folder.read("vlans.json")).unwrap());
+}
+
 /// An e1000 and a virtio NIC, each on a wire to one of the guest's own.
 #[cfg(feature = "dpdk")]
 #[test]
