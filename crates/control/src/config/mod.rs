@@ -102,6 +102,7 @@ fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
         &ports,
         route_files.iter().chain(&rule_files).map(AsRef::as_ref).chain([&*document.path]),
     )?;
+    ports.warn_of_mtus(&mut warnings);
     if settings.vrfs[0].routes.is_empty() && settings.vrfs[0].linux_table.is_none() {
         ports.warn_of_unused(&mut warnings);
     }

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use penstock_host::CpuList;
+use penstock_ports::{DeviceSpec, kernel::Kind};
 use penstock_runtime::{Clock, Context, Doorbell, Drops, Time, cpu::Isa, publish::Domain};
 
 use super::{
@@ -142,17 +143,23 @@ impl Engine {
             return self.devices.open_missing(settings, &pool, |_, _| true);
         }
         // Files come last too, as opening an output empties it.
-        self.devices
-            .open_missing(settings, &pool, |open, new| !new.is_file() && open.in_the_way_of(new).is_none())?;
-        let in_the_way = self.devices.take_in_the_way(settings);
-        let closed: Vec<_> = in_the_way.iter().map(|device| device.spec.clone()).collect();
-        self.deploy(in_the_way);
-        let Err(mut error) = self.devices.open_missing(settings, &pool, |_, _| true) else { return Ok(()) };
+        let is_free = |open: &Devices, new: &DeviceSpec| !new.is_file() && open.in_the_way_of(new).is_none();
+        self.devices.open_missing(settings, &pool, is_free)?;
+        let mut closed = Vec::new();
+        // A TAP that is made afresh has lost its namespace and addresses, so those are last of all.
+        let outcome = [false, true].into_iter().try_for_each(|is_last| {
+            let in_the_way = self.devices.take_in_the_way(settings, |old| is_last || !is_tap(old));
+            closed.extend(in_the_way.iter().map(|device| device.spec.clone()));
+            self.deploy(in_the_way);
+            self.devices.open_missing(settings, &pool, |open, new| is_last || is_free(open, new))
+        });
+        let Err(mut error) = outcome else { return Ok(()) };
 
         let running = Arc::clone(&self.features.settings);
         let unwanted = self.devices.take_unused(&running);
         let _ = self.close(unwanted);
         for old in closed {
+            tracing::warn!("{old} was closed for a change that failed, and is being opened again");
             if let Err(also) = self.devices.open_missing(&running, &pool, |_, spec| *spec == old) {
                 error =
                     Error::Failed(format!("{error}; and what it was to replace did not open again: {also}"));
@@ -214,4 +221,8 @@ impl Engine {
             ))),
         }
     }
+}
+
+fn is_tap(device: &DeviceSpec) -> bool {
+    matches!(device, DeviceSpec::Kernel(spec) if spec.kind == Kind::Tap)
 }

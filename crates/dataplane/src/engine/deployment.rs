@@ -5,19 +5,18 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use penstock_ports::Port;
 use penstock_runtime::cpu::Isa;
 
 use super::{changes::Engine, devices::OpenDevice};
 use crate::{
     PortIndex, Settings, locked,
-    worker::{Handoff, Label, Order, Pace, Rewiring, Wiring, WorkerThread},
+    worker::{Assignment, Handoff, Label, Order, Pace, Rewiring, Wiring, WorkerThread},
 };
 
 /// The open devices, as the workers get them.
 struct Shares {
     /// By worker.
-    queues: Vec<Vec<(Label, Option<Box<dyn Port>>)>>,
+    queues: Vec<Vec<Assignment>>,
     /// By port.
     handoffs: Arc<[Option<Arc<Handoff>>]>,
 }

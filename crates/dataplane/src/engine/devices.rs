@@ -140,10 +140,14 @@ impl Devices {
         self.take_unused_if(settings, |_| true)
     }
 
-    /// Takes out those of them that have a socket, interface or file which a new one needs.
-    pub fn take_in_the_way(&mut self, settings: &Settings) -> Vec<OpenDevice> {
+    /// Takes out those of them that `picks` picks and that have a socket, interface or file which a new one needs.
+    pub fn take_in_the_way(
+        &mut self,
+        settings: &Settings,
+        picks: impl Fn(&DeviceSpec) -> bool,
+    ) -> Vec<OpenDevice> {
         let missing = self.missing(settings);
-        self.take_unused_if(settings, |old| missing.iter().any(|(_, new)| clash(old, new)))
+        self.take_unused_if(settings, |old| picks(old) && missing.iter().any(|(_, new)| clash(old, new)))
     }
 
     fn take_unused_if(

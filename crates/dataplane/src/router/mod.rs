@@ -20,7 +20,12 @@ mod slow;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashSet, io, net::IpAddr, sync::Arc};
+use std::{
+    collections::HashSet,
+    io,
+    net::IpAddr,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use fib::Fib;
 pub use fib::{Owner, RouteChange, RouteEntry, RouteError};
@@ -58,6 +63,9 @@ pub struct Router {
     ipv6: PrefixLookup<[u8; 16]>,
     pings: Arc<Pings>,
     icmp_errors_per_second: u32,
+    /// The ports whose MAC addresses have just changed, which one worker announces.
+    readdressed: Vec<PortIndex>,
+    has_announced: AtomicBool,
 }
 
 impl Router {

@@ -14,7 +14,7 @@ use penstock_runtime::{BATCH, Batch, Clock, Context, Doorbell, Time, cycles};
 pub use ports::LINK_DOWN;
 use ports::Ports;
 use recordings::{Recordings, Turn};
-pub use wiring::{Handoff, Label, Queue, QueueId, Wiring};
+pub use wiring::{Assignment, Handoff, Label, Queue, QueueId, Wiring};
 
 use crate::{Error, Idle, graph::Graph};
 
@@ -60,6 +60,8 @@ impl Worker {
             let mut has_worked = self.take_handed(&mut since);
             if self.graph.fire_timers(&mut self.context, &mut self.ports) | self.keep_up()? {
                 since = cycles();
+                // An answer to what a timer sent may be here already.
+                self.context.now = clock.at(since);
             }
             for &queue in &live {
                 has_worked |= self.poll(queue, BATCH, &mut since);

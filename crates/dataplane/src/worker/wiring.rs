@@ -30,11 +30,13 @@ pub struct Label {
     pub link: Option<Arc<AtomicBool>>,
 }
 
+/// A queue for a worker. One that it has already comes without its [`Port`].
+pub type Assignment = (Label, Option<Box<dyn Port>>);
+
 /// All that a worker needs to know of the ports.
 #[derive(Default)]
 pub struct Wiring {
-    /// Its queues. Those that it has already come without their [`Port`].
-    pub queues: Vec<(Label, Option<Box<dyn Port>>)>,
+    pub queues: Vec<Assignment>,
     /// For each port, unless it is no open device or there is only one worker.
     pub handoffs: Arc<[Option<Arc<Handoff>>]>,
     pub meters: WorkerMeters,

@@ -1,21 +1,20 @@
 //! The API as other clients see it, and its limits.
 
 use std::{
-    fs::File,
+    fs,
     io::{Read, Write},
-    os::unix::net::UnixStream,
+    os::unix::{fs::DirBuilderExt, net::UnixStream},
     process::Command,
 };
 
-use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
+use penstock_control::{config, server::Server, socket::Socket};
+use penstock_dataplane::Dataplane;
 use serde_json::{Value, json};
 
 use crate::{
     ROUTER, ask, assert_has, command,
     common::{
-        PATIENCE,
-        capture::PCAP,
-        eventually, port,
+        PATIENCE, eventually, port,
         process::{Folder, Process},
     },
     finish, refusal, running,
@@ -145,18 +144,20 @@ fn clients_are_limited_in_number_and_do_not_hold_up_the_end() {
 
 #[test]
 fn counters_answer_while_an_apply_is_under_way() {
-    let (folder, _run) = running(ROUTER);
-    mkfifoat(CWD, folder.path("slow.pcap"), Mode::RWXU).unwrap();
-    folder.write("new.toml", ROUTER.to_owned() + &port("slow", "pcap:rx=slow.pcap"));
+    let folder = Folder::new();
+    folder.write("router.toml", ROUTER);
+    folder.write("new.toml", ROUTER.to_owned() + &port("slow", "memif:slow.sock"));
+    // In this process, so that the test can be the change that takes long.
+    let dataplane = Dataplane::start(config::load(&folder.path("router.toml")).unwrap().settings).unwrap();
+    fs::DirBuilder::new().mode(0o700).create(folder.path(DEFAULT_SOCKET).parent().unwrap()).unwrap();
+    let (handle, socket) = (dataplane.handle(), Socket::bind(&folder.path(DEFAULT_SOCKET)).unwrap());
+    let _server = Server::start(Some(socket), None, &handle).unwrap();
+    let control = handle.control();
     let mut apply = Process::spawn(&mut command(&folder, "apply new.toml"));
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let open = || rustix::fs::open(folder.path("slow.pcap"), flags, Mode::empty()).ok();
-    let mut pipe: File = eventually("it to open the pipe", open).into();
 
     assert!(!ask(&folder, "show ports").contains("slow"));
     assert_has(&exchange(&folder, "GET /metrics HTTP/1.0\r\n\r\n"), "penstock_port_up{port=\"a\"} 0\n");
     assert_eq!(apply.status(), None);
-    pipe.write_all(&PCAP.file(&[])).unwrap();
-    drop(pipe);
+    drop(control);
     assert!(apply.wait().success());
 }

@@ -45,7 +45,7 @@ fn show_finds_the_data_plane_at_the_default_socket() {
     assert_eq!((mode("penstock"), mode(DEFAULT_SOCKET)), (0o700, 0o600));
 
     let show = |what| finish(command(&folder, &format!("show {what}")), 0);
-    let idle = json!({"rx_packets": 0, "rx_bytes": 0, "tx_packets": 0, "tx_bytes": 0, "up": false});
+    let idle = json!({"rx_packets": 0, "rx_bytes": 0, "tx_packets": 0, "tx_bytes": 0, "up": false, "virtual": false});
     assert_eq!(json_of(&show("ports --json")), json!({"ports": {"one": idle, "b": idle}}));
     assert_eq!(json_of(&show("drops --json")), json!({"drops": {}}));
     let stages = json_of(&show("stages --json"));

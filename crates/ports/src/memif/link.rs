@@ -16,7 +16,8 @@ use std::{
 use penstock_runtime::{Doorbell, wait_readable};
 
 use super::{
-    Spec,
+    Role, Spec,
+    message::Message,
     queue::{Receiver, Sender},
     ring::Fault,
     socket::Channel,
@@ -136,8 +137,13 @@ impl Endpoint {
         let lane =
             |_| Some(Lane { receiver: receivers.next(), sender: senders.next(), link: Arc::clone(&link) });
         self.offer((0..self.spec.queues).map(lane).collect());
+        // Only now, or a client could send by one port what the next is not ready to pass on.
+        let told = match self.spec.role {
+            Role::Server => channel.send(&Message::Connected { port: self.name.clone() }, None),
+            Role::Client => Ok(()),
+        };
         tracing::info!("port {}: link up", self.name);
-        let reason = link.watch(&channel, stop);
+        let reason = told.err().unwrap_or_else(|| link.watch(&channel, stop));
         self.offer(Vec::new());
         channel.hang_up(&reason);
         if !stop.has_rung() {

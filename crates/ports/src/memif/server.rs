@@ -176,9 +176,7 @@ impl Handshake<'_> {
             places[1].iter().map(|place| Ok(Sender::Copying(copying::Sender::new(ring(place)?, storage()))));
         let (receivers, senders) =
             (receivers.collect::<Result<_, String>>()?, senders.collect::<Result<_, String>>()?);
-        let connection = Connection { receivers, senders, link: Link::new((regions, files), is_cut, bells)? };
-        self.channel.send(&Message::Connected { port: endpoint.name.clone() }, None)?;
-        Ok(connection)
+        Ok(Connection { receivers, senders, link: Link::new((regions, files), is_cut, bells)? })
     }
 }
 

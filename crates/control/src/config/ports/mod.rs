@@ -133,6 +133,19 @@ impl<'a> Ports<'a> {
         }
     }
 
+    pub fn warn_of_mtus(&self, warnings: &mut Warnings) {
+        for Port { settings, table, .. } in &self.ports {
+            // A TAP has no MAC address for the port, and its MTU limits only what Linux sends.
+            if let (Some(mtu), Some((Some(_), Some(own)))) =
+                (table.get("mtu"), settings.device().map(DeviceSpec::own_mac_and_mtu))
+                && settings.mtu > own
+            {
+                let message = format!("the device's own MTU is {own}, so longer packets are dropped");
+                warnings.add(|| mtu.mistake(message, "raise that, or lower this"));
+            }
+        }
+    }
+
     /// Their settings, now that virtual ports can take their defaults from what they stand on.
     pub fn settle(&mut self, bridges: &[BridgeSettings]) -> Result<Vec<PortSettings>, Mistake> {
         kinds::settle(&mut self.ports, bridges)?;

@@ -62,3 +62,15 @@ fn mistakes_in_virtual_ports_and_vrfs_have_a_line_and_a_hint() {
         assert_refused(load_files(format!("{TWO_PORTS}{text}"), ""), wanted);
     }
 }
+
+#[test]
+fn an_mtu_over_the_devices_own_is_a_warning() {
+    let config = |mtu| {
+        format!(
+            "ports.a = {{ device = 'dpdk:net_null0,mac=02:00:00:00:00:01', mtu = {mtu}, addresses = ['10.0.0.1/24'] }}"
+        )
+    };
+    let warnings = |mtu| load_files(config(mtu), "").unwrap().warnings;
+    assert_eq!(warnings(1500), []);
+    assert!(warnings(1501)[0].message.starts_with("the device's own MTU is 1500"));
+}

@@ -64,6 +64,10 @@ impl Fib {
         let tables = fill_tables(plan, &rib, &own, &mut hops)?;
 
         let unicast = ours().flat_map(Interface::answers_to).filter(|&address| !is_link_local(address));
+        let old_macs =
+            before.iter().flat_map(|before| before.router.interfaces.iter().map(|old| old.mac).enumerate());
+        let readdressed =
+            old_macs.filter_map(|(old, mac)| renumber(old).filter(|&port| interfaces[port].mac != mac));
         let router = Arc::new(Router {
             interfaces: Arc::clone(interfaces),
             routed: vrf.ports.clone(),
@@ -75,6 +79,8 @@ impl Fib {
             ipv6: tables.ipv6.lookup(),
             pings: before.map(|before| Arc::clone(&before.router.pings)).unwrap_or_default(),
             icmp_errors_per_second: vrf.icmp_errors_per_second,
+            readdressed: readdressed.collect(),
+            has_announced: false.into(),
         });
         let mut fib =
             Self { router, rib, tables, hops, own, hosts: BTreeMap::new(), targets: added, orphans };

@@ -84,6 +84,16 @@ impl Case<'_, '_> {
         self.send_arp(port, last.unwrap_or(Mac::BROADCAST), &request);
     }
 
+    /// RFC 5227 §2.3.
+    pub(super) fn announce_by_arp(&mut self, port: PortIndex, own: Ipv4Addr) {
+        let sender = (self.router.interfaces[port].mac, own);
+        self.send_arp(
+            port,
+            Mac::BROADCAST,
+            &Message { operation: REQUEST, sender, target: (Mac([0; 6]), own) },
+        );
+    }
+
     fn send_arp(&mut self, port: PortIndex, to: Mac, message: &Message) {
         let rewrite = self.rewrite_to(port, to);
         let frame = self.frame(rewrite, ether_type::ARP, &message.to_bytes());

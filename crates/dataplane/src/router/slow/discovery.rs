@@ -110,6 +110,13 @@ impl Case<'_, '_> {
         self.send_discovery(port, to, last.unwrap_or(group_mac(to)), &question);
     }
 
+    /// §7.2.6.
+    pub(super) fn advertise_to_all(&mut self, port: PortIndex, own: Ipv6Addr) {
+        let mac = Some(self.router.interfaces[port].mac);
+        let news = Message { kind: ADVERTISEMENT, flags: ROUTER | OVERRIDE, target: own, mac };
+        self.send_discovery(port, ALL_NODES, group_mac(ALL_NODES), &news);
+    }
+
     fn send_discovery(&mut self, port: PortIndex, to: Ipv6Addr, to_mac: Mac, message: &Message) {
         let (interface, target) = (&self.router.interfaces[port], IpAddr::V6(message.target));
         let from = Some(target).filter(|&own| interface.has_address(own));

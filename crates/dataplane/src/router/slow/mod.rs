@@ -14,7 +14,7 @@ mod sending;
 mod transit;
 mod waiting;
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use errors::{Complaint, TokenBucket};
 use ip::Ip;
@@ -118,6 +118,9 @@ impl SlowPath {
         let mut case = Case { router, state: self, scope, position: 0, arrival: None };
         router.neighbors.pass_time(now).into_iter().for_each(|question| case.ask(question));
         case.send_echo_requests();
+        if !router.has_announced.load(Relaxed) && !router.has_announced.swap(true, Relaxed) {
+            router.readdressed.iter().for_each(|&port| case.announce(port));
+        }
         while let Some((arrival, first)) = case.state.reassembly.pop_expired(now) {
             case.arrival = Some(arrival);
             Ip::new(&first).into_iter().for_each(|ip| case.complain(ip, Complaint::ReassemblyTimeout));
@@ -154,7 +157,12 @@ impl Case<'_, '_> {
         if let Some(edge) = self.take_discovery(ip, arrival) {
             return Ok(edge);
         }
-        let Some(punt) = self.router.interfaces[arrival.port].punt else {
+        // The host has only the addresses of the ports that it is behind.
+        let (router, to) = (self.router, ip.destination());
+        let mut punting =
+            router.routed.iter().map(|&port| &router.interfaces[port]).filter(|port| port.punt.is_some());
+        let is_the_hosts = |_: &PortIndex| to.is_multicast() || punting.any(|port| port.has_address(to));
+        let Some(punt) = router.interfaces[arrival.port].punt.filter(is_the_hosts) else {
             return if ip.source().is_unspecified() { Err(MARTIAN_SOURCE.into()) } else { self.deliver(ip) };
         };
         let is_awaited = ip.icmp().is_some_and(|message| self.router.pings.awaits(ip.source(), message));

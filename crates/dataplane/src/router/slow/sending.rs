@@ -84,6 +84,16 @@ impl Case<'_, '_> {
         }
     }
 
+    /// Tells the link of `port` its MAC address, for each of its IP addresses.
+    pub(super) fn announce(&mut self, port: PortIndex) {
+        for own in &self.router.interfaces[port].addresses {
+            match own.addr() {
+                IpAddr::V4(own) => self.announce_by_arp(port, own),
+                IpAddr::V6(own) => self.advertise_to_all(port, own),
+            }
+        }
+    }
+
     pub(super) fn rewrite_to(&self, port: PortIndex, mac: Mac) -> Rewrite {
         Rewrite::new(port, &self.router.interfaces[port], mac)
     }

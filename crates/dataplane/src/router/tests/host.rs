@@ -82,6 +82,7 @@ fn a_punt_port_gets_what_is_for_the_host_and_speaks_for_it() {
         let through = |ttl| datagram(HOST[family], FAR[family], ttl, 60);
         assert_eq!(rig.receive(0, &inbound(&through(9))), [outbound(1, &through(8))]);
     }
+    assert_eq!(only_icmp(&rig.receive(0, &inbound(&ping(HOST[0], "10.0.1.1", b"")))).from, ip("10.0.1.1"));
     for frame in frames {
         assert_eq!(
             (rig.receive(0, &frame), rig.receive(3, &frame)),

@@ -197,3 +197,16 @@ fn what_was_learned_outlasts_a_change_but_not_its_link() {
     (0..2).for_each(|_| drop(rig.wait(SECOND)));
     assert_eq!((state(&mut rig, NEW[0]), state(&mut rig, "10.0.1.2")), (None, Some(Permanent)));
 }
+
+#[test]
+fn a_new_mac_address_is_announced_once() {
+    let (mut rig, mut changed) = (router(), settings());
+    changed.ports[1].mac = NEW_MAC;
+    rig.apply(&changed);
+    let to_all =
+        |own| (1, discovery((Mac([0x33, 0x33, 0, 0, 0, 1]), "ff02::1"), (NEW_MAC, own), 136, 0xa0, own));
+    let by_arp = (1, question((NEW_MAC, NEAR[0]), NEAR[0], None));
+    assert_eq!(rig.wait(SECOND), [by_arp, to_all(NEAR[1]), to_all("fe80::400:ff:fe00:14d")]);
+    rig.apply(&changed);
+    assert_eq!(rig.wait(SECOND), []);
+}
