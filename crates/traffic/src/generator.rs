@@ -14,7 +14,7 @@ use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, 
 use crate::{Timeline, Traffic, credit, looped, queues::Queues, timeline::FileTime};
 
 /// What kept a rate from being higher.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Limit {
     /// The device would take no more.
@@ -47,6 +47,19 @@ pub struct Generator {
     keepers: Vec<Box<dyn Any + Send>>,
 }
 
+/// What a [`Generator`] lends.
+#[allow(missing_docs)]
+pub struct Parts<'a> {
+    /// The queues of each port.
+    pub ports: Vec<&'a mut [Box<dyn Port>]>,
+    /// Whether a frame could ever arrive on each.
+    pub can_receive: Vec<bool>,
+    pub context: &'a mut Context,
+    pub timeline: &'a mut dyn Timeline,
+    /// A number that the trials just before did not have.
+    pub trial: u8,
+}
+
 impl Generator {
     /// A generator on `ports`, each of one queue or more, whose packets come from `buffers`.
     pub fn new(ports: Vec<Vec<Box<dyn Port>>>, buffers: Buffers, timeline: Box<dyn Timeline>) -> Self {
@@ -64,16 +77,26 @@ impl Generator {
     /// Opens the named `devices` to send `traffic`. If all are files, no real time need pass, and
     /// the same trial always writes the same bytes.
     pub fn open(devices: &[(&str, &DeviceSpec)], traffic: &Traffic) -> Result<Self, PortError> {
+        let is_simulated = devices.iter().all(|(_, spec)| spec.is_file());
+        Self::open_for(devices, buffers_for(traffic), is_simulated)
+    }
+
+    /// Opens the named `devices`, with so many `buffers` besides those that they hold.
+    pub fn open_for(
+        devices: &[(&str, &DeviceSpec)],
+        buffers: usize,
+        is_simulated: bool,
+    ) -> Result<Self, PortError> {
         let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
         penstock_ports::check_together(&specs)
             .map_err(|(index, error)| PortError::BadInput(format!("port {}: {error}", devices[index].0)))?;
-        let pool =
-            pool_for(traffic, specs.iter().map(|spec| spec.queues() * spec.buffers_per_queue()).sum())?;
+        let held: usize = specs.iter().map(|spec| spec.queues() * spec.buffers_per_queue()).sum();
+        let pool = pool_of(held + buffers)?;
         let lenient: Vec<_> = specs.iter().map(|&spec| lenient(spec)).collect();
         let named: Vec<_> = devices.iter().map(|(name, _)| *name).zip(&lenient).collect();
         let opened = penstock_ports::open_all(&named, &pool)?;
         let (ports, keepers) = opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
-        let (timeline, trial): (Box<dyn Timeline>, _) = if specs.iter().all(|spec| spec.is_file()) {
+        let (timeline, trial): (Box<dyn Timeline>, _) = if is_simulated {
             (Box::new(FileTime::default()), 0)
         } else {
             (Box::new(Clock::system()), fastrand::u8(..))
@@ -87,7 +110,22 @@ impl Generator {
     /// A generator whose ports send straight to their partners, on its own thread. The latency that
     /// it measures is its own floor.
     pub fn looped(traffic: &Traffic) -> Result<Self, PortError> {
-        Ok(Self::new(looped::ports(traffic), pool_for(traffic, 0)?.buffers(0), Box::new(Clock::system())))
+        let buffers = pool_of(buffers_for(traffic))?.buffers(0);
+        Ok(Self::new(looped::ports(traffic), buffers, Box::new(Clock::system())))
+    }
+
+    /// Its parts, for a trial of another kind.
+    pub fn lend(&mut self) -> Parts<'_> {
+        self.refresh_links();
+        let trial = self.trial;
+        self.trial = trial.wrapping_add(1);
+        Parts {
+            can_receive: self.ports.iter().map(|port| port.can_receive).collect(),
+            ports: self.ports.iter_mut().map(|port| &mut port.all[..]).collect(),
+            context: &mut self.context,
+            timeline: self.timeline.as_mut(),
+            trial,
+        }
     }
 
     /// The first port that has no link now.
@@ -156,12 +194,15 @@ impl Generator {
     }
 }
 
-/// Buffers for batches of `traffic`, besides so many that ports hold.
-fn pool_for(traffic: &Traffic, held: usize) -> Result<Arc<Pool>, PortError> {
+/// Buffers for batches of `traffic`.
+fn buffers_for(traffic: &Traffic) -> usize {
     // Wrapping may take a frame into one more buffer.
     let each = traffic.sizes.longest().div_ceil(BUFFER_LEN) + usize::from(traffic.scripts.is_some());
-    let in_batches = 2 * BATCH * each;
-    Pool::new(&[PoolPart { node: None, buffers: held + in_batches + Buffers::MOST_CACHED }])
+    2 * BATCH * each + Buffers::MOST_CACHED
+}
+
+fn pool_of(buffers: usize) -> Result<Arc<Pool>, PortError> {
+    Pool::new(&[PoolPart { node: None, buffers }])
         .map_err(|error| PortError::Failed(format!("cannot make packet buffers: {error}")))
 }
 

@@ -48,7 +48,7 @@ impl Share {
 /// Has `send` offer frames to the port numbered `port`, and says how many that took. A frame that
 /// can never fit is an error, since waiting for room would blame the device.
 #[inline(always)]
-pub(crate) fn offer(
+pub fn offer(
     port: usize,
     longest: usize,
     context: &mut Context,

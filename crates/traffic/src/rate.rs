@@ -5,7 +5,7 @@ use crate::{BadRequest, Sizes};
 /// The preamble, delimiter and gap that go with each frame on a wire.
 const WIRE_OVERHEAD: f64 = 20.0;
 /// The frame rates that a trial may have.
-pub(crate) const FRAME_RATES: RangeInclusive<f64> = 1e-3..=1e10;
+pub const FRAME_RATES: RangeInclusive<f64> = 1e-3..=1e10;
 
 /// A load, summed over all directions.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,11 +27,16 @@ pub struct LineRate(f64);
 impl Rate {
     /// Frames a second over all of `ports`, each of which must be able to carry its share.
     pub fn pps(self, sizes: &Sizes, line_rate: Option<LineRate>, ports: usize) -> Result<f64, BadRequest> {
-        let wire_bits = 8.0 * (sizes.mean() + WIRE_OVERHEAD);
+        self.pps_of(sizes.mean(), line_rate, ports)
+    }
+
+    /// The same for frames of a `mean` size, FCS included.
+    pub fn pps_of(self, mean: f64, line_rate: Option<LineRate>, ports: usize) -> Result<f64, BadRequest> {
+        let wire_bits = 8.0 * (mean + WIRE_OVERHEAD);
         let line_pps = line_rate.map(|LineRate(bits)| bits / wire_bits);
         let pps = match self {
             Self::Frames(pps) => pps,
-            Self::Layer2(bits) => bits / (8.0 * sizes.mean()),
+            Self::Layer2(bits) => bits / (8.0 * mean),
             Self::Layer1(bits) => bits / wire_bits,
             Self::Percent(percent) => {
                 let unknown = "these ports have no speed to take a percentage of; give --line-rate";

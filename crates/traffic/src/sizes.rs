@@ -48,7 +48,11 @@ impl FromStr for SizeSpec {
 impl SizeSpec {
     /// The sizes for frames of `family`.
     pub fn resolve(&self, family: Family) -> Result<Sizes, BadRequest> {
-        let least = family.least_frame_size();
+        self.at_least(family.least_frame_size(), family)
+    }
+
+    /// The sizes for frames of some `kind` that takes `least` bytes.
+    pub fn at_least(&self, least: usize, kind: impl fmt::Display) -> Result<Sizes, BadRequest> {
         let mix = match self {
             Self::Least => vec![(least, 1)],
             Self::Imix => vec![(least, 7), (570, 4), (1518, 1)],
@@ -56,7 +60,7 @@ impl SizeSpec {
         };
         if let Some((size, _)) = mix.iter().find(|(size, _)| !(least..=Sizes::MOST).contains(size)) {
             return Err(BadRequest(format!(
-                "frames cannot be {size} bytes: for {family} the minimum is {least} and the maximum {}, FCS included",
+                "frames cannot be {size} bytes: for {kind} the minimum is {least} and the maximum {}, FCS included",
                 Sizes::MOST
             )));
         }
@@ -113,7 +117,8 @@ impl Sizes {
         frames * self.slots_a_frame().next_power_of_two() >= slots
     }
 
-    pub(crate) fn lengths(&self) -> &[u16] {
+    /// One round of lengths, without the FCS.
+    pub fn lengths(&self) -> &[u16] {
         &self.lengths
     }
 

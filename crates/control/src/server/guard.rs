@@ -50,6 +50,12 @@ pub fn router(endpoints: Vec<Endpoint>, access: Access) -> Router<Handle> {
     router.layer(DefaultBodyLimit::disable()).layer(map_response(refuse_in_json))
 }
 
+/// Guards routes of another API, all of which a listener with no token serves.
+pub fn around(router: Router, access: Access, most_body_bytes: usize) -> Router {
+    let guard = Guard { access, is_public: true, most_body_bytes };
+    router.layer(from_fn_with_state(guard, pass)).layer(DefaultBodyLimit::disable())
+}
+
 async fn pass(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     guard.admit(&head.headers)?;

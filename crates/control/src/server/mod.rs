@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use axum::Router;
 use guard::Access;
 use penstock_dataplane::Handle;
 pub use tcp::{Listener, TcpError};
@@ -32,13 +33,27 @@ pub struct Server {
 impl Server {
     /// Starts to answer. Its threads keep to the CPUs of the calling one.
     pub fn start(socket: Option<Socket>, tcp: Option<Listener>, handle: &Handle) -> io::Result<Self> {
+        Self::start_with(socket, tcp, |access| {
+            guard::router(api::endpoints(), access).with_state(handle.clone())
+        })
+    }
+
+    /// Serves another API, whose `router` has been through [`Listener::guard`].
+    pub fn start_other(tcp: Listener, router: &Router) -> io::Result<Self> {
+        Self::start_with(None, Some(tcp), |_| router.clone())
+    }
+
+    fn start_with(
+        socket: Option<Socket>,
+        tcp: Option<Listener>,
+        router: impl Fn(Access) -> Router,
+    ) -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name("control")
             .max_blocking_threads(MOST_BLOCKING_THREADS)
             .build()?;
         let (ending, watched) = watch::channel(());
-        let router = |access| guard::router(api::endpoints(), access).with_state(handle.clone());
         let _entered = runtime.enter();
         if let Some(socket) = &socket {
             let listener = socket.listener.try_clone()?;

@@ -8,12 +8,14 @@ use std::{
     sync::Arc,
 };
 
+use axum::Router;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_rustls::TlsAcceptor;
 
+use super::guard::{self, Access};
 use crate::token::Token;
 
 /// Why there is no listener.
@@ -51,6 +53,12 @@ impl Listener {
         let tls = tls.map(acceptor).transpose()?;
         let listener = TcpListener::bind(address).map_err(|error| TcpError::Bind(address, error))?;
         Ok(Self { listener, tls, token })
+    }
+
+    /// `router` behind this listener's token, and the limits on a request. Without a token, any
+    /// program on this machine may use it, but no web page.
+    pub fn guard(&self, router: Router, most_body_bytes: usize) -> Router {
+        guard::around(router, self.token.clone().map_or(Access::Public, Access::Token), most_body_bytes)
     }
 
     /// Where clients reach it.

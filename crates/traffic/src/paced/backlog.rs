@@ -7,7 +7,7 @@ use crate::{
 
 /// Where the time has gone since a sender last kept up.
 #[derive(Default)]
-pub(super) struct Backlog {
+pub struct Backlog {
     noted: Option<Time>,
     /// Why the last batch left frames due.
     cause: Option<Limit>,
@@ -20,6 +20,7 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
+    /// Notes a poll, and why it left frames due, if it did.
     pub fn note(&mut self, now: Time, cause: Option<Limit>) {
         let elapsed = self.noted.map_or(0, |noted| now.0 - noted.0);
         if self.cause == Some(Limit::Device) {

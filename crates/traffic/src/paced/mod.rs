@@ -12,11 +12,13 @@ mod wire;
 
 use std::{sync::atomic::AtomicBool, time::Duration};
 
+pub use backlog::Backlog;
 pub use latency::{Latencies, Latency};
 use penstock_ports::PortError;
 use run::Run;
 use sender::Sender;
 pub use trial::Trial;
+pub use window::{Arrival, Window};
 
 use crate::{Generator, Limit, Traffic};
 

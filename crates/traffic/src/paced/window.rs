@@ -5,17 +5,19 @@ const SPAN: u64 = 1 << 24;
 
 /// How a frame stands to those that came before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Arrival {
+pub enum Arrival {
+    /// It is the highest so far.
     InOrder,
     /// It is new, but one sent after it has come already (RFC 4737).
     Reordered,
+    /// It has come before.
     Duplicate,
     /// It is too far behind to tell from a duplicate.
     Forgotten,
 }
 
 /// The sequence numbers that have arrived from one queue, in a ring of bits.
-pub(super) struct Window {
+pub struct Window {
     seen: Vec<u64>,
     highest: Option<u64>,
 }
@@ -35,6 +37,7 @@ impl Window {
         &mut self.seen[word as usize & mask]
     }
 
+    /// Notes one number.
     #[inline(always)]
     pub fn note(&mut self, sequence: u64) -> Arrival {
         let (word, bit, newest_word) = (sequence / 64, 1 << (sequence % 64), self.highest.unwrap_or(0) / 64);
