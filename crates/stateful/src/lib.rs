@@ -5,16 +5,21 @@
 
 #![forbid(unsafe_code)]
 
-mod arp;
 mod client;
 mod frame;
+mod hosts;
+mod kind;
 mod link;
 mod outcome;
 mod run;
 mod scenario;
+mod scramble;
+mod serve;
 mod server;
 mod trial;
 
+pub use hosts::{NextHop, Side};
+pub use kind::Kind;
 pub use outcome::{Ignored, Outcome, Packets, Served, Transactions};
-pub use scenario::{Kind, NextHop, Scenario, Side};
+pub use scenario::Scenario;
 pub use trial::Trial;

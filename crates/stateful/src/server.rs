@@ -5,20 +5,14 @@
 //! the client acknowledges is also what the server is sure to have had, and the server acknowledges
 //! nothing beyond a gap after that. A lost reply is thus made again when the client retransmits.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
-
-use penstock_packet::ethernet::FCS_LEN;
-use penstock_ports::PortError;
-use penstock_traffic::{Generator, Parts};
+use penstock_packet::udp;
 
 use crate::{
     Ignored, Scenario, Served,
-    frame::{ACK, Body, FIN, PSH, Path, RST, SYN, Segment, WINDOW, scramble},
-    link::{Link, Outbox},
-    scenario::Hosts,
+    frame::{ACK, Body, FIN, PSH, Path, RST, SYN, Segment, TCP_LEN, WINDOW},
+    hosts::Hosts,
+    link::Outbox,
+    scramble::scramble,
 };
 
 pub struct Server {
@@ -28,27 +22,31 @@ pub struct Server {
     key: u64,
     /// Segments that do nothing but acknowledge all that was sent.
     pub bare_acks: u64,
-    served: Served,
+    pub served: Served,
 }
 
 impl Server {
-    pub fn new(scenario: &Scenario) -> Self {
+    pub fn new(scenario: &Scenario, mss: u16) -> Self {
         Self {
             hosts: scenario.server_hosts(),
             service: scenario.service,
-            mss: scenario.mss(),
+            mss,
             key: fastrand::u64(..),
             bare_acks: 0,
             served: Served::default(),
         }
     }
 
+    /// Whether a packet is for it. A datagram is not if its reply would be too long for a frame.
     #[inline(always)]
-    pub fn listens_on(&self, path: &Path) -> bool {
-        path.ports[1] == self.service && self.hosts.place(path.ips[1]).is_some()
+    pub fn listens_to(&self, path: &Path, body: &Body) -> bool {
+        let room = self.mss + (TCP_LEN - udp::HEADER_LEN) as u16;
+        path.ports[1] == self.service
+            && self.hosts.place(path.ips[1]).is_some()
+            && !matches!(body, Body::Udp(datagram) if datagram.len > room)
     }
 
-    /// Answers a packet that it [`listens_on`](Self::listens_on).
+    /// Answers a packet that it [`listens_to`](Self::listens_to).
     #[inline(always)]
     pub fn answer(&mut self, path: &Path, body: &Body, outbox: &mut Outbox, ignored: &mut Ignored) {
         let ends = u64::from(path.ips[0]) << 32 | u64::from(path.port_word());
@@ -109,37 +107,5 @@ impl Server {
         }
         self.bare_acks += u64::from(len == 0 && gap == 0);
         true
-    }
-}
-
-impl Scenario {
-    /// Runs only the server side, on port 0, for `duration` or until `stop`. It answers both TCP and UDP.
-    pub fn serve(
-        &self,
-        generator: &mut Generator,
-        duration: Option<Duration>,
-        stop: &AtomicBool,
-    ) -> Result<Served, PortError> {
-        self.check()?;
-        let Parts { ports, context, timeline, .. } = generator.lend();
-        let queues = ports.into_iter().next().ok_or(PortError::BadInput("the server needs a port".into()))?;
-        let (mut link, mut server) = (Link::new(0, queues, self.server_hosts(), false), Server::new(self));
-        let start = timeline.now();
-        let end = start + duration.unwrap_or(Duration::MAX);
-        context.now = start;
-        while context.now < end && !stop.load(Relaxed) {
-            let count = link.receive(context, |path, body, outbox, ignored| match server.listens_on(path) {
-                true => server.answer(path, body, outbox, ignored),
-                false => ignored.foreign += 1,
-            });
-            link.flush(context, self.size - FCS_LEN)?;
-            if count == 0 {
-                timeline.idle(end);
-            }
-            context.now = timeline.now();
-        }
-        link.finish()?;
-        let seconds = context.now.min(end).since(start).as_secs_f64();
-        Ok(Served { seconds, sent: link.sent, ignored: link.ignored, ..server.served })
     }
 }

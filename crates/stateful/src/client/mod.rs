@@ -14,8 +14,9 @@ pub use udp::Exchange;
 
 use crate::{
     Ignored, Packets, Scenario, Transactions,
-    frame::{Body, Path, scramble},
+    frame::{Body, Path},
     link::Outbox,
+    scramble::scramble,
 };
 
 /// Milliseconds, which wrap round. They stand still while the generator is off its CPU.

@@ -22,8 +22,8 @@ enum Phase {
     Done,
 }
 
-/// What has been seen of the close.
-const FIN_ACKED: u8 = 1;
+/// What has been seen of the answer to the segment in flight.
+const ACKED: u8 = 1;
 const PEER_FIN: u8 = 2;
 const BARE_ACK: u8 = 4;
 
@@ -81,7 +81,7 @@ impl Connection {
             self.phase = Phase::Closing;
         }
         turn.shared.packets.received += 2;
-        self.retransmissions = 0;
+        (self.retransmissions, self.seen) = (0, self.seen & PEER_FIN);
         self.transmit(turn);
     }
 
@@ -143,11 +143,13 @@ impl Connection {
             return self.abort(turn);
         }
         if self.phase >= Phase::Closing && acks_all {
-            turn.shared.packets.received += u64::from(self.see(FIN_ACKED));
+            turn.shared.packets.received += u64::from(self.see(ACKED));
             if is_bare && turn.shared.is_paired {
                 let packets = &mut turn.shared.packets;
                 *if self.see(BARE_ACK) { &mut packets.received } else { &mut packets.surplus } += 1;
             }
+        } else if acks_all {
+            self.see(ACKED);
         }
         if has_ended {
             self.see(PEER_FIN);
@@ -158,7 +160,7 @@ impl Connection {
         } else if is_news {
             self.acknowledge(has_ended, turn);
         }
-        if self.phase == Phase::Closing && self.seen & (FIN_ACKED | PEER_FIN) == FIN_ACKED | PEER_FIN {
+        if self.phase == Phase::Closing && self.seen & (ACKED | PEER_FIN) == ACKED | PEER_FIN {
             self.phase = Phase::Done;
             turn.shared.transactions.completed += 1;
             turn.shared.open -= 1;
@@ -214,9 +216,17 @@ impl Session for Connection {
     }
 
     fn wake(&mut self, turn: &mut Turn) -> bool {
-        // Where connections are what is counted, a second SYN would hide the loss of the first.
-        let only_waits = self.phase == Phase::Opening && turn.shared.rounds == 0;
-        let timeout = TIMEOUT << if only_waits { RETRANSMISSIONS } else { self.retransmissions };
+        let is_acked = self.seen & ACKED != 0;
+        let only_waits = match self.phase {
+            // Where connections are what is counted, a second SYN would hide the loss of the first.
+            Phase::Opening => turn.shared.rounds == 0,
+            Phase::Talking => is_acked,
+            // A server with no state makes its FIN again only when it gets ours again.
+            _ => false,
+        };
+        // Another's server may just be slow.
+        let is_patient = only_waits || (is_acked && !turn.shared.is_paired);
+        let timeout = TIMEOUT << if is_patient { RETRANSMISSIONS } else { self.retransmissions };
         if turn.shared.now.wrapping_sub(self.sent_at) < timeout {
             return true;
         } else if only_waits || self.retransmissions == RETRANSMISSIONS {

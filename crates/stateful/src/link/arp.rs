@@ -1,4 +1,4 @@
-//! Asks for the next hop, and answers for one side's hosts (RFC 826).
+//! ARP's requests and replies (RFC 826).
 
 use penstock_packet::{
     Mac, be16,
@@ -7,7 +7,7 @@ use penstock_packet::{
 };
 use penstock_ports::Outgoing;
 
-use crate::{frame::SHORTEST, scenario::Hosts};
+use crate::{frame::SHORTEST, hosts::Hosts};
 
 /// Ethernet and IPv4, and the lengths of their addresses.
 const FORMAT: [u8; 6] = [0, 1, 8, 0, 6, 4];

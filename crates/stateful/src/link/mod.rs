@@ -1,27 +1,22 @@
 //! One side's port: what waits to leave by it, and the sorting of what arrives.
 
-use std::{
-    net::Ipv4Addr,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+mod arp;
+mod next_hop;
 
+use arp::Message;
 use penstock_packet::{Mac, be16, ethernet::ether_type};
 use penstock_ports::{Incoming, Outgoing, Port, PortError};
 use penstock_runtime::{BATCH, BUFFER_LEN, Context};
-use penstock_traffic::{Timeline, offer};
+use penstock_traffic::offer;
 
 use crate::{
     Ignored,
-    arp::Message,
     frame::{self, Body, Path, Unread},
-    scenario::Hosts,
+    hosts::Hosts,
 };
 
 /// The most frames that wait for a queue which takes none. Later ones are lost.
 const MOST_WAITING: usize = 1 << 15;
-const ARP_TRIES: u32 = 30;
-const ARP_GAP: Duration = Duration::from_millis(100);
 
 /// The frames that wait for each queue that the device reads.
 pub struct Outbox(Vec<Vec<Outgoing>>);
@@ -136,35 +131,6 @@ impl<'a> Link<'a> {
     /// Writes out what the port has buffered.
     pub fn finish(&mut self) -> Result<(), PortError> {
         self.queues.iter_mut().try_for_each(|queue| queue.flush())
-    }
-
-    /// The MAC address of `ip`. The `far` side answers meanwhile, as the address may be its own.
-    pub fn resolve(
-        &mut self,
-        ip: Ipv4Addr,
-        mut far: Option<&mut Self>,
-        context: &mut Context,
-        timeline: &mut dyn Timeline,
-        stop: &AtomicBool,
-    ) -> Result<Mac, PortError> {
-        self.sought = (ip.to_bits(), None);
-        for _ in 0..ARP_TRIES {
-            *self.outbox.add(0) = Message::request(self.hosts, ip.to_bits());
-            let until = timeline.now() + ARP_GAP;
-            while timeline.now() < until {
-                for link in [Some(&mut *self), far.as_deref_mut()].into_iter().flatten() {
-                    link.receive(context, |_, _, _, ignored| ignored.stray += 1);
-                    link.flush(context, frame::SHORTEST)?;
-                }
-                if let Some(mac) = self.sought.1 {
-                    return Ok(mac);
-                } else if stop.load(Relaxed) {
-                    return Err(PortError::Failed("interrupted".into()));
-                }
-                timeline.idle(until);
-            }
-        }
-        Err(PortError::Failed(format!("the next hop {ip} does not answer ARP on port {}", self.number)))
     }
 }
 
