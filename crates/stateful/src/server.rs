@@ -89,21 +89,23 @@ impl Server {
         let len = i32::from(segment.len) + i32::from(segment.has(FIN));
         let beyond = if gap > 0 { 0 } else { (gap + len).max(0) };
         let ack = segment.ack.wrapping_sub(lead).wrapping_add_signed(beyond);
+        self.served.requests += u64::from(segment.len > 0);
+        self.served.closed += u64::from(segment.has(FIN));
+        if gap < 0 && gap + len <= 0 {
+            // A probe, or all is answered already. The client would not read an acknowledgement in old bytes.
+            send(Segment::new(ACK, segment.ack, ack));
+            return true;
+        }
         let mut left = segment.len;
-        self.served.requests += u64::from(left > 0);
         while left > 0 {
             let len = left.min(self.mss);
             send(Segment { len, ..Segment::new(PSH | ACK, seq, ack) });
             (seq, left) = (seq.wrapping_add(len.into()), left - len);
         }
         if segment.has(FIN) {
-            self.served.closed += 1;
             // As from a stack, whose application closes a moment later.
             send(Segment::new(ACK, seq, ack));
             send(Segment::new(FIN | ACK, seq, ack));
-        } else if len == 0 && gap < 0 {
-            // A keep-alive probe.
-            send(Segment::new(ACK, segment.ack, ack));
         }
         self.bare_acks += u64::from(len == 0 && gap == 0);
         true

@@ -23,6 +23,7 @@ mod search;
 mod show;
 mod top;
 mod trace;
+mod transact;
 mod trend;
 
 use crate::Failure;
@@ -51,6 +52,8 @@ pub enum Command {
     Ping(ping::Args),
     /// Send one trial of traffic, and count what comes back
     Gen(generate::Args),
+    /// Run one trial of TCP or UDP transactions, as client, server or both
+    Transact(transact::Args),
     /// Measure the data plane on this machine
     Bench(bench::Args),
     /// List the runs in the result store
@@ -93,6 +96,7 @@ impl Command {
             Self::Clear(args) => clear::run(args),
             Self::Ping(args) => ping::run(args),
             Self::Gen(args) => generate::run(args),
+            Self::Transact(args) => transact::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Runs(args) => runs::run(args),
             Self::Report(args) => report::run(args),

@@ -71,6 +71,8 @@ struct Run<'a, S: Session> {
     /// Whether the last batch left frames waiting for room.
     was_blocked: bool,
     lost_link: bool,
+    /// What the kernel had dropped before the trial, for want of a reader.
+    earlier_overruns: u64,
 }
 
 impl<'a, S: Session> Run<'a, S> {
@@ -97,6 +99,7 @@ impl<'a, S: Session> Run<'a, S> {
             scenario,
             trial,
             stop,
+            earlier_overruns: verdict::overruns(context),
             context,
             timeline,
             client: Client::new(scenario, next_hop, asked, is_paired)?,

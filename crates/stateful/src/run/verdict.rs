@@ -1,5 +1,6 @@
 //! Adds up a trial, and says what limited it.
 
+use penstock_runtime::Context;
 use penstock_traffic::{Limit, MOST_HELD_UP};
 
 use super::Run;
@@ -39,12 +40,19 @@ impl<S: Session> Run<'_, S> {
         let shared = &self.client.shared;
         let mishaps = shared.transactions.started - shared.transactions.completed + shared.retransmitted;
         let piled_up: u64 = self.links().map(|link| link.piled_up).sum();
+        let own = piled_up + overruns(self.context) - self.earlier_overruns;
         let was_late = self.backlog.lagged as f64 > MOST_HELD_UP * self.duration.as_nanos() as f64;
         match self.backlog.chief_cause() {
             _ if self.lost_link || !self.links().all(Link::is_up) => Limit::Link,
             Some(cause) if outcome.unstarted() > 0 => cause,
-            _ if was_late || mishaps.max(1) <= piled_up => Limit::Generator,
+            _ if was_late || mishaps.max(1) <= own => Limit::Generator,
             _ => Limit::Device,
         }
     }
+}
+
+/// The frames that the kernel has dropped because they were not read in time.
+pub fn overruns(context: &Context) -> u64 {
+    let counts = context.drops.counts();
+    counts.iter().filter(|(reason, _)| *reason == "kernel-overrun").map(|(_, count)| count).sum()
 }

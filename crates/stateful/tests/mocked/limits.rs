@@ -1,6 +1,7 @@
 //! Who is blamed.
 
-use penstock_runtime::Time;
+use penstock_ports::{Port, Sent};
+use penstock_runtime::{Batch, Context, DropReason, Time};
 use penstock_traffic::Limit;
 
 use super::*;
@@ -54,6 +55,35 @@ fn what_overflows_the_generators_ring_is_its_own_loss() {
     mock.world().stall = Some((after(10), after(11)));
     let outcome = try_run(&mock, Scenario::new(Kind::UdpTput, 2000), Trial::once(TPS)).unwrap();
     assert_eq!((outcome.unstarted(), outcome.limited_by), (0, Some(Limit::Generator)), "{outcome:?}");
+}
+
+/// A port that drops its first frame, for a reason.
+struct Dropping(Option<Box<dyn Port>>, Option<DropReason>);
+
+impl Port for Dropping {
+    fn receive(&mut self, context: &mut Context, batch: &mut Batch, limit: usize) {
+        self.0.as_mut().unwrap().receive(context, batch, limit);
+        if let Some(reason) = self.1.take_if(|_| !batch.is_empty()) {
+            context.buffers.free_all(batch.drain(..1));
+            context.drops.add(reason, 1);
+        }
+    }
+
+    fn send(&mut self, context: &mut Context, batch: &mut Batch) -> Sent {
+        self.0.as_mut().unwrap().send(context, batch)
+    }
+}
+
+#[test]
+fn what_the_kernel_drops_unread_is_the_generators_own_loss() {
+    for (reason, limit) in [("kernel-overrun", Limit::Generator), ("runt-frame", Limit::Device)] {
+        let mut generator = Mock::cable(2, DELAY).generator();
+        let queue = &mut generator.lend().ports.remove(0)[0];
+        let plain = std::mem::replace(queue, Box::new(Dropping(None, None)));
+        *queue = Box::new(Dropping(Some(plain), Some(DropReason(reason))));
+        let outcome = Scenario::new(Kind::UdpCps, 10).run(&mut generator, Trial::once(TPS), &false.into());
+        assert_eq!(outcome.map(|outcome| (outcome.lost(), outcome.limited_by)).unwrap(), (1, Some(limit)));
+    }
 }
 
 #[test]

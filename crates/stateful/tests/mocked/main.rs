@@ -2,6 +2,7 @@
 
 mod faults;
 mod limits;
+mod lone_client;
 // The generator's own tests use the rest of it.
 #[allow(dead_code)]
 #[path = "../../../traffic/tests/mock/mod.rs"]
