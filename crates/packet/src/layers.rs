@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use crate::{
     be16,
     ethernet::{self, ether_type},
-    field, ipv4, ipv6, protocol,
+    field, icmp, ipv4, ipv6, protocol,
 };
 
 /// Where a frame's headers lie. Unlike a view it refuses nothing, since the broken packet is often
@@ -51,6 +51,15 @@ impl<'a> Layers<'a> {
             _ => {}
         }
         layers
+    }
+
+    /// Whether it is an ICMP error of either family, and so quotes another packet.
+    pub fn is_icmp_error(&self) -> bool {
+        match (self.protocol, self.transport.first()) {
+            (Some(protocol::ICMP), Some(&kind)) => !icmp::v4::is_informational(kind),
+            (Some(protocol::ICMPV6), Some(&kind)) => !icmp::v6::is_informational(kind),
+            _ => false,
+        }
     }
 
     fn read_ipv4(&mut self) {

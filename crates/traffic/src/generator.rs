@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use penstock_ports::{DeviceSpec, Port, PortError};
+use penstock_ports::{Device, DeviceSpec, Port, PortError};
 use penstock_runtime::{BATCH, BUFFER_LEN, Batch, Buffers, Clock, Context, Pool, PoolPart};
 
 use crate::{Timeline, Traffic, credit, looped, queues::Queues, timeline::FileTime};
@@ -87,14 +87,7 @@ impl Generator {
         buffers: usize,
         is_simulated: bool,
     ) -> Result<Self, PortError> {
-        let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
-        penstock_ports::check_together(&specs)
-            .map_err(|(index, error)| PortError::BadInput(format!("port {}: {error}", devices[index].0)))?;
-        let held: usize = specs.iter().map(|spec| spec.queues() * spec.buffers_per_queue()).sum();
-        let pool = pool_of(held + buffers)?;
-        let lenient: Vec<_> = specs.iter().map(|&spec| lenient(spec)).collect();
-        let named: Vec<_> = devices.iter().map(|(name, _)| *name).zip(&lenient).collect();
-        let opened = penstock_ports::open_all(&named, &pool)?;
+        let (opened, pool) = open_devices(devices, buffers)?;
         let (ports, keepers) = opened.into_iter().map(|device| (device.queues, device.keeper)).unzip();
         let (timeline, trial): (Box<dyn Timeline>, _) = if is_simulated {
             (Box::new(FileTime::default()), 0)
@@ -103,7 +96,9 @@ impl Generator {
         };
         let mut generator = Self::new(ports, pool.buffers(0), timeline);
         (generator.trial, generator.keepers) = (trial, keepers);
-        generator.ports.iter_mut().zip(specs).for_each(|(port, spec)| port.can_receive = spec.can_receive());
+        for (port, (_, spec)) in generator.ports.iter_mut().zip(devices) {
+            port.can_receive = spec.can_receive();
+        }
         Ok(generator)
     }
 
@@ -192,6 +187,21 @@ impl Generator {
             self.ports.iter_mut().flat_map(|port| &mut port.all).map(|queue| queue.flush()).collect();
         outcomes.into_iter().collect()
     }
+}
+
+/// Opens the named `devices` for a generator, on a pool with so many `buffers` besides those that they hold.
+pub fn open_devices(
+    devices: &[(&str, &DeviceSpec)],
+    buffers: usize,
+) -> Result<(Vec<Device>, Arc<Pool>), PortError> {
+    let specs: Vec<_> = devices.iter().map(|(_, spec)| *spec).collect();
+    penstock_ports::check_together(&specs)
+        .map_err(|(index, error)| PortError::BadInput(format!("port {}: {error}", devices[index].0)))?;
+    let held: usize = specs.iter().map(|spec| spec.queues() * spec.buffers_per_queue()).sum();
+    let pool = pool_of(held + buffers)?;
+    let lenient: Vec<_> = specs.iter().map(|&spec| lenient(spec)).collect();
+    let named: Vec<_> = devices.iter().map(|(name, _)| *name).zip(&lenient).collect();
+    Ok((penstock_ports::open_all(&named, &pool)?, pool))
 }
 
 /// Buffers for batches of `traffic`.

@@ -24,12 +24,12 @@ mod traffic;
 
 pub use crafted::{Cue, REFUSAL_GAP, Way, Wrapping};
 pub use flood::{Flood, FloodReport, Prebuilt};
-pub use generator::{Generator, Limit, Parts};
+pub use generator::{Generator, Limit, Parts, open_devices};
 pub use paced::{Arrival, Backlog, Counts, Direction, Latencies, Latency, Report, Trial, Window};
 pub use queues::offer;
 pub use rate::{FRAME_RATES, LineRate, Rate};
 pub use sizes::{SizeSpec, Sizes};
-pub use timeline::{LONGEST_POLL, MOST_HELD_UP, Timeline};
+pub use timeline::{FileTime, LONGEST_POLL, MOST_HELD_UP, Timeline};
 pub use traffic::{Endpoint, Family, Flows, Traffic, Vary};
 
 /// Traffic or a trial that cannot be made as asked. The text says what would do.

@@ -38,7 +38,7 @@ impl Timeline for Clock {
 
 /// Time for files, which starts at zero and passes only when there is nothing to do.
 #[derive(Default)]
-pub(crate) struct FileTime(Time);
+pub struct FileTime(Time);
 
 impl Timeline for FileTime {
     fn now(&mut self) -> Time {

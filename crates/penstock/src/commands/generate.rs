@@ -1,14 +1,18 @@
 //! `gen`: one trial of traffic.
 
+mod live;
 mod outcome;
+pub mod profile;
+mod streams;
 mod traffic;
 
-use std::{str::FromStr, sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use outcome::{Outcome, Samples};
 use penstock_control::config::parse_duration;
 use penstock_ports::DeviceSpec;
-use penstock_traffic::{BadRequest, Flood, Generator, LineRate, Prebuilt, Rate, Traffic, Trial};
+use penstock_profile::Load;
+use penstock_traffic::{Flood, Generator, LineRate, Prebuilt, Traffic, Trial};
 
 use crate::{Failure, output::Output, signals};
 
@@ -18,11 +22,11 @@ pub struct Args {
     #[arg(long = "port", value_name = "DEV", required = true, num_args = 1..)]
     ports: Vec<DeviceSpec>,
     /// Summed over all directions: 10Mpps, 2.5Gbps, 2.5Gbps-l1, 50%, or max
-    #[arg(long)]
-    rate: Load,
+    #[arg(long, required_unless_present = "profile")]
+    rate: Option<Load>,
     /// How long to send for, such as 500ms or 20s
-    #[arg(long, value_name = "TIME", value_parser = trial_duration)]
-    duration: Duration,
+    #[arg(long, value_name = "TIME", value_parser = trial_duration, required_unless_present = "profile")]
+    duration: Option<Duration>,
     /// The speed of each link, such as 10Gbps
     #[arg(long, value_name = "SPEED")]
     line_rate: Option<LineRate>,
@@ -36,23 +40,8 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     traffic: traffic::Args,
-}
-
-#[derive(Clone, Copy)]
-enum Load {
-    Paced(Rate),
-    Max,
-}
-
-impl FromStr for Load {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "max" => Ok(Self::Max),
-            _ => text.parse().map(Self::Paced).map_err(|error: BadRequest| format!("{error}, or max")),
-        }
-    }
+    #[command(flatten)]
+    profiles: profile::Options,
 }
 
 pub fn period(text: &str) -> Result<Duration, &'static str> {
@@ -67,56 +56,78 @@ pub(super) fn trial_duration(text: &str) -> Result<Duration, &'static str> {
 /// All that can be refused is worked out before a device opens, since that empties its output.
 enum Plan {
     Paced(Trial),
-    Max(Prebuilt),
+    Max(Prebuilt, Duration),
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
+    if matches!(args.rate, Some(Load::Max)) {
+        args.allow_max()?;
+    }
+    if let Some(path) = &args.profiles.profile {
+        return profile::run(&args, path);
+    }
     let traffic = args.traffic.for_ports(args.ports.len())?;
     let plan = args.plan(&traffic)?;
     let stop = signals::stop_flag()?;
     let mut generator = args.connect(&traffic, &stop)?;
     let outcome = match plan {
         Plan::Paced(trial) => args.paced(&mut generator, trial, &traffic, &stop)?,
-        Plan::Max(frames) => args.flood(&mut generator, &frames, &traffic, &stop)?,
+        Plan::Max(frames, duration) => args.flood(&mut generator, &frames, duration, &traffic, &stop)?,
     };
-    for (reason, count) in generator.drops() {
-        tracing::warn!("the generator's own ports dropped {count} frames: {reason}");
-    }
+    warn_of(generator.drops());
     drop(generator);
     args.output.clear_of(&args.ports).print(&outcome, &outcome)?;
     if stop.load(Relaxed) { Err(Failure::work("interrupted")) } else { Ok(()) }
 }
 
+fn warn_of(drops: impl IntoIterator<Item = (&'static str, u64)>) {
+    for (reason, count) in drops {
+        tracing::warn!("the generator's own ports dropped {count} frames: {reason}");
+    }
+}
+
 impl Args {
-    fn plan(&self, traffic: &Traffic) -> Result<Plan, Failure> {
-        match self.rate {
-            Load::Paced(rate) => (rate.pps(traffic.sizes(), self.line_rate, self.ports.len()))
-                .and_then(|pps| Trial::new(pps, self.duration, self.drain))
-                .map(Plan::Paced)
-                .map_err(Failure::input),
-            Load::Max if self.ports.iter().any(DeviceSpec::is_file) => {
-                Err(Failure::input("a file takes frames without limit, so give a rate other than max"))
-            }
-            Load::Max if self.line_rate.is_some() => {
-                Err(Failure::input("--rate max is not held to a line rate; for that, give a percentage"))
-            }
-            Load::Max => Prebuilt::new(traffic).map(Plan::Max).map_err(Failure::input),
+    fn allow_max(&self) -> Result<(), Failure> {
+        if self.ports.iter().any(DeviceSpec::is_file) {
+            Err(Failure::input("a file takes frames without limit, so give a rate other than max"))
+        } else if self.line_rate.is_some() {
+            Err(Failure::input("--rate max is not held to a line rate; for that, give a percentage"))
+        } else {
+            Ok(())
         }
     }
 
-    fn connect(&self, traffic: &Traffic, stop: &AtomicBool) -> Result<Generator, Failure> {
+    fn plan(&self, traffic: &Traffic) -> Result<Plan, Failure> {
+        match self.rate.zip(self.duration).ok_or_else(|| Failure::input("give --rate and --duration"))? {
+            (Load::Paced(rate), duration) => (rate.pps(traffic.sizes(), self.line_rate, self.ports.len()))
+                .and_then(|pps| Trial::new(pps, duration, self.drain))
+                .map(Plan::Paced),
+            (Load::Max, duration) => Prebuilt::new(traffic).map(|frames| Plan::Max(frames, duration)),
+        }
+        .map_err(Failure::input)
+    }
+
+    /// Gives `open` the devices, named by number.
+    fn with_devices<T>(&self, open: impl FnOnce(&[(&str, &DeviceSpec)]) -> T) -> T {
         let names: Vec<_> = (0..self.ports.len()).map(|port| port.to_string()).collect();
-        let devices: Vec<_> = names.iter().map(String::as_str).zip(&self.ports).collect();
-        let mut generator = Generator::open(&devices, traffic)?;
+        open(&Vec::from_iter(names.iter().map(String::as_str).zip(&self.ports)))
+    }
+
+    fn no_link(&self, port: usize) -> Failure {
+        Failure::work(format!(
+            "port {port} has no link after {}; start its peer, or allow longer with --wait",
+            humantime::format_duration(self.wait)
+        ))
+    }
+
+    fn connect(&self, traffic: &Traffic, stop: &AtomicBool) -> Result<Generator, Failure> {
+        let mut generator = self.with_devices(|devices| Generator::open(devices, traffic))?;
         if generator.port_without_link().is_some() {
             tracing::info!("waiting for links");
         }
         generator.wait_for_links(self.wait, stop).map_err(|port| match stop.load(Relaxed) {
             true => Failure::work("interrupted"),
-            false => Failure::work(format!(
-                "port {port} has no link after {}; start its peer, or allow longer with --wait",
-                humantime::format_duration(self.wait)
-            )),
+            false => self.no_link(port),
         })?;
         Ok(generator)
     }
@@ -138,6 +149,7 @@ impl Args {
         &self,
         generator: &mut Generator,
         frames: &Prebuilt,
+        duration: Duration,
         traffic: &Traffic,
         stop: &AtomicBool,
     ) -> Result<Outcome, Failure> {
@@ -146,7 +158,7 @@ impl Args {
             samples.taken += 1;
             samples.foreign += u64::from(frames.original(port, frame).is_none());
         };
-        let report = flood.run(generator, self.duration, stop, &mut sample)?;
+        let report = flood.run(generator, duration, stop, &mut sample)?;
         // Frames on their way when it is stopped are not lost, so they too are given a moment.
         let mut drained = flood.drain(generator, self.drain, stop, &mut sample)?;
         if stop.load(Relaxed) {

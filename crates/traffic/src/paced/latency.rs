@@ -56,6 +56,11 @@ impl Latencies {
         self.histogram.len()
     }
 
+    /// The least, the sum and the greatest, which take no time to read.
+    pub fn extremes(&self) -> (u64, u128, u64) {
+        (self.min, self.sum, self.max)
+    }
+
     /// The usual figures, if there are any frames.
     pub fn summary(&self) -> Option<Latency> {
         let mean = self.sum.checked_div(self.frames().into())? as u64;

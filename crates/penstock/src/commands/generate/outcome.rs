@@ -2,9 +2,11 @@
 
 use std::fmt::{self, Display};
 
-use penstock_traffic::{Direction, FloodReport, Latency, Limit, Report, Traffic};
+use penstock_streams::{Stream, Timing, Tracking};
+use penstock_traffic::{Counts, Direction, FloodReport, Latency, Limit, Report, Traffic};
 use serde::Serialize;
 
+use super::streams::{self, StreamOutcome};
 use crate::output::Table;
 
 /// What was not measured is `None`.
@@ -13,7 +15,7 @@ pub struct Outcome {
     seconds: f64,
     /// The mean, as in `bench`.
     frame_size: f64,
-    frame_mix: String,
+    frame_mix: Option<String>,
     sent: u64,
     unsent: Option<u64>,
     received: u64,
@@ -32,6 +34,8 @@ pub struct Outcome {
     directions: Option<Vec<Way>>,
     samples: Option<Samples>,
     limited_by: Option<Limit>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    streams: Vec<StreamOutcome>,
 }
 
 /// The frames that came back from one port.
@@ -60,13 +64,15 @@ pub struct Samples {
 
 impl Outcome {
     fn of(traffic: &Traffic) -> Self {
-        Self { frame_mix: traffic.sizes().to_string(), frame_size: traffic.sizes().mean(), ..Self::default() }
+        Self {
+            frame_mix: Some(traffic.sizes().to_string()),
+            frame_size: traffic.sizes().mean(),
+            ..Self::default()
+        }
     }
 
-    pub fn paced(report: &Report, floor: Option<Latency>, traffic: &Traffic) -> Self {
-        let Report { duration, counts, latency, directions, limited_by, .. } = report;
+    fn with(self, counts: &Counts) -> Self {
         Self {
-            seconds: duration.as_secs_f64(),
             sent: counts.sent,
             unsent: Some(counts.unsent),
             received: counts.received,
@@ -78,11 +84,36 @@ impl Outcome {
             foreign: Some(counts.foreign),
             sent_bytes: Some(counts.sent_bytes),
             received_bytes: Some(counts.received_bytes),
+            ..self
+        }
+    }
+
+    pub fn streams(report: &penstock_streams::Report, streams: &[Stream]) -> Self {
+        let is_paced = streams.iter().all(|stream| stream.pace.timing != Timing::Flood);
+        let is_numbered = streams.iter().any(|stream| stream.content.tracking() == Tracking::Full);
+        let (counts, each) = (&report.counts, streams.iter().zip(&report.streams));
+        Self {
+            seconds: report.duration.as_secs_f64(),
+            frame_size: counts.sent_bytes as f64 / counts.sent.max(1) as f64,
+            unsent: is_paced.then_some(counts.unsent),
+            duplicate: (is_numbered || counts.duplicate > 0).then_some(counts.duplicate),
+            reordered: is_numbered.then_some(counts.reordered),
+            latency_ns: report.latency,
+            limited_by: report.limited_by,
+            streams: each.map(|(stream, report)| StreamOutcome::new(stream, report, is_paced)).collect(),
+            ..Self::default().with(counts)
+        }
+    }
+
+    pub fn paced(report: &Report, floor: Option<Latency>, traffic: &Traffic) -> Self {
+        let Report { duration, counts, latency, directions, limited_by, .. } = report;
+        Self {
+            seconds: duration.as_secs_f64(),
             latency_ns: *latency,
             latency_floor_ns: floor,
             directions: Some(directions.iter().map(Way::of).collect()),
             limited_by: *limited_by,
-            ..Self::of(traffic)
+            ..Self::of(traffic).with(counts)
         }
     }
 
@@ -108,6 +139,7 @@ impl Outcome {
         let mut table = Table::new(&["latency, ns", "min", "mean", "p50", "p90", "p99", "max"]);
         let ways = self.directions.iter().filter(|ways| ways.len() > 1).flatten();
         let ways = ways.map(|way| (format!("port {} to {}", way.from_port, way.to_port), way.latency_ns));
+        let ways = ways.chain(self.streams.iter().map(|stream| (stream.name.clone(), stream.latency_ns)));
         let floor = ("generator's floor".into(), self.latency_floor_ns);
         for (name, latency) in [("all".into(), self.latency_ns)].into_iter().chain(ways).chain([floor]) {
             if let Some(Latency { min, mean, p50, p90, p99, max }) = latency {
@@ -145,12 +177,15 @@ impl Outcome {
 
 impl Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let mean = if self.frame_mix.contains(':') {
-            format!(" (mean {:.2})", self.frame_size)
-        } else {
-            String::new()
+        let size = match &self.frame_mix {
+            Some(mix) if mix.contains(':') => format!("size {mix} (mean {:.2})", self.frame_size),
+            Some(size) => format!("size {size}"),
+            None => format!("mean size {:.2}", self.frame_size),
         };
-        writeln!(out, "{:.3} s of frames of size {}{mean}, FCS included\n", self.seconds, self.frame_mix)?;
+        writeln!(out, "{:.3} s of frames of {size}, FCS included\n", self.seconds)?;
+        if !self.streams.is_empty() {
+            writeln!(out, "{}", streams::table(&self.streams))?;
+        }
         writeln!(out, "{}", self.counts())?;
         if self.latency_ns.is_some() {
             writeln!(out, "{}", self.latencies())?;

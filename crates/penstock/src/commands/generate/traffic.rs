@@ -13,7 +13,7 @@ use crate::Failure;
 pub struct Args {
     /// Bytes with the FCS, imix, or a mix such as 64:7,594:4,1518:1 [default: 64, or 78 for IPv6]
     #[arg(long)]
-    size: Option<SizeSpec>,
+    pub size: Option<SizeSpec>,
     /// How many flows each port sends, in a shuffled order
     #[arg(long, value_name = "N", default_value_t = 1)]
     flows: u32,
