@@ -76,14 +76,16 @@ impl Mock {
         self.generator_with(1)
     }
 
-    /// A generator that takes so many of the mock's ports as the `queues` of each of its own.
-    pub fn generator_with(&self, queues: usize) -> Generator {
+    /// Ports that each take so many of the mock's as their `queues`.
+    pub fn ports(&self, queues: usize) -> Vec<Vec<Box<dyn Port>>> {
         let (count, queue) =
             (self.world().arrivals.len(), |index| Box::new(MockPort(self.clone(), index)) as _);
-        let ports =
-            (0..count).step_by(queues).map(|first| (first..first + queues).map(queue).collect()).collect();
+        (0..count).step_by(queues).map(|first| (first..first + queues).map(queue).collect()).collect()
+    }
+
+    pub fn generator_with(&self, queues: usize) -> Generator {
         let pool = Pool::new(&[PoolPart { node: None, buffers: 4096 }]).unwrap();
-        Generator::new(ports, pool.buffers(0), Box::new(self.clone()))
+        Generator::new(self.ports(queues), pool.buffers(0), Box::new(self.clone()))
     }
 
     pub fn traffic(&self, family: Family, size: &str, flows: u32) -> Traffic {
