@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use super::{ETHERNET, LONGEST_RECORD, MICROSECOND_MAGIC, NANOSECOND_MAGIC, SECOND};
+use super::{ETHERNET, LONGEST_RECORD, MICROSECOND_MAGIC, NANOSECOND_MAGIC, Record, SECOND};
 
 /// The unit of the times in a pcap file. The finer is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,10 +45,15 @@ impl<W: Write> Writer<W> {
     /// Adds `frame` at `time`, in nanoseconds since the Unix epoch. The format's times end in 2106,
     /// and a later one is written as the last.
     pub fn write(&mut self, time: u64, frame: &[u8]) -> io::Result<()> {
+        self.write_record(Record { time, frame, original_len: frame.len() })
+    }
+
+    /// The same for what may be only the start of a frame.
+    pub fn write_record(&mut self, Record { time, frame, original_len }: Record) -> io::Result<()> {
         let time = time.min((1 << 32) * SECOND - 1);
         let ticks = time % SECOND / self.resolution.nanos_per_tick();
         let captured = &frame[..frame.len().min(LONGEST_RECORD)];
-        let header = [(time / SECOND) as u32, ticks as u32, captured.len() as u32, frame.len() as u32];
+        let header = [(time / SECOND) as u32, ticks as u32, captured.len() as u32, original_len as u32];
         self.sink.write_all(header.map(u32::to_le_bytes).as_flattened())?;
         self.sink.write_all(captured)
     }

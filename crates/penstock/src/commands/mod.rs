@@ -14,6 +14,7 @@ mod host;
 mod isolate;
 mod keep_lease;
 mod merge;
+mod otg;
 mod ping;
 mod report;
 mod route;
@@ -52,6 +53,8 @@ pub enum Command {
     Ping(ping::Args),
     /// Send one trial of traffic, and count what comes back
     Gen(generate::Args),
+    /// Serve the Open Traffic Generator API, as snappi scripts use it
+    Otg(otg::Args),
     /// Run one trial of TCP or UDP transactions, as client, server or both
     Transact(transact::Args),
     /// Measure the data plane on this machine
@@ -96,6 +99,7 @@ impl Command {
             Self::Clear(args) => clear::run(args),
             Self::Ping(args) => ping::run(args),
             Self::Gen(args) => generate::run(args),
+            Self::Otg(args) => otg::run(args),
             Self::Transact(args) => transact::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Runs(args) => runs::run(args),

@@ -1,4 +1,4 @@
-mod listen;
+pub mod listen;
 mod reload;
 mod systemd;
 

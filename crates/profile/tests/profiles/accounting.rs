@@ -18,7 +18,9 @@ fn at(mock: &Mock, rate: &str) -> Report {
 
 /// A device that gives port 1 whatever `deliver` makes of each frame and its number.
 fn device(mut deliver: impl FnMut(usize, Vec<u8>) -> Vec<Vec<u8>> + Send + 'static) -> Mock {
-    Mock::new(2, move |number, _, frame| deliver(number, frame).into_iter().map(|frame| (Duration::ZERO, 1, frame)).collect())
+    Mock::new(2, move |number, _, frame| {
+        deliver(number, frame).into_iter().map(|frame| (Duration::ZERO, 1, frame)).collect()
+    })
 }
 
 #[test]
@@ -27,9 +29,14 @@ fn sizes_include_the_fcs_and_buffers_do_not() {
     let report = at(&mock, "10pps");
     assert!(report.counts == plain(10, 10) && report.latency.is_some(), "{report:?}");
     assert_eq!(Vec::from_iter(frames(&mock).iter().map(Vec::len)), [60; 10]);
-    for (stream, least) in [(format!("size = 3\n{UDP}"), 64), ("size = 64\nheaders = ['ethernet', 'ipv6', 'udp']".into(), 78)] {
+    for (stream, least) in
+        [(format!("size = 3\n{UDP}"), 64), ("size = 64\nheaders = ['ethernet', 'ipv6', 'udp']".into(), 78)]
+    {
         let refusal = read(&format!("[streams.a]\n{stream}"), &second(2, "10pps")).err().unwrap();
-        assert!(refusal.contains("stream `a`: `size`") && refusal.contains(&format!("minimum is {least}")), "{refusal}");
+        assert!(
+            refusal.contains("stream `a`: `size`") && refusal.contains(&format!("minimum is {least}")),
+            "{refusal}"
+        );
     }
 }
 
@@ -67,14 +74,17 @@ fn a_duplicate_does_not_hide_a_loss() {
 #[test]
 fn foreign_frames_do_not_make_loss_negative() {
     let arp = [&[0xff; 6][..], &[2; 6], &[8, 6, 0, 1, 8, 0, 6, 4, 0, 1], &[2; 38]].concat();
-    let mock = device(move |number, frame| [frame].into_iter().chain((number < 3).then(|| arp.clone())).collect());
+    let mock =
+        device(move |number, frame| [frame].into_iter().chain((number < 3).then(|| arp.clone())).collect());
     assert_eq!(at(&mock, "100pps").counts, Counts { foreign: 3, ..plain(100, 100) });
 }
 
 #[test]
 fn a_frame_cut_short_or_on_the_wrong_port_or_in_an_icmp_error_is_not_received() {
     let mock = Mock::new(2, |number, _, frame| {
-        let error = [&frame[..14], &[0x45, 0, 0, 74, 0, 0, 0, 0, 64, 1], &[0; 10], &[11], &[0; 7], &frame[14..]].concat();
+        let error =
+            [&frame[..14], &[0x45, 0, 0, 74, 0, 0, 0, 0, 64, 1], &[0; 10], &[11], &[0; 7], &frame[14..]]
+                .concat();
         let (port, frame) = match number {
             0 => (1, frame[..59].to_vec()),
             1 => (0, frame),
@@ -90,7 +100,9 @@ fn a_frame_cut_short_or_on_the_wrong_port_or_in_an_icmp_error_is_not_received() 
 fn a_full_ring_leaves_frames_unsent_in_the_same_mix_and_the_trial_ends_on_time() {
     let mock = Mock::cable(2, Duration::ZERO);
     mock.world().ring = Some((16, Duration::from_micros(200)));
-    let profile = format!("[streams.a]\nweight = 3\n{UDP}\n[streams.b]\nsize = 200\nheaders = ['ethernet', 'vlan', 'ipv6', 'tcp']");
+    let profile = format!(
+        "[streams.a]\nweight = 3\n{UDP}\n[streams.b]\nsize = 200\nheaders = ['ethernet', 'vlan', 'ipv6', 'tcp']"
+    );
     let Report { duration, counts, limited_by, streams, .. } = run(&mock, &profile, &second(2, "10kpps"));
     assert_eq!((duration, counts.sent + counts.unsent, counts.lost), (millis(1000), 10_000, 0));
     assert!((4980..=5000).contains(&counts.unsent) && limited_by == Some(Limit::Device), "{counts:?}");
@@ -103,7 +115,10 @@ fn a_slow_generator_and_a_lost_link_are_named() {
     let [slow, cut] = [(); 2].map(|()| Mock::cable(2, Duration::ZERO));
     slow.world().cost = Duration::from_micros(200);
     cut.world().up.end = Mock::START + millis(500);
-    assert_eq!([slow, cut].map(|mock| at(&mock, "10kpps").limited_by), [Some(Limit::Generator), Some(Limit::Link)]);
+    assert_eq!(
+        [slow, cut].map(|mock| at(&mock, "10kpps").limited_by),
+        [Some(Limit::Generator), Some(Limit::Link)]
+    );
 }
 
 #[test]
@@ -137,7 +152,11 @@ fn each_stream_has_its_own_loss_order_and_latency() {
 #[test]
 fn a_stamp_is_found_after_headers_are_added_or_taken_away() {
     let mock = device(|number, frame| {
-        vec![if number % 2 == 0 { frame[50..].to_vec() } else { [&frame[..14], &[0x60; 121], &frame[14..]].concat() }]
+        vec![if number % 2 == 0 {
+            frame[50..].to_vec()
+        } else {
+            [&frame[..14], &[0x60; 121], &frame[14..]].concat()
+        }]
     });
     let profile = "[streams.a]\nsize = '128-9000'\nheaders = ['ethernet', 'ipv4', 'udp', 'vxlan', 'ethernet', 'ipv4', 'tcp']";
     let counts = run(&mock, profile, &second(2, "100pps")).counts;
@@ -146,11 +165,17 @@ fn a_stamp_is_found_after_headers_are_added_or_taken_away() {
 
 #[test]
 fn frames_with_a_short_stamp_or_none_are_counted() {
-    let stream = |name, track| format!("[streams.{name}]\nsize = 64\ntrack = '{track}'\nheaders = ['ethernet', 'ipv4', 'tcp']\n");
+    let stream = |name, track| {
+        format!("[streams.{name}]\nsize = 64\ntrack = '{track}'\nheaders = ['ethernet', 'ipv4', 'tcp']\n")
+    };
     let lossy = || device(|number, frame| if number == 0 { Vec::new() } else { vec![frame] });
     let report = run(&lossy(), &(stream("a", "count") + &stream("b", "none")), &second(2, "20pps"));
-    let each = report.streams.iter().map(|stream| (stream.counts.received, stream.is_told_apart, stream.latency));
-    assert_eq!((Vec::from_iter(each), report.counts), (vec![(9, true, None), (10, true, None)], plain(20, 19)));
+    let each =
+        report.streams.iter().map(|stream| (stream.counts.received, stream.is_told_apart, stream.latency));
+    assert_eq!(
+        (Vec::from_iter(each), report.counts),
+        (vec![(9, true, None), (10, true, None)], plain(20, 19))
+    );
     let report = run(&lossy(), &(stream("a", "none") + &stream("b", "none")), &second(2, "20pps"));
     assert!(report.counts == plain(20, 19) && report.streams.iter().all(|stream| !stream.is_told_apart));
 }

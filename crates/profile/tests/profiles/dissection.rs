@@ -13,13 +13,29 @@ const HEADERS: &[(&str, &str, &str)] = &[
     ("eth", "{ type = 'ethernet', src = { from = '02:00:00:00:00:f0', count = 99 } }", "eth:ethertype"),
     ("stag", "{ type = 'vlan', id = [100, 200] }", "ieee8021ad:ethertype"),
     ("vlan", "{ type = 'vlan', id = { random = [1, 4094] }, priority = 'random' }", "vlan:ethertype"),
-    ("mpls", "{ type = 'mpls', label = { from = 16, count = 7 } }, { type = 'mpls', traffic_class = 5 }", "mpls"),
-    ("ip", "{ type = 'ipv4', src = { random = ['10.0.0.0', '10.255.255.255'] }, id = 'random', dscp = 'random' }", "ip"),
+    (
+        "mpls",
+        "{ type = 'mpls', label = { from = 16, count = 7 } }, { type = 'mpls', traffic_class = 5 }",
+        "mpls",
+    ),
+    (
+        "ip",
+        "{ type = 'ipv4', src = { random = ['10.0.0.0', '10.255.255.255'] }, id = 'random', dscp = 'random' }",
+        "ip",
+    ),
     ("ip-fixed", "'ipv4'", "ip"),
-    ("ip6", "{ type = 'ipv6', dst = { random = ['2001:db8::', '2001:db9::'] }, flow_label = 'random' }", "ipv6"),
+    (
+        "ip6",
+        "{ type = 'ipv6', dst = { random = ['2001:db8::', '2001:db9::'] }, flow_label = 'random' }",
+        "ipv6",
+    ),
     ("udp", "{ type = 'udp', src_port = { from = 61000, count = 13 }, dst_port = 61999 }", "udp"),
     ("udp-fixed", "{ type = 'udp', src_port = 61000 }", "udp"),
-    ("tcp", "{ type = 'tcp', src_port = { from = 61000, count = 999 }, dst_port = 61999, seq = 'random' }", "tcp"),
+    (
+        "tcp",
+        "{ type = 'tcp', src_port = { from = 61000, count = 999 }, dst_port = 61999, seq = 'random' }",
+        "tcp",
+    ),
     ("icmp", "{ type = 'icmp', seq = { from = 0, count = 99 } }", "icmp"),
     ("icmp6", "{ type = 'icmpv6', id = 'random' }", "icmpv6"),
     ("vxlan", "{ type = 'vxlan', vni = 'random' }", "vxlan"),
@@ -62,7 +78,11 @@ fn header(name: &str) -> (&'static str, &'static str) {
 
 fn sent(headers: &str, keys: &str) -> Vec<Vec<u8>> {
     let mock = cable(2);
-    let report = run(&mock, &format!("[streams.a]\nrate = '1Gpps'\ncount = {FRAMES}\n{keys}\nheaders = [{headers}]"), &options(2));
+    let report = run(
+        &mock,
+        &format!("[streams.a]\nrate = '1Gpps'\ncount = {FRAMES}\n{keys}\nheaders = [{headers}]"),
+        &options(2),
+    );
     assert_eq!(report.counts.received, FRAMES as u64, "{headers}");
     frames(&mock)
 }
@@ -77,7 +97,12 @@ fn dissect(frames: &[Vec<u8>], fields: &[&str]) -> Vec<Vec<String>> {
     tshark.args(["ip", "udp", "tcp"].map(|protocol| format!("-o{protocol}.check_checksum:true")));
     let output = tshark.args(fields.iter().map(|field| format!("-e{field}"))).output().expect("tshark");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let rows = Vec::from_iter(String::from_utf8(output.stdout).unwrap().lines().map(|line| line.split('\t').map(String::from).collect()));
+    let rows = Vec::from_iter(
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .map(|line| line.split('\t').map(String::from).collect()),
+    );
     assert_eq!(rows.len(), frames.len());
     rows
 }
@@ -86,7 +111,10 @@ fn dissect(frames: &[Vec<u8>], fields: &[&str]) -> Vec<Vec<String>> {
 fn wanted(stack: &str, mut len: usize) -> Vec<String> {
     let mut fields = vec![Vec::new(); FIELDS.len()];
     let mut add = |name: &str, value: usize| {
-        FIELDS.iter().position(|field| *field == name).inspect(|&place| fields[place].push(value.to_string()));
+        FIELDS
+            .iter()
+            .position(|field| *field == name)
+            .inspect(|&place| fields[place].push(value.to_string()));
     };
     for name in stack.split(' ') {
         let protocol = header(name).1;
@@ -133,19 +161,33 @@ fn every_header_length_and_checksum_is_right_needs_tshark() {
     let (mut all, mut stacks) = (Vec::new(), Vec::new());
     for stack in STACKS {
         let headers = Vec::from_iter(stack.split(' ').map(|name| header(name).0)).join(", ");
-        for keys in ["", "size = 333", "size = '200-259'", "size = '201,1518,9001'\ntrack = 'count'", "track = 'none'"] {
+        for keys in [
+            "",
+            "size = 333",
+            "size = '200-259'",
+            "size = '201,1518,9001'\ntrack = 'count'",
+            "track = 'none'",
+        ] {
             all.extend(sent(&headers, keys));
             stacks.resize(all.len(), stack);
         }
     }
-    let rows = dissect(&all, &[FIELDS, &["frame.protocols", "_ws.expert.severity", "_ws.expert.message"]].concat());
+    let rows =
+        dissect(&all, &[FIELDS, &["frame.protocols", "_ws.expert.severity", "_ws.expert.message"]].concat());
     for ((row, frame), stack) in rows.iter().zip(&all).zip(stacks) {
         let (fields, [protocols, severities, _]) = row.split_last_chunk().unwrap();
         assert_eq!(fields, wanted(stack, frame.len()), "{stack}: {row:?}");
-        assert!(protocols.starts_with(&Vec::from_iter(stack.split(' ').map(|name| header(name).1)).join(":")), "{stack}: {row:?}");
+        assert!(
+            protocols.starts_with(&Vec::from_iter(stack.split(' ').map(|name| header(name).1)).join(":")),
+            "{stack}: {row:?}"
+        );
         // Pings go unanswered, which is worth a warning. Nothing else is.
-        let complaints = severities.split(',').filter(|level| level.parse().is_ok_and(|level: u32| level >= 0x60_0000));
-        assert!(complaints.count() <= usize::from(row[row.len() - 1].contains("No response seen")), "{stack}: {row:?}");
+        let complaints =
+            severities.split(',').filter(|level| level.parse().is_ok_and(|level: u32| level >= 0x60_0000));
+        assert!(
+            complaints.count() <= usize::from(row[row.len() - 1].contains("No response seen")),
+            "{stack}: {row:?}"
+        );
     }
 }
 
@@ -163,7 +205,8 @@ fn each_field_lands_where_its_name_says_needs_tshark() {
         ipv6.flow=0x0abcde ipv6.hlim=7 geneve.vni=0x123456 vxlan.vni=4242 gtp.teid=0x00000063 tcp.srcport=61001 \
         tcp.seq_raw=5 tcp.ack_raw=6 tcp.flags=0x0032 tcp.window_size_value=8 tcp.urgent_pointer=4 \
         tcp.checksum.status=0 udp.checksum.status=1";
-    let (fields, values): (Vec<_>, Vec<_>) = wanted.split(' ').map(|pair| pair.split_once('=').unwrap()).unzip();
+    let (fields, values): (Vec<_>, Vec<_>) =
+        wanted.split(' ').map(|pair| pair.split_once('=').unwrap()).unzip();
     for row in dissect(&sent(headers, ""), &fields) {
         assert_eq!(Vec::from_iter(row.iter().map(|all| all.split(',').next().unwrap())), values);
     }

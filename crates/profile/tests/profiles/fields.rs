@@ -5,8 +5,13 @@ use crate::{cable, frames, options, run};
 /// So many bytes at `at`, in each of the first frames that have these headers after the Ethernet one.
 fn values(headers: &str, count: usize, at: usize, len: usize) -> Vec<u128> {
     let mock = cable(2);
-    run(&mock, &format!("[streams.a]\nrate = '1kpps'\ncount = {count}\nheaders = ['ethernet', {headers}]"), &options(2));
-    let value = |frame: &Vec<u8>| frame[at..at + len].iter().fold(0, |value, &byte| value << 8 | u128::from(byte));
+    run(
+        &mock,
+        &format!("[streams.a]\nrate = '1kpps'\ncount = {count}\nheaders = ['ethernet', {headers}]"),
+        &options(2),
+    );
+    let value =
+        |frame: &Vec<u8>| frame[at..at + len].iter().fold(0, |value, &byte| value << 8 | u128::from(byte));
     frames(&mock).iter().map(value).collect()
 }
 
@@ -27,7 +32,8 @@ fn fields_are_fixed_listed_or_counted() {
 
 #[test]
 fn addresses_carry_from_byte_to_byte() {
-    let ipv4 = values("{ type = 'ipv4', dst = { from = '10.0.255.7', step = '0.0.1.0', count = 2 } }", 2, 30, 4);
+    let ipv4 =
+        values("{ type = 'ipv4', dst = { from = '10.0.255.7', step = '0.0.1.0', count = 2 } }", 2, 30, 4);
     assert_eq!(ipv4, [0x0a00_ff07, 0x0a01_0007]);
     let ipv6 = values("{ type = 'ipv6', src = { from = '::ffff:ffff:ffff:ffff', count = 2 } }", 2, 22, 16);
     assert_eq!(ipv6, [(1 << 64) - 1, 1 << 64]);
@@ -35,14 +41,23 @@ fn addresses_carry_from_byte_to_byte() {
 
 #[test]
 fn fields_that_share_a_byte_leave_each_other_alone() {
-    let tags = values("{ type = 'vlan', priority = [7, 0], dei = true, id = { from = 4094, to = 4095 } }", 2, 14, 2);
+    let tags =
+        values("{ type = 'vlan', priority = [7, 0], dei = true, id = { from = 4094, to = 4095 } }", 2, 14, 2);
     assert_eq!(tags, [0xfffe, 0x1fff]);
 }
 
 #[test]
 fn random_fields_repeat_from_run_to_run_and_differ_from_each_other() {
-    let ports = || values("'ipv4', { type = 'udp', src_port = { random = [5, 8] }, dst_port = { random = [5, 8] } }", 300, 34, 4);
-    let pairs = std::collections::BTreeSet::from_iter(ports().into_iter().map(|both| (both >> 16, both & 0xffff)));
+    let ports = || {
+        values(
+            "'ipv4', { type = 'udp', src_port = { random = [5, 8] }, dst_port = { random = [5, 8] } }",
+            300,
+            34,
+            4,
+        )
+    };
+    let pairs =
+        std::collections::BTreeSet::from_iter(ports().into_iter().map(|both| (both >> 16, both & 0xffff)));
     assert!(pairs.into_iter().eq((5..=8).flat_map(|src| (5..=8).map(move |dst| (src, dst)))));
     assert_eq!(ports(), ports());
 }

@@ -5,12 +5,18 @@ use crate::{UDP, options, read, second};
 #[test]
 fn a_field_that_cannot_be_built_is_named() {
     for (headers, wanted) in [
-        ("{ type = 'vlan', id = 4096 }", "vlan: `id` cannot be `4096`\n  hint: write a whole number from 0 to 4095"),
+        (
+            "{ type = 'vlan', id = 4096 }",
+            "vlan: `id` cannot be `4096`\n  hint: write a whole number from 0 to 4095",
+        ),
         ("{ type = 'ipv4', src = '::1' }", "ipv4: `src` cannot be `::1`"),
         ("{ type = 'ipv4', tll = 1 }", "ipv4: unknown key `tll`\n  hint: did you mean `ttl`?"),
         ("{ type = 'ipv4', ttl = -1 }", "ipv4: `ttl` cannot be `-1`"),
         ("{ type = 'ipv4', ttl = [] }", "ipv4: `ttl` cannot be `[]`"),
-        ("{ type = 'ipv4', ttl = { from = 250, count = 7 } }", "ipv4: `ttl`: 7 values run past the field's end"),
+        (
+            "{ type = 'ipv4', ttl = { from = 250, count = 7 } }",
+            "ipv4: `ttl`: 7 values run past the field's end",
+        ),
         ("{ type = 'ipv4', ttl = { from = 2, to = 1 } }", "ipv4: `ttl`: `to` is never reached"),
         ("{ type = 'ipv4', ttl = { from = 2 } }", "ipv4: `ttl`: a counter needs either"),
         ("{ type = 'ipv4', ttl = { from = 2, to = 3, step = 0 } }", "ipv4: `ttl`: `step` cannot be `0`"),
@@ -24,7 +30,9 @@ fn a_field_that_cannot_be_built_is_named() {
         ("'ipv4', { type = 'gre', checksum_present = [0, 1] }", "`headers`: `checksum_present` cannot vary"),
         (&"'vlan', ".repeat(400), "`headers`: the headers are over 1536 bytes"),
     ] {
-        let refusal = read(&format!("[streams.web]\nheaders = ['ethernet', {headers}]"), &second(2, "1pps")).err().unwrap();
+        let refusal = read(&format!("[streams.web]\nheaders = ['ethernet', {headers}]"), &second(2, "1pps"))
+            .err()
+            .unwrap();
         assert!(refusal.contains(&format!(":3: stream `web`: {wanted}")), "{refusal}");
     }
 }
@@ -56,12 +64,29 @@ fn no_change_of_one_value_causes_a_panic() {
     let good = "seed = 1\n[ports.0]\naddresses = '10.0.0.2'\n[streams.a]\nfrom = 0\nsize = 200\nweight = 1\ncount = 3\n\
                 timing = 'burst'\nburst = 2\npeak = '1Gpps'\nstart = '1ms'\nheaders = [ 'ethernet' , \
                 { type = 'ipv6' , src = { from = '::1' , step = 1 , count = 2 , every = 1 } , dst = { random = [ '::' , '::9' ] } } ]";
-    let odd = ["0", "-1", "9223372036854775807", "1e308", "nan", "''", "[]", "{}", "true", "'365days'", "'1-0'", "'ffff::'", "'raw'"];
+    let odd = [
+        "0",
+        "-1",
+        "9223372036854775807",
+        "1e308",
+        "nan",
+        "''",
+        "[]",
+        "{}",
+        "true",
+        "'365days'",
+        "'1-0'",
+        "'ffff::'",
+        "'raw'",
+    ];
     let (words, mut sent) = (Vec::from_iter(good.split_inclusive([' ', '\n'])), 0);
     for (place, value) in (0..words.len()).flat_map(|place| odd.map(|value| (place, value))) {
-        let text = [&words[..place], &[value, &words[place][words[place].len() - 1..]], &words[place + 1..]].concat().concat();
+        let text = [&words[..place], &[value, &words[place][words[place].len() - 1..]], &words[place + 1..]]
+            .concat()
+            .concat();
         if let Ok(trial) = read(&text, &second(2, "10pps")) {
-            sent += trial.run(&mut crate::engine(&crate::cable(2), 1), &false.into(), None).unwrap().counts.sent;
+            sent +=
+                trial.run(&mut crate::engine(&crate::cable(2), 1), &false.into(), None).unwrap().counts.sent;
         }
     }
     assert!(sent > 20, "{sent}");

@@ -15,7 +15,8 @@ fn times(mock: &Mock) -> Vec<u64> {
 
 fn rates(streams: &[&str], load: Option<&str>, line_rate: Option<&str>) -> Result<Vec<u64>, String> {
     let text = streams.iter().enumerate().map(|(name, keys)| format!("[streams.{name}]\n{keys}\n{UDP}\n"));
-    let (load, line_rate) = (load.map(|load| load.parse().unwrap()), line_rate.map(|speed| speed.parse().unwrap()));
+    let (load, line_rate) =
+        (load.map(|load| load.parse().unwrap()), line_rate.map(|speed| speed.parse().unwrap()));
     let trial = read(&String::from_iter(text), &Options { load, line_rate, ..second(2, "1pps") })?;
     Ok(trial.streams.iter().map(|stream| (stream.pace.pps + 1e-6) as u64).collect())
 }
@@ -48,7 +49,10 @@ fn imix_comes_in_exact_shares() {
     let mock = cable(2);
     let counts = run(&mock, &format!("[streams.a]\nsize = 'imix'\n{UDP}"), &second(2, "1200pps")).counts;
     let share = |size: usize| frames(&mock).iter().filter(|frame| frame.len() == size - 4).count();
-    assert_eq!(([64, 570, 1518].map(share), counts.sent_bytes, counts.received_bytes), ([700, 400, 100], 424_600, 424_600));
+    assert_eq!(
+        ([64, 570, 1518].map(share), counts.sent_bytes, counts.received_bytes),
+        ([700, 400, 100], 424_600, 424_600)
+    );
 }
 
 #[test]
@@ -73,9 +77,15 @@ fn streams_begin_and_end_when_they_are_told() {
 
 #[test]
 fn bursts_keep_the_mean_rate() {
-    for (peak, wanted) in [("", [0, 0, 0, 3000, 3000, 3000, 6000]), ("peak = '10kpps'", [0, 100, 200, 3000, 3100, 3200, 6000])] {
+    for (peak, wanted) in
+        [("", [0, 0, 0, 3000, 3000, 3000, 6000]), ("peak = '10kpps'", [0, 100, 200, 3000, 3100, 3200, 6000])]
+    {
         let mock = cable(2);
-        run(&mock, &format!("[streams.a]\nrate = '1kpps'\ncount = 7\ntiming = 'burst'\nburst = 3\n{peak}\n{UDP}"), &options(2));
+        run(
+            &mock,
+            &format!("[streams.a]\nrate = '1kpps'\ncount = 7\ntiming = 'burst'\nburst = 3\n{peak}\n{UDP}"),
+            &options(2),
+        );
         assert_eq!(times(&mock), wanted);
     }
 }
@@ -84,7 +94,11 @@ fn bursts_keep_the_mean_rate() {
 fn poisson_gaps_are_exponential_and_follow_the_seed() {
     let times_by = |seed| {
         let mock = cable(2);
-        run(&mock, &format!("seed = {seed}\n[streams.a]\nrate = '1kpps'\ncount = 10000\ntiming = 'poisson'\n{UDP}"), &options(2));
+        run(
+            &mock,
+            &format!("seed = {seed}\n[streams.a]\nrate = '1kpps'\ncount = 10000\ntiming = 'poisson'\n{UDP}"),
+            &options(2),
+        );
         times(&mock)
     };
     let times = times_by(1);
@@ -99,9 +113,13 @@ fn poisson_gaps_are_exponential_and_follow_the_seed() {
 fn a_flood_keeps_the_weights_and_is_limited_by_the_device() {
     let mock = Mock::cable(2, millis(0));
     mock.world().ring = Some((64, millis(1) / 50));
-    let report = run(&mock, &format!("[streams.a]\nweight = 4\n{UDP}\n[streams.b]\n{UDP}"), &second(2, "max"));
+    let report =
+        run(&mock, &format!("[streams.a]\nweight = 4\n{UDP}\n[streams.b]\n{UDP}"), &second(2, "max"));
     assert_eq!((report.counts.lost, report.counts.unsent, report.limited_by), (0, 0, Some(Limit::Device)));
-    assert!(report.streams[0].counts.sent.abs_diff(40_000) < 200 && report.streams[1].counts.sent.abs_diff(10_000) < 200);
+    assert!(
+        report.streams[0].counts.sent.abs_diff(40_000) < 200
+            && report.streams[1].counts.sent.abs_diff(10_000) < 200
+    );
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use penstock_control::{
     client::Place,
     server::{Listener, TcpError},
     socket::{self, Socket},
+    token::Token,
 };
 
 use crate::{Failure, control_option::ControlOption};
@@ -29,7 +30,7 @@ pub struct Listen {
     tls_key: Option<PathBuf>,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
     on_loopback.or_else(|_| text.parse()).map_err(|_| "write 9300, 192.0.2.1:9300 or [::1]:9300")
 }
@@ -62,12 +63,20 @@ impl Listen {
 
     pub fn bind_tcp(&self) -> Result<Option<Listener>, Failure> {
         let Some(address) = self.listen else { return Ok(None) };
-        let tls = self.tls_cert.as_deref().zip(self.tls_key.as_deref()).map(Into::into);
-        let listener = Listener::bind(address, self.control.token()?, tls).map_err(|error| match error {
-            TcpError::Bind(..) => Failure::work(error),
-            _ => Failure::input(error),
-        })?;
-        tracing::info!("listening on {}", listener.url().map_err(Failure::work)?);
-        Ok(Some(listener))
+        bind(address, self.control.token()?, self.tls_cert.as_deref().zip(self.tls_key.as_deref())).map(Some)
     }
+}
+
+/// Listens on TCP, and says where. `tls` is a certificate and its key.
+pub fn bind(
+    address: SocketAddr,
+    token: Option<Token>,
+    tls: Option<(&Path, &Path)>,
+) -> Result<Listener, Failure> {
+    let listener = Listener::bind(address, token, tls.map(Into::into)).map_err(|error| match error {
+        TcpError::Bind(..) => Failure::work(error),
+        _ => Failure::input(error),
+    })?;
+    tracing::info!("listening on {}", listener.url().map_err(Failure::work)?);
+    Ok(listener)
 }

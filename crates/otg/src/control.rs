@@ -1,0 +1,100 @@
+//! `POST /control/state`.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    Refusal,
+    node::Node,
+    test_bed::{FlowState, TestBed},
+};
+
+/// A link comes up some time after its port is opened.
+const LINK_PATIENCE: Duration = Duration::from_secs(10);
+/// Also long enough for a worker that naps to look at its other queues.
+const LINK_POLL: Duration = Duration::from_millis(5);
+
+impl TestBed {
+    pub fn set_state(&mut self, request: &Node) -> Result<(), Refusal> {
+        let (subject, node) = request.choice("traffic")?;
+        match (subject, node.choice(if subject == "protocol" { "all" } else { "flow_transmit" })?) {
+            ("traffic", ("flow_transmit", node)) => self.transmit(node.only(&["state", "flow_names"])?),
+            ("port", ("capture", node)) => self.set_capturing(node.only(&["state", "port_names"])?),
+            // There can be no devices, so all their protocols are in any state that is asked for.
+            ("protocol", ("all", _)) => Ok(()),
+            (_, (_, other)) => Err(other.unsupported()),
+        }
+    }
+
+    fn transmit(&mut self, request: &Node) -> Result<(), Refusal> {
+        let (flows, state) =
+            (request.get("flow_names").places_in(&self.config.flow_names)?, request.get("state"));
+        let is_paused = match state.text()? {
+            "start" => return self.start(flows),
+            "stop" => None,
+            "pause" => Some(true),
+            "resume" => Some(false),
+            _ => return Err(state.invalid("it must be start, stop, pause or resume")),
+        };
+        for flow in flows {
+            let flow = &mut self.flows[flow];
+            match (&flow.running, is_paused) {
+                (None, _) => {}
+                (Some(running), None) => self.engine.stop(running),
+                (Some(running), Some(is_paused)) => self.engine.set_paused(running, is_paused),
+            }
+            flow.is_paused = is_paused == Some(true);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, mut flows: Vec<usize>) -> Result<(), Refusal> {
+        flows.retain(|&flow| self.flows[flow].transmit() != "started");
+        let streams: Vec<_> = flows.iter().map(|&flow| &self.config.flows[flow].stream).collect();
+        // A flow that may arrive anywhere needs no port in particular.
+        let ends = streams
+            .iter()
+            .flat_map(|stream| [stream.from, if let [to] = stream.to[..] { to } else { stream.from }]);
+        self.wait_for_links(&Vec::from_iter(ends))?;
+        flows
+            .iter()
+            .flat_map(|&flow| &self.flows[flow].running)
+            .for_each(|running| self.engine.forget(running));
+        for (flow, running) in flows.into_iter().zip(self.engine.start(&streams)) {
+            self.flows[flow] = FlowState { running: Some(running), ..FlowState::default() };
+        }
+        Ok(())
+    }
+
+    fn wait_for_links(&self, ports: &[usize]) -> Result<(), Refusal> {
+        let began = Instant::now();
+        loop {
+            let counts = self.engine.ports();
+            let down = ports.iter().find(|&&port| counts[port].queues_up == 0);
+            thread::sleep(LINK_POLL);
+            match down {
+                None => return Ok(()),
+                Some(&port) if began.elapsed() > LINK_PATIENCE => {
+                    let name = &self.config.port_names[port];
+                    return Err(Refusal::Failed(format!("port {name:?} has no link; start its peer")));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// Stops the flows that would never end by themselves, and names them.
+    pub fn stop_endless(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (flow, state) in self.config.flows.iter().zip(&self.flows) {
+            let is_endless = flow.stream.pace.frames.is_none() && flow.stream.pace.duration.is_none();
+            if let (Some(running), true) = (&state.running, is_endless && state.transmit() == "started") {
+                self.engine.stop(running);
+                names.push(flow.stream.name.as_str());
+            }
+        }
+        names
+    }
+}

@@ -1,0 +1,86 @@
+//! A configuration in force: its open ports, and how far each flow has come.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Instant,
+};
+
+use penstock_ports::PortError;
+use penstock_streams::{Capture, Engine, PortCounts, Running, Workers};
+
+use crate::{
+    config::Config,
+    metrics::{Gauge, Totals},
+};
+
+pub struct TestBed {
+    pub config: Config,
+    pub engine: Engine,
+    /// By the engine's clock.
+    pub set_at: u64,
+    pub ports: Vec<PortState>,
+    pub flows: Vec<FlowState>,
+}
+
+pub struct PortState {
+    /// Its counters when the configuration was set.
+    pub base: PortCounts,
+    pub gauge: Gauge,
+    pub capture: Option<Arc<Mutex<Capture>>>,
+    pub is_capturing: bool,
+}
+
+#[derive(Default)]
+pub struct FlowState {
+    /// Its latest run.
+    pub running: Option<Running>,
+    pub is_paused: bool,
+    pub gauge: Gauge,
+}
+
+impl FlowState {
+    /// As the API calls it.
+    pub fn transmit(&self) -> &'static str {
+        match &self.running {
+            Some(running) if !running.is_over() && self.is_paused => "paused",
+            Some(running) if !running.is_over() => "started",
+            _ => "stopped",
+        }
+    }
+}
+
+impl TestBed {
+    pub fn open_ports(config: &Config, cpus: &[usize]) -> Result<Engine, PortError> {
+        let devices =
+            config.port_names.iter().zip(&config.ports).map(|(name, port)| (name.as_str(), &port.device));
+        let queues = config.ports.iter().map(|port| port.device.queues()).sum::<usize>();
+        let workers = Workers { cpus: cpus.iter().copied().take(queues).collect(), in_background: true };
+        Engine::open(&Vec::from_iter(devices), &workers)
+    }
+
+    /// `engine` has the ports of `config`, and no flows.
+    pub fn new(config: Config, engine: Engine) -> Self {
+        let port = |base| PortState { base, gauge: Gauge::default(), capture: None, is_capturing: false };
+        let ports = engine.ports().into_iter().map(port).collect();
+        let flows = config.flows.iter().map(|_| FlowState::default()).collect();
+        Self { set_at: engine.now().0, config, engine, ports, flows }
+    }
+
+    /// Ends all flows and captures.
+    pub fn clear(self) -> (Config, Engine) {
+        self.flows.iter().flat_map(|flow| &flow.running).for_each(|running| self.engine.forget(running));
+        (0..self.ports.len()).for_each(|port| self.engine.set_capture(port, None));
+        (self.config, self.engine)
+    }
+
+    /// Notes the counters, from which later rates are worked out.
+    pub fn sample(&mut self) {
+        let now = Instant::now();
+        for (port, counts) in self.ports.iter_mut().zip(self.engine.ports()) {
+            port.gauge.note(now, Totals::of_port(&counts, &port.base));
+        }
+        for FlowState { running, gauge, .. } in &mut self.flows {
+            running.as_ref().inspect(|running| gauge.note(now, Totals::of_flow(&running.counts())));
+        }
+    }
+}
