@@ -12,3 +12,4 @@ pub mod server;
 pub mod socket;
 mod tls;
 pub mod token;
+pub mod upgrade;

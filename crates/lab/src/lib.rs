@@ -6,11 +6,14 @@
 
 mod cabling;
 pub mod devices;
+mod hosts;
 pub mod job;
+pub mod node;
 mod reference;
 mod run;
 mod shell;
 mod site;
+mod source;
 mod study;
 pub mod suite;
 mod tasks;

@@ -47,6 +47,12 @@ impl Estimate {
         )
     }
 
+    /// What a row's clients got done, in its own unit.
+    pub fn service(row: &Row) -> Option<Self> {
+        let rate = row.service_rate?;
+        Some(Self::new(rate.value, Bound::of(row.limited_by))?.resting_on(row).within(rate.lower, rate.upper))
+    }
+
     /// A row's throughput in Gbit/s.
     pub fn gbps(row: &Row) -> Option<Self> {
         let mpps = Self::mpps(row)?;

@@ -17,6 +17,9 @@ pub enum Facet {
     Cabling,
     Container,
     Instances,
+    Topology,
+    Services,
+    Functions,
     Condition,
     Device,
     Method,
@@ -26,14 +29,14 @@ use Facet::*;
 
 impl Facet {
     /// Those that are said once if a whole run shares them.
-    pub const SETTINGS: [Self; 9] =
-        [Size, Ports, Workers, Smt, Frequency, LineRate, Cabling, Container, Instances];
+    pub const SETTINGS: [Self; 10] =
+        [Size, Ports, Workers, Smt, Frequency, LineRate, Cabling, Container, Instances, Topology];
 
     /// In the order that names give them.
     pub fn all_but(without: &[Self]) -> impl Iterator<Item = Self> {
         let all = [
             Workload, Scale, Size, Ports, Workers, Smt, Frequency, LineRate, Cabling, Container, Instances,
-            Condition, Device, Method,
+            Topology, Services, Functions, Condition, Device, Method,
         ];
         all.into_iter().filter(|facet| !without.contains(facet))
     }
@@ -43,7 +46,12 @@ impl Facet {
         let cell = &row.cell;
         match self {
             Workload => Some(cell.workload.clone()),
-            Scale => cell.scale.map(|scale| format!("table of {}", fixed(scale.into(), 0))),
+            Scale => cell.scale.map(|scale| match cell.workload.rsplit_once('-') {
+                Some((_, "goodput")) => counted(scale as usize, "stream"),
+                Some(("http", _)) => counted(scale as usize, "connection"),
+                Some((_, "cps" | "tput")) => counted(scale as usize, "session"),
+                _ => format!("table of {}", fixed(scale.into(), 0)),
+            }),
             Size => cell.size.as_ref().map(|size| match size.as_str() {
                 "imix" => "IMIX".into(),
                 _ if size.parse::<u32>().is_ok() => format!("{size} B"),
@@ -60,6 +68,9 @@ impl Facet {
             }
             Container => cell.container.map(|is_in_one| if is_in_one { "container" } else { "host" }.into()),
             Instances => cell.instances.map(|instances| counted(instances as usize, "instance")),
+            Topology => cell.topology.clone(),
+            Services => cell.services.map(|services| counted(services as usize, "service")),
+            Functions => cell.functions.map(|functions| counted(functions as usize, "function")),
             Condition => cell.condition.map(|condition| condition.to_string()),
             Device => Some(cell.device.clone()),
             Method => (row.method != cell.workload).then(|| Self::method(&row.method)),

@@ -20,6 +20,7 @@ mod warnings;
 pub use dashboard::Dashboard;
 pub use isolation::Comparison;
 use penstock_results::Run;
+pub use sections::density::LEGEND as MATRIX_LEGEND;
 pub use verdict::{verdict_junit, verdict_markdown};
 
 use crate::view::View;
@@ -41,6 +42,13 @@ pub fn isolation(run: &Run) -> Vec<Comparison> {
         .iter()
         .flat_map(|view| [true, false].map(|of_rates| isolation::comparison(view, of_rates)))
         .collect()
+}
+
+/// The tables of the studies of services, for a terminal. Each has a title, and its headings first.
+pub fn services(run: &Run) -> Vec<(String, Vec<Vec<String>>)> {
+    let tables =
+        View::of_all(std::slice::from_ref(run)).into_iter().flat_map(|it| sections::of_services(&it));
+    tables.map(|table| (table.title.clone(), table.lines())).collect()
 }
 
 /// Lines for a terminal about the cells whose rates lie far apart: one for each likely cause.

@@ -7,7 +7,7 @@ use crate::{
     facet::Facet::{self, Device, Method},
     headline,
     sections::{
-        self, comparison, findings,
+        self, comparison, density, findings, is_in_a_study,
         throughput::{is_paired, rival},
     },
     table::{Table, as_markdown},
@@ -24,10 +24,12 @@ pub fn document(views: &[View]) -> String {
             let section = comparison::section(&views[0], view);
             blocks.extend(section.notes.iter().map(|note| paragraph(note)));
             blocks.extend(section.tables.iter().map(captioned));
-        } else if views.len() == 1 && view.rates().any(|row| row.cell.condition.is_none()) {
+        } else if views.len() == 1 && view.rates().any(|row| !is_in_a_study(row)) {
             let (caption, table) = by_device(view);
             blocks.extend([paragraph(&caption), table.markdown()]);
         }
+        blocks.extend(sections::of_services(view).iter().map(captioned));
+        blocks.extend((!density::in_brief(view).is_empty()).then(|| paragraph(density::LEGEND)));
         blocks.extend(sections::IN_BRIEF.map(|make| captioned(&make(view))));
         blocks.push(warnings::all(view).iter().map(bullet).collect());
         blocks.push(captioned(&findings::table(view)));
@@ -42,7 +44,11 @@ fn paragraph(text: &str) -> String {
 
 /// Nothing, if it has no rows.
 fn captioned(table: &Table) -> String {
-    if table.rows.is_empty() { String::new() } else { format!("{}:\n\n{}", table.title, table.markdown()) }
+    if table.rows.is_empty() {
+        String::new()
+    } else {
+        format!("{}:\n\n{}", as_markdown(&table.title), table.markdown())
+    }
 }
 
 fn bullet(warning: &Warning) -> String {
@@ -63,8 +69,7 @@ fn changes(baseline: &View, view: &View) -> String {
 
 /// A caption, and a table with a row for each workload and a column for each device.
 fn by_device(view: &View) -> (String, Table) {
-    let with_rates =
-        across(view.run.rows().filter(|row| row.cell.condition.is_none()), &[Device]).into_iter();
+    let with_rates = across(view.run.rows().filter(|row| !is_in_a_study(row)), &[Device]).into_iter();
     let lines: Vec<_> = with_rates.filter(|rows| rows.iter().any(|row| row.mpps.is_some())).collect();
     let rows = || lines.iter().flatten().copied();
     let first = rows().find_map(rival);

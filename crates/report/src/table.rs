@@ -34,10 +34,21 @@ impl Table {
         Self { repeats_charts: true, ..self }
     }
 
+    pub fn chief(self) -> Self {
+        Self { is_chief: true, ..self }
+    }
+
     fn columns(&self) -> Vec<usize> {
         (0..self.headings.len())
             .filter(|&column| self.rows.iter().any(|row| !row[column].is_empty()))
             .collect()
+    }
+
+    /// The headings and then the rows, without the columns that are empty.
+    pub fn lines(&self) -> Vec<Vec<String>> {
+        let columns = self.columns();
+        let line = |cells: &Vec<String>| columns.iter().map(|&column| cells[column].clone()).collect();
+        [&self.headings].into_iter().chain(&self.rows).map(line).collect()
     }
 
     pub fn html(&self) -> Markup {

@@ -3,7 +3,7 @@
 use penstock_host::counters::{Bandwidth, CoreFigures};
 use serde::{Deserialize, Serialize};
 
-use crate::Limit;
+use crate::{Limit, Unit};
 
 /// Where the workers' time went under full load.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,4 +108,49 @@ pub struct Burst {
 pub struct Score {
     pub iterations_per_second: f64,
     pub stdev: Option<f64>,
+}
+
+/// A rate of something other than frames.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct ServiceRate {
+    pub unit: Unit,
+    pub value: f64,
+    /// A search's bounds, or the 95% interval of a mean.
+    pub lower: Option<f64>,
+    pub upper: Option<f64>,
+    /// The share of datagrams that were lost, or of requests that failed.
+    pub failed: Option<f64>,
+}
+
+/// How long forwarding stood still for a change of configuration. Times are means, in seconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Blocked {
+    /// `routes`, `rules` or `tunnels`.
+    pub added: String,
+    /// How many each change added.
+    pub count: u32,
+    /// The load, over all directions.
+    pub mpps: f64,
+    /// Of trials with a change, and as many without.
+    pub trials: u32,
+    /// How long the command that made a change took.
+    pub change: f64,
+    /// Frames lost over the load, in the trials with a change.
+    pub gross: f64,
+    /// The same in the control trials.
+    pub control: f64,
+    /// `gross` less `control`.
+    pub net: f64,
+    /// The 95% interval of `net`, which one pair of trials does not have.
+    pub lower: Option<f64>,
+    /// Its upper end.
+    pub upper: Option<f64>,
+}
+
+impl Blocked {
+    /// Whether the changes lost more than the control trials, beyond doubt. None if there is no telling.
+    pub fn is_evident(&self) -> Option<bool> {
+        self.lower.map(|lower| lower > 0.0)
+    }
 }

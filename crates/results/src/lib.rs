@@ -18,7 +18,9 @@ mod trial;
 
 pub use bound::Bound;
 pub use condition::Condition;
-pub use details::{Burst, Latency, LatencyPoint, LossPoint, Score, StageCost, WhiteBox, WorkerCost};
+pub use details::{
+    Blocked, Burst, Latency, LatencyPoint, LossPoint, Score, ServiceRate, StageCost, WhiteBox, WorkerCost,
+};
 pub use row::{Cell, Cpus, Limit, Ratio, Row};
 pub use run::{Finding, Heading, Measurement, Run};
 pub use speed_up::SpeedUp;

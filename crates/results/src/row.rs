@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Burst, Condition, Latency, LossPoint, Score, SpeedUp, WhiteBox};
+use crate::{Blocked, Burst, Condition, Latency, LossPoint, Score, ServiceRate, SpeedUp, WhiteBox};
 
 /// One point in a suite's cross product.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,6 +34,15 @@ pub struct Cell {
     /// How many copies of the device ran at once. Rates are their sum.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instances: Option<u32>,
+    /// `three-node`, or one that a suite describes. None is a generator and one device on this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology: Option<String>,
+    /// In a study of density, how many chains or pipelines the device fed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub services: Option<u32>,
+    /// How many network functions each of those had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub functions: Option<u32>,
 }
 
 /// What kept a rate from being higher.
@@ -115,6 +124,11 @@ pub struct Row {
     pub back_to_back: Option<Burst>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compute: Option<Score>,
+    /// What stateful traffic or the hosts' own stacks got done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_rate: Option<ServiceRate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<Blocked>,
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -133,6 +147,12 @@ pub struct Cpus {
     pub workers: Vec<usize>,
     /// That of the first instance. Linux's TCP and UDP have none.
     pub generator: Option<usize>,
+    /// The workers of a second device, or of each network function.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<usize>,
+    /// Whether some of those had to take turns on a CPU.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub oversubscribed: bool,
 }
 
 /// Another device's rate over this row's, from trials that took turns.

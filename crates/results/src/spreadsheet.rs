@@ -20,6 +20,9 @@ pub(crate) const CELL: &[&str] = &[
     "condition",
     "container",
     "instances",
+    "topology",
+    "services",
+    "functions",
     "method",
 ];
 #[rustfmt::skip]
@@ -30,6 +33,8 @@ const ROW: &[&str] = &[
     "percent", "offered_mpps", "lost_ratio", "generator_lag",
     "from_port", "to_port", "min_ns", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns",
     "burst_frames", "buffer_seconds", "iterations_per_second", "core_share",
+    "other_cpus", "oversubscribed", "service_unit", "service_rate", "service_lower", "service_upper", "service_failed",
+    "added", "added_count", "change_seconds", "blocked_gross", "blocked_control", "blocked", "blocked_lower", "blocked_upper",
     "error", "skipped",
 ];
 #[rustfmt::skip]
@@ -80,13 +85,23 @@ fn heading(Run { id, started, heading, .. }: &Run) -> Value {
 fn details(row: &Row) -> Value {
     let (ratio, burst, compute) = (json!(row.ratio), json!(row.back_to_back), json!(row.compute));
     let cpus = row.cpus.as_ref();
-    let workers = cpus.map(|cpus| Vec::from_iter(cpus.workers.iter().map(usize::to_string)).join(" "));
+    let (service, blocked) = (json!(row.service_rate), json!(row.blocked));
+    let listed = |cpus: &[usize]| Vec::from_iter(cpus.iter().map(usize::to_string)).join(" ");
+    let (workers, network) =
+        (cpus.map(|cpus| listed(&cpus.workers)), cpus.filter(|it| !it.others.is_empty()));
+    let offered = row.back_to_back.as_ref().map(|it| it.mpps).or(row.blocked.as_ref().map(|it| it.mpps));
     json!({
+        "other_cpus": network.map(|it| listed(&it.others)), "oversubscribed": network.map(|it| it.oversubscribed),
+        "service_unit": service["unit"], "service_rate": service["value"], "service_failed": service["failed"],
+        "service_lower": service["lower"], "service_upper": service["upper"],
+        "added": blocked["added"], "added_count": blocked["count"], "change_seconds": blocked["change"],
+        "blocked_gross": blocked["gross"], "blocked_control": blocked["control"], "blocked": blocked["net"],
+        "blocked_lower": blocked["lower"], "blocked_upper": blocked["upper"],
         "worker_cpus": workers, "generator_cpu": cpus.and_then(|cpus| cpus.generator), "mean_ns": row.latency_ns,
         "caveats": (!row.caveats.is_empty()).then(|| row.caveats.join(" | ")),
         "ratio_of": ratio["of"], "ratio": ratio["value"],
         "ratio_lower": ratio["lower"], "ratio_upper": ratio["upper"], "ratio_pairs": ratio["pairs"],
-        "offered_mpps": burst["mpps"], "burst_frames": burst["frames"],
+        "offered_mpps": offered, "burst_frames": burst["frames"],
         "buffer_seconds": burst["buffer_seconds"],
         "iterations_per_second": compute["iterations_per_second"],
     })

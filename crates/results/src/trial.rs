@@ -15,7 +15,7 @@ pub struct Trial {
     pub sent: u64,
     /// Due, but not sent.
     pub unsent: u64,
-    /// For the compute reference, its iterations.
+    /// For the compute reference its iterations, for iperf3 bytes, and for wrk requests.
     pub received: u64,
     pub duplicate: u64,
     pub reordered: u64,

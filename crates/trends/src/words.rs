@@ -42,6 +42,8 @@ pub fn subject(cell: &Cell, method: &str) -> String {
         cell.cabling.clone().filter(|cabling| cabling != "memif"),
         (cell.container == Some(true)).then(|| "container".into()),
         cell.instances.filter(|&count| count > 1).map(|count| format!("{count} instances")),
+        cell.topology.clone(),
+        cell.services.zip(cell.functions).map(|(services, functions)| format!("{services}×{functions}")),
         cell.condition.map(|condition| condition.to_string()),
         Some(cell.device.clone()).filter(|device| !device.is_empty()),
         (method != cell.workload).then(|| method.into()),

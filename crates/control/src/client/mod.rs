@@ -4,7 +4,7 @@ mod answer;
 mod place;
 
 use std::{
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, Read, Write},
     path::Path,
     time::Duration,
 };
@@ -12,12 +12,13 @@ use std::{
 pub use answer::Answer;
 pub use axum::http::Method;
 use penstock_dataplane::Stats;
-pub use place::Place;
+pub use place::{Place, Stream};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     api::{self, Refusal},
     token::Token,
+    upgrade,
 };
 
 /// A data plane that is starting answers once its tables are built, so this is generous.
@@ -87,18 +88,12 @@ impl Client {
     ) -> Result<Answer, Error> {
         let query =
             serde_urlencoded::to_string(query).map_err(|error| self.failed(io::Error::other(error)))?;
-        let mut head = format!("{method} {path}?{query} HTTP/1.1\r\nHost: {}\r\n", self.place.host());
-        if let Some(token) = &self.token {
-            head += &format!("Authorization: {}\r\n", token.authorization());
-        }
+        let mut head = self.head(&method, &format!("{path}?{query}"));
         if let Some((media_type, bytes)) = body {
             head += &format!("Content-Type: {media_type}\r\nContent-Length: {}\r\n", bytes.len());
         }
         head += "Connection: close\r\n\r\n";
-        let mut stream = self.place.connect(self.patience).map_err(|error| match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NotRunning(self.place.to_string()),
-            _ => self.failed(error),
-        })?;
+        let mut stream = self.connect(self.patience)?;
         let parts = [head.as_bytes(), body.unwrap_or_default().1];
         let sent = parts.iter().try_for_each(|part| stream.write_all(part)).and_then(|()| stream.flush());
         // A server that refuses does not read on, so its answer says more than the failed write.
@@ -106,6 +101,38 @@ impl Client {
             (Err(Error::Exchange(..)), Err(error)) => Err(self.failed(error)),
             (answer, _) => answer,
         }
+    }
+
+    /// A connection that has changed from HTTP to `protocol`. Each read waits for at most `patience`.
+    pub fn upgrade(&self, path: &str, protocol: &str, patience: Duration) -> Result<Box<dyn Stream>, Error> {
+        let head =
+            format!("{}Connection: upgrade\r\nUpgrade: {protocol}\r\n\r\n", self.head(&Method::GET, path));
+        let mut stream = self.connect(Some(patience))?;
+        let sent = stream.write_all(head.as_bytes()).and_then(|()| stream.flush());
+        let head =
+            sent.and_then(|()| upgrade::read_head(&mut *stream)).map_err(|error| self.failed(error))?;
+        if head.starts_with(upgrade::SWITCHING.as_bytes()) {
+            return Ok(stream);
+        }
+        Answer::receive(Box::new(io::Cursor::new(head).chain(stream)), self.place.to_string())?;
+        Err(Error::Answer(self.place.to_string(), format!("it does not speak {protocol}")))
+    }
+
+    fn head(&self, method: &Method, target: &str) -> String {
+        let authorization =
+            self.token.iter().map(|token| format!("Authorization: {}\r\n", token.authorization()));
+        format!(
+            "{method} {target} HTTP/1.1\r\nHost: {}\r\n{}",
+            self.place.host(),
+            String::from_iter(authorization)
+        )
+    }
+
+    fn connect(&self, patience: Option<Duration>) -> Result<Box<dyn Stream>, Error> {
+        self.place.connect(patience).map_err(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NotRunning(self.place.to_string()),
+            _ => self.failed(error),
+        })
     }
 
     fn failed(&self, error: io::Error) -> Error {

@@ -35,9 +35,9 @@ pub enum TcpError {
 
 /// A bound TCP socket, with what protects it.
 pub struct Listener {
-    pub(super) listener: TcpListener,
-    pub(super) tls: Option<TlsAcceptor>,
-    pub(super) token: Option<Token>,
+    pub(crate) listener: TcpListener,
+    pub(crate) tls: Option<TlsAcceptor>,
+    pub(crate) token: Option<Token>,
 }
 
 impl Listener {

@@ -95,9 +95,7 @@ impl Device for Described {
         let mut prepared = match (&self.command, self.refusal(order)) {
             (_, Some(refusal)) => return Err(refusal),
             (Some(line), None) => self.by_command(line, order)?,
-            (None, None) => {
-                Prepared { ports: Vec::new(), configuration: "cabled".into(), veths: None, launch: None }
-            }
+            (None, None) => Prepared { configuration: "cabled".into(), ..Prepared::default() },
         };
         if let Some(ports) = self.ports.chunks_exact(order.ports).nth(order.instance) {
             prepared.ports = ports.iter().map(|port| port.clone().relative_to(&self.folder)).collect();

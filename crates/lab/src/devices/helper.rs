@@ -52,6 +52,10 @@ impl Helper {
         self.log.tail()
     }
 
+    pub fn all_printed(&self) -> String {
+        self.log.whole()
+    }
+
     /// How it ended, if it has.
     pub fn end(&self) -> Option<ExitStatus> {
         self.family.end().ok().flatten()

@@ -5,10 +5,11 @@ use std::{fs::File, os::unix::fs::FileExt};
 const CHUNK: usize = 1 << 16;
 const MOST_LINES: usize = 40;
 const MOST_BYTES: u64 = 8192;
+const MOST_REPORT_BYTES: usize = 16 << 20;
 /// The hexadecimal digits of GCM's salt, the shortest secret.
 const SHORTEST_KEY: usize = 8;
 
-pub(super) struct Log {
+pub(crate) struct Log {
     file: File,
     /// Where the search goes on.
     searched: u64,
@@ -36,6 +37,11 @@ impl Log {
         let is_there =
             |text: &&str| text.is_empty() || bytes.windows(text.len()).any(|at| at == text.as_bytes());
         texts.iter().copied().find(is_there)
+    }
+
+    /// As much of it as a program's report could be.
+    pub fn whole(&self) -> String {
+        String::from_utf8_lossy(&self.read(0, MOST_REPORT_BYTES)).into()
     }
 
     /// Its last lines.

@@ -14,7 +14,7 @@ pub(super) const MIB: usize = 1 << 20;
 
 /// What a peer needs, and where it can be had. The host's settings are only read.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     /// On each of `nodes`.
     pub mib: usize,
     pub nodes: BTreeSet<usize>,
@@ -61,7 +61,11 @@ impl Memory {
 
     /// Why the peer does not fit, if it needs `other_bytes` of ordinary memory as well.
     pub fn shortage(&self, other_bytes: usize) -> Option<String> {
-        let needed = other_bytes / MIB + if self.page_mib.is_some() { 0 } else { self.mib };
+        Self::lack(other_bytes / MIB + if self.page_mib.is_some() { 0 } else { self.mib })
+    }
+
+    /// Why the machine cannot give so many MiB of ordinary memory.
+    pub fn lack(needed: usize) -> Option<String> {
         let info = fs::read_to_string("/proc/meminfo").ok()?;
         let available =
             info.split_once("MemAvailable:")?.1.split_whitespace().next()?.parse::<usize>().ok()? >> 10;

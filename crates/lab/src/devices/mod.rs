@@ -3,6 +3,7 @@
 mod cache;
 mod described;
 mod dpdk;
+mod errand;
 mod family;
 mod helper;
 mod home;
@@ -20,21 +21,29 @@ mod running;
 mod shim;
 mod testpmd;
 mod veth;
+mod vm;
 mod vpp;
+mod wiring;
 
-use std::time::Duration;
+use std::{process::Command, time::Duration};
 
 pub use described::described;
+pub use errand::Chore;
+pub(crate) use errand::Errand;
 pub(crate) use helper::Helper;
 pub(crate) use home::{Container, Home};
 pub(crate) use installed::{ask, need};
 pub use liberties::Liberties;
-pub use order::{Order, spare_cpu};
+pub(crate) use log::Log;
+pub(crate) use memory::Memory;
+pub use order::{Order, Wiring, spare_cpu};
 pub use penstock::Launcher;
 pub use prepared::{Failure, Prepared};
 pub use running::Running;
 pub use veth::start_over_if_unprivileged;
-pub(crate) use veth::{Namespace, obstacle, shell};
+pub(crate) use veth::{Namespace, generator_interface, obstacle, run_script, shell};
+pub(crate) use vm::{GUEST_MIB, Image};
+pub(crate) use wiring::wire;
 
 use crate::{Cabling, job::JobKind};
 
@@ -43,6 +52,9 @@ pub const NAMES: &[&str] = &["penstock", "testpmd", "l3fwd", "ovs", "vpp", "linu
 
 /// Why a peer that has network functions of its own is not measured on them.
 const NO_FUNCTIONS: &str = "the lab does not set up its network functions";
+
+pub(crate) const NO_CHANGES: &str = "the lab cannot change it while it runs";
+const NO_WIRING: &str = "the lab does not join it to other data planes, or run it on a node";
 
 /// A data plane that can be measured.
 pub trait Device: Send + Sync {
@@ -75,11 +87,28 @@ pub trait Device: Send + Sync {
 
     /// Writes its configuration in a fresh folder.
     fn prepare(&self, order: &Order) -> Result<Prepared, String>;
+
+    /// Whether it can be given its ports by an order's [`Wiring`].
+    fn can_be_wired(&self) -> bool {
+        false
+    }
+
+    /// Whether it has a command for each [`Chore`] of the jobs that it does.
+    fn can_be_changed(&self) -> bool {
+        false
+    }
+
+    /// A command that does `chore` while it runs, and ends once the change is in force.
+    fn command_for(&self, _chore: &Chore) -> Result<Command, String> {
+        Err(NO_CHANGES.into())
+    }
 }
 
 /// Why `device` cannot carry out `order`, its cabling included.
 pub(crate) fn refusal_by(device: &dyn Device, order: &Order) -> Option<String> {
-    if device.cablings().contains(&order.cabling) {
+    if order.wiring.is_some() && !device.can_be_wired() {
+        return Some(NO_WIRING.into());
+    } else if device.cablings().contains(&order.cabling) {
         return device.refusal(order);
     }
     let possible = Vec::from_iter(device.cablings().iter().map(Cabling::to_string)).join(" or ");

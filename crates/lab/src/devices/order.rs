@@ -33,6 +33,17 @@ pub struct Order<'a> {
     pub longest_frame: usize,
     /// Which of the copies that run at once it is for, from 0.
     pub instance: usize,
+    /// None if the lab cables it straight to the generator.
+    pub wiring: Option<Wiring<'a>>,
+}
+
+/// The ports of a device that is on a node, or joined to other data planes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wiring<'a> {
+    /// A device string for each.
+    pub plugs: &'a [String],
+    /// Whether its workers share their CPUs, and so must sleep when they are idle.
+    pub shares_cpu: bool,
 }
 
 /// A CPU for control threads: on a core that nothing busy has, or else the generator's. It is on
@@ -56,7 +67,8 @@ impl Order<'_> {
 
     /// Why no device could carry it out.
     pub(super) fn flaw(&self) -> Option<String> {
-        if !(2..=MOST_PORTS).contains(&self.ports) || !self.ports.is_multiple_of(2) {
+        let most_ports = if matches!(self.job, Job::Switch(_)) { self.ports } else { MOST_PORTS };
+        if !(2..=most_ports).contains(&self.ports) || !self.ports.is_multiple_of(2) {
             Some(format!("it needs an even number of ports from 2 to {MOST_PORTS}, not {}", self.ports))
         } else if self.workers.is_empty() || self.worker_list().len() != self.workers.len() {
             Some("it needs at least one worker, and a different CPU for each".into())
@@ -85,7 +97,7 @@ impl Order<'_> {
     }
 
     /// That of `port`, if it is routed. One that is patched to tunnels is not.
-    pub(super) fn link(&self, port: usize) -> Option<&Link> {
+    pub(crate) fn link(&self, port: usize) -> Option<&Link> {
         let has_patches =
             self.job.tunnels().first().is_some_and(|tunnel| !matches!(tunnel.entrance, Entrance::Route(_)));
         self.routing().map(|routing| &routing.links[port]).filter(|_| !has_patches || port % 2 == 1)
@@ -128,8 +140,12 @@ impl Order<'_> {
         }
     }
 
-    pub(super) fn mtu(&self) -> usize {
-        self.longest_frame.saturating_sub(18).max(1500) + self.tunnel_room()
+    pub(super) fn shares_cpu(&self) -> bool {
+        self.wiring.is_some_and(|wiring| wiring.shares_cpu)
+    }
+
+    pub(crate) fn mtu(&self) -> usize {
+        (self.longest_frame.saturating_sub(18) + self.tunnel_room()).max(1500)
     }
 
     pub(super) fn worker_list(&self) -> CpuList {
@@ -180,6 +196,7 @@ pub(super) mod tests {
             spare_cpu: 0,
             longest_frame: 64,
             instance: 0,
+            wiring: None,
         }
     }
 

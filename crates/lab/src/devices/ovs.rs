@@ -1,9 +1,9 @@
 //! Open vSwitch on DPDK, with a database and a network namespace of its own.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::Command};
 
 use super::{
-    Device, NO_FUNCTIONS, Order, Prepared, dpdk,
+    Chore, Device, NO_FUNCTIONS, Order, Prepared, dpdk,
     installed::{ask, find, need, version_after},
     memory::{MIB, Memory},
     prepared::site_for,
@@ -61,7 +61,7 @@ fn flows(order: &Order) -> Vec<String> {
         Job::Patch => (0..order.ports)
             .map(|port| format!("in_port={},actions=output:{}", port + 1, (port ^ 1) + 1))
             .collect(),
-        Job::Bridge { .. } => vec!["actions=normal".into()],
+        Job::Bridge { .. } | Job::Switch(_) => vec!["actions=normal".into()],
         Job::Router(routing) | Job::Function(routing, _) => {
             Vec::from_iter(routing.routes.iter().map(|&Route { prefix, port, neighbor }| {
                 let link = &routing.links[usize::from(port)];
@@ -169,6 +169,18 @@ impl Device for Ovs {
         // Its workers move themselves, and all else stays behind.
         launch.cpus = [order.spare_cpu].into_iter().collect();
         launch.prepared(order, &script)
+    }
+
+    fn can_be_changed(&self) -> bool {
+        true
+    }
+
+    fn command_for(&self, &Chore { order, first_new, site }: &Chore) -> Result<Command, String> {
+        site.write("changes", flows(order).iter().skip(first_new.ok_or(NO_FUNCTIONS)?))?;
+        let mut command = Command::new(need("ovs-ofctl", PACKAGE)?);
+        command.args(["--no-names", "--bundle", "add-flows", "br", "changes"]);
+        command.current_dir(site.root()).env("OVS_RUNDIR", ".");
+        Ok(command)
     }
 }
 

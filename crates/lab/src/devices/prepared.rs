@@ -12,6 +12,7 @@ use penstock_traffic::{Generator, Traffic};
 
 use super::{
     Container, Device, Home, Order, Running,
+    errand::Plugged,
     family::Family,
     log::Log,
     refusal_by,
@@ -25,7 +26,7 @@ const ROUTES_A_PATIENCE: usize = 50_000;
 const ROUTES_AN_ENTRY: usize = 50;
 
 /// Why a device gave no figures.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{reason}")]
 pub struct Failure {
     /// What went wrong.
@@ -34,7 +35,14 @@ pub struct Failure {
     pub log: String,
 }
 
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self { reason, log: String::new() }
+    }
+}
+
 /// A device that is configured and not yet started.
+#[derive(Default)]
 pub struct Prepared {
     /// The generator's ports, which must be open before the device starts.
     pub ports: Vec<DeviceSpec>,
@@ -43,6 +51,9 @@ pub struct Prepared {
     pub(super) veths: Option<Veths>,
     /// None for a device that is only cabled.
     pub(super) launch: Option<Launch>,
+    /// The data planes that it is joined to, and the folder of the sockets between them.
+    pub(super) others: Vec<Prepared>,
+    pub(super) links: Option<Site>,
 }
 
 /// How to start a device.
@@ -66,6 +77,7 @@ pub(super) struct Launch {
     /// Whether its log may quote keys.
     has_keys: bool,
     routes: usize,
+    plugged: Option<Plugged>,
 }
 
 impl Launch {
@@ -91,6 +103,7 @@ impl Launch {
             has_stats: false,
             has_keys: order.job.has_keys(),
             routes,
+            plugged: order.wiring.map(|it| Plugged { plugs: it.plugs.into(), shares_cpu: it.shares_cpu }),
         }
     }
 
@@ -102,6 +115,7 @@ impl Launch {
             configuration: configuration.replace(&*self.site.root().to_string_lossy(), "."),
             veths,
             launch: Some(self),
+            ..Prepared::default()
         })
     }
 }
@@ -126,12 +140,17 @@ impl Prepared {
         }
     }
 
+    /// Does `work` in the namespace of its veth pairs, if it has any.
+    pub(crate) fn among_veths<T: Send>(&self, work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+        among(self.veths.as_ref(), work)
+    }
+
     /// Opens the generator's ports. The device is meant to drop the share `filtered` of a flood.
     pub fn generator(&self, traffic: &Traffic, filtered: f64) -> Result<Generator, String> {
         let names: Vec<_> = (0..self.ports.len()).map(|port| port.to_string()).collect();
         let devices: Vec<_> = names.iter().map(String::as_str).zip(&self.ports).collect();
         let cannot = |error: &dyn Display| format!("cannot open the generator's ports: {error}");
-        let opened = among(self.veths.as_ref(), || Generator::open(&devices, traffic));
+        let opened = self.among_veths(|| Generator::open(&devices, traffic));
         let mut generator = opened.map_err(|error| cannot(&error))?.map_err(|error| cannot(&error))?;
         if let Some(veths) = &self.veths {
             generator.limit_frames_in_flight(traffic, veths.credit, filtered);
@@ -141,16 +160,24 @@ impl Prepared {
 
     /// Starts it, and returns once its configuration is in force. No wait on it outlasts `stop` or
     /// `patience`, of which loading a big table is given more.
-    pub fn start(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
-        let mut running = Running {
-            process: None,
-            setup: "cabled".into(),
-            handicaps: Vec::new(),
-            has_stats: false,
-            leans_on_generator: self.veths.as_ref().is_some_and(|veths| !veths.is_steered()),
-            patience,
-            stop,
-        };
+    pub fn start(mut self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
+        let (others, links) = (std::mem::take(&mut self.others), self.links.take());
+        let mut running = self.start_alone(patience, stop.clone())?;
+        running.links = links;
+        for other in others {
+            running.others.push(other.start_alone(patience, stop.clone())?);
+        }
+        Ok(running)
+    }
+
+    fn start_alone(self, patience: Duration, stop: Arc<AtomicBool>) -> Result<Running, Failure> {
+        let mut running = Running::cabled(patience, stop);
+        if self.veths.as_ref().is_some_and(|veths| !veths.is_steered()) {
+            running.hinders_generator = true;
+            running
+                .handicaps
+                .push("Linux received its frames on the generator's CPU, as RPS could not be set up.".into());
+        }
         let Some(Launch {
             site,
             mut command,
@@ -163,6 +190,7 @@ impl Prepared {
             has_stats,
             has_keys,
             routes,
+            plugged,
             ..
         }) = self.launch
         else {
@@ -181,14 +209,12 @@ impl Prepared {
             reason: format!("cannot start {program} on CPUs {cpus}: {error}"),
             log: String::new(),
         })?);
-        (running.setup, running.handicaps, running.has_stats) = (setup, handicaps, has_stats);
+        (running.setup, running.has_stats, running.plugged) = (setup, has_stats, plugged);
+        running.handicaps.splice(..0, handicaps);
         let loading = patience.saturating_mul(1 + (routes / ROUTES_A_PATIENCE) as u32).saturating_add(delay);
         match running.get_ready(&ready, complaint, loading) {
             Ok(()) => Ok(running),
-            Err(symptom) => {
-                let (death, log) = running.inquest();
-                Err(Failure { reason: death.unwrap_or(symptom), log })
-            }
+            Err(symptom) => Err(running.failure(symptom)),
         }
     }
 }

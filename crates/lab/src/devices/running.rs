@@ -1,4 +1,5 @@
 use std::{
+    process::Command,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,7 +12,12 @@ use std::{
 use penstock_control::client;
 use penstock_dataplane::Stats;
 
-use super::{family::Family, log::Log, penstock::CONTROL_SOCKET};
+use super::{Failure, errand::Plugged, family::Family, log::Log, penstock::CONTROL_SOCKET};
+use crate::{
+    Bench,
+    node::{Link, Request},
+    site::Site,
+};
 
 const POLL_GAP: Duration = Duration::from_millis(2);
 
@@ -24,18 +30,52 @@ pub struct Running {
     pub(super) handicaps: Vec<String>,
     pub(super) has_stats: bool,
     /// Whether some of its work is done on the generator's CPU.
-    pub(crate) leans_on_generator: bool,
+    pub(crate) hinders_generator: bool,
+    /// The way to it, if it is on a node.
+    pub(super) node: Option<Link>,
+    /// The data planes that it is joined to, which are checked, suspended and ended with it.
+    pub(crate) others: Vec<Running>,
+    /// The folder of the sockets between them.
+    pub(super) links: Option<Site>,
+    pub(super) plugged: Option<Plugged>,
+    /// The change that it has been got ready for.
+    pub(super) errand: Option<Command>,
     pub(super) patience: Duration,
     pub(super) stop: Arc<AtomicBool>,
 }
 
 impl Running {
+    pub(super) fn cabled(patience: Duration, stop: Arc<AtomicBool>) -> Self {
+        Self {
+            process: None,
+            setup: "cabled".into(),
+            handicaps: Vec::new(),
+            has_stats: false,
+            hinders_generator: false,
+            node: None,
+            others: Vec::new(),
+            links: None,
+            plugged: None,
+            errand: None,
+            patience,
+            stop,
+        }
+    }
+
+    /// One that `node` has started.
+    pub(crate) fn on_node(node: Link, setup: String, handicaps: Vec<String>, bench: &Bench) -> Self {
+        Self { node: Some(node), setup, handicaps, ..Self::cabled(bench.patience, bench.stop.clone()) }
+    }
+
     fn family(&self) -> Option<&Family> {
         self.process.as_ref().map(|(family, _)| family)
     }
 
-    /// Fails if it has exited, or if the bench is to stop.
+    /// Fails if it or one of the others has exited, or if the bench is to stop. A node is asked afresh, so
+    /// that one which was lost during a trial cannot pass for one that lost frames.
     pub fn check(&mut self) -> Result<(), String> {
+        self.others.iter_mut().try_for_each(Self::check)?;
+        self.node.iter().try_for_each(|node| node.ask::<()>(Request::Check))?;
         match self.family().map_or(Ok(None), Family::end) {
             _ if self.stop.load(Relaxed) => Err("interrupted".into()),
             Ok(None) => Ok(()),
@@ -53,7 +93,7 @@ impl Running {
         self.wait(self.patience, goal, |_| attempt())
     }
 
-    fn wait<T>(
+    pub(super) fn wait<T>(
         &mut self,
         patience: Duration,
         goal: &str,
@@ -94,10 +134,12 @@ impl Running {
         Ok(())
     }
 
-    /// Its counters, if it is penstock. They are asked for on another thread, so that a hang
+    /// Its counters, if it is penstock and alone. They are asked for on another thread, so that a hang
     /// cannot hold up this one. It must not be suspended.
     pub fn stats(&mut self) -> Result<Option<Stats>, String> {
-        let Some(family) = self.family().filter(|_| self.has_stats) else { return Ok(None) };
+        let Some(family) = self.family().filter(|_| self.has_stats && self.is_alone_here()) else {
+            return Ok(None);
+        };
         let (socket, (answer, answered)) = (family.site.path(CONTROL_SOCKET), mpsc::channel());
         let ask = move || drop(answer.send(client::stats(&socket)));
         thread::Builder::new().spawn(ask).map_err(|error| format!("cannot start a thread: {error}"))?;
@@ -107,18 +149,20 @@ impl Running {
 
     /// Takes it off its CPUs, and returns once every thread has stopped.
     pub fn suspend(&mut self) -> Result<(), String> {
+        self.others.iter_mut().try_for_each(Self::suspend)?;
         self.wait(self.patience, "pause", |this| Ok(this.family().is_none_or(Family::stop).then_some(())))
     }
 
     /// Lets it go on. Fails as [`check`](Self::check) does.
     pub fn resume(&mut self) -> Result<(), String> {
         self.family().inspect(|family| family.resume());
+        self.others.iter_mut().try_for_each(Self::resume)?;
         self.check()
     }
 
-    /// Whether the lab started it, so that it runs on the workers' CPUs.
-    pub fn is_local(&self) -> bool {
-        self.process.is_some()
+    /// Whether it is all that forwards, and does so on the workers' CPUs of this machine.
+    pub fn is_alone_here(&self) -> bool {
+        self.process.is_some() && self.others.is_empty()
     }
 
     /// The ids of its processes, beginning with the one that was started.
@@ -133,8 +177,17 @@ impl Running {
 
     /// A sentence for each way in which it is not at its best here.
     pub fn handicaps(&self) -> Vec<String> {
-        let leaning = "Linux received its frames on the generator's CPU, as RPS could not be set up.";
-        self.handicaps.iter().cloned().chain(self.leans_on_generator.then(|| leaning.into())).collect()
+        let mut all = self.handicaps.clone();
+        for handicap in self.others.iter().flat_map(|other| &other.handicaps) {
+            all.extend((!all.contains(handicap)).then(|| handicap.clone()));
+        }
+        all
+    }
+
+    /// Ends it, and gives its death as the reason in place of `symptom`, if it died.
+    pub(crate) fn failure(self, symptom: String) -> Failure {
+        let (death, log) = self.inquest();
+        Failure { reason: death.unwrap_or(symptom), log }
     }
 
     /// Ends it after a failure. Says how it died, if it did so by itself, and gives the end of its log.
@@ -142,6 +195,16 @@ impl Running {
         // A dying process closes its sockets a moment before it can be waited for.
         let _ = self.wait(self.patience.min(Duration::from_millis(200)), "end", |_| Ok(None::<()>));
         let death = self.check().err();
+        if let Some(Failure { reason, log }) = self.node.as_ref().and_then(Link::failure) {
+            return (Some(reason), log);
+        } else if let Some(dead) = self
+            .others
+            .iter_mut()
+            .position(|other| other.family().is_some_and(|it| !matches!(it.end(), Ok(None))))
+        {
+            let (death, log) = self.others.swap_remove(dead).inquest();
+            return (death.map(|death| format!("beside the device, {death}")), log);
+        }
         let log = self.process.take().map(|(_, log)| log);
         (death, log.map(|log| log.tail()).unwrap_or_default())
     }

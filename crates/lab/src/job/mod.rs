@@ -1,6 +1,7 @@
 //! What a device is to do, in terms that any data plane can be configured from.
 
 mod function;
+mod growth;
 mod tunnel;
 
 use std::{fmt, net::IpAddr};
@@ -21,6 +22,8 @@ pub enum Job {
         /// How many addresses it must hold.
         stations: u32,
     },
+    /// Several learning bridges, each over the ports that are listed.
+    Switch(Vec<Vec<usize>>),
     /// A router with static routes and neighbours.
     Router(Routing),
     /// A router that also applies a network function.
@@ -42,7 +45,7 @@ impl Job {
     pub fn kind(&self) -> JobKind {
         match self {
             Self::Patch => JobKind::Patch,
-            Self::Bridge { .. } => JobKind::Bridge,
+            Self::Bridge { .. } | Self::Switch(_) => JobKind::Bridge,
             Self::Router(_) => JobKind::Router,
             Self::Function(..) => JobKind::Function,
         }
@@ -51,7 +54,7 @@ impl Job {
     /// How many stations, routes or entries of its function a device must hold.
     pub fn entries(&self) -> usize {
         match self {
-            Self::Patch => 0,
+            Self::Patch | Self::Switch(_) => 0,
             Self::Bridge { stations } => *stations as usize,
             Self::Router(routing) => routing.routes.len(),
             Self::Function(_, function) => function.entries(),

@@ -33,6 +33,9 @@ impl Watch {
             None => CpuTime::of(&self.threads).share_waiting_since(self.before),
         };
         let on_cpus = match session.placement.sharing {
+            _ if session.crew.cpus.oversubscribed => {
+                Some("Oversubscribed: several data planes took turns on one CPU.")
+            }
             Sharing::Cpu => Some("The generator shared a CPU with a worker."),
             Sharing::Core => Some("The generator shared a core with a worker."),
             Sharing::Nothing => {

@@ -1,7 +1,7 @@
 //! Starts a contest's devices, takes them through its methods, and stores their rows.
 
 use penstock_packet::ethernet::FCS_LEN;
-use penstock_results::{Cpus, Row, StoreError};
+use penstock_results::{Row, StoreError};
 
 use super::{
     Bench, Contest, Event, Observer, Placement, Work,
@@ -11,7 +11,7 @@ use super::{
     measure::Brief,
 };
 use crate::{
-    devices::{Device, Failure, Order, refusal_by},
+    devices::{Device, Failure, NO_CHANGES, Order, Wiring, refusal_by},
     study::Stage,
     suite::Method,
     workloads::Loaded,
@@ -70,13 +70,20 @@ impl<'a, 'store> Field<'a, 'store> {
             spare_cpu: if stage.is_some() { workers[0] } else { placement.spare },
             longest_frame: sizes.longest() + FCS_LEN,
             instance,
+            // The plugs are known only once there is a folder or a node for them.
+            wiring: (loaded.network.is_some() || work.topology.is_some()).then(Wiring::default),
         };
         let orders = placement.workers.chunks(contest.cell.workers as usize).enumerate().map(order);
         let orders = Vec::from_iter(orders);
         let contender = |name: &String| {
-            let entrant = bench.entrants.iter().find(|entrant| entrant.device.name() == name)?;
+            let entrant = bench.entrant(name)?;
             let is_afar = bench.suite.devices.get(name).is_some_and(|device| device.command.is_none());
-            let refusal = entrant.version.clone().err();
+            // A node may have what this machine lacks.
+            let refusal = entrant.version.clone().err().filter(|_| work.topology.is_none());
+            let has_to_forget =
+                loaded.scenario.is_some_and(|it| it.kind.is_cps()) && loaded.case.job.function().is_some();
+            let refusal =
+                refusal.or((has_to_forget && !entrant.device.can_be_changed()).then(|| NO_CHANGES.into()));
             let refusal =
                 refusal.or_else(|| orders.iter().rev().find_map(|order| refusal_by(&*entrant.device, order)));
             let refusal = refusal.or(stage
@@ -130,9 +137,9 @@ impl<'a, 'store> Field<'a, 'store> {
         let mut runners = Vec::new();
         for (Contender { state, configuration, .. }, blanks) in self.contenders.iter_mut().zip(&blanks) {
             if let State::Up(crew) = state {
-                let cpus = Cpus { workers: placement.workers.clone(), generator: Some(placement.generator) };
                 let brief = |blank: &Row| {
-                    let blank = Row { setup: Some(crew.setup()), cpus: Some(cpus.clone()), ..blank.clone() };
+                    let blank =
+                        Row { setup: Some(crew.setup()), cpus: Some(crew.cpus.clone()), ..blank.clone() };
                     Brief { blank, line_pps, full_load, methods, earlier }
                 };
                 let briefs = blanks.iter().map(brief).collect();
@@ -176,11 +183,18 @@ impl<'a, 'store> Field<'a, 'store> {
 
     /// One at a time, since each spins on the same CPUs until it is suspended.
     fn start_those_down(&mut self, is_shared: bool) {
-        let Self { bench, loaded, ref orders, stage, observer, .. } = *self;
+        let Self { bench, contest, placement, loaded, ref orders, stage, observer, .. } = *self;
         for contender in self.contenders.iter_mut().filter(|one| matches!(one.state, State::Down)) {
             observer(Event::Starting(contender.device.name()));
-            let started =
-                Crew::start(bench, orders, stage, contender.device, loaded, &mut contender.configuration);
+            let started = Crew::start(
+                bench,
+                (contest, placement),
+                orders,
+                stage,
+                contender.device,
+                loaded,
+                &mut contender.configuration,
+            );
             let started =
                 started.and_then(|mut crew| match if is_shared { crew.suspend() } else { Ok(()) } {
                     Ok(()) => Ok(crew),
@@ -195,7 +209,7 @@ impl Contender<'_> {
     fn fail(&mut self, symptom: String) -> Failure {
         match std::mem::replace(&mut self.state, State::Down) {
             State::Up(crew) => crew.inquest(symptom),
-            _ => Failure { reason: symptom, log: String::new() },
+            _ => symptom.into(),
         }
     }
 }

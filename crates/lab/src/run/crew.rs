@@ -3,11 +3,11 @@
 use std::{mem, panic, sync::Barrier, thread, time::Duration};
 
 use penstock_host::{CpuList, confine_task, cpus_of_task};
-use penstock_results::Condition;
+use penstock_results::{Condition, Cpus};
 use penstock_traffic::{FloodReport, Limit, Report, Trial};
 
 use super::{
-    Bench,
+    Bench, Contest, Placement,
     merge::merge,
     placement::Confined,
     rig::{Flooded, Rig, Sounding},
@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     Cabling,
-    devices::{Container, Device, Failure, Order},
+    devices::{Container, Device, Failure, Order, wire},
+    node::{Deployed, deploy},
     study::Stage,
     tasks::tasks_in,
     workloads::Loaded,
@@ -27,40 +28,57 @@ pub(super) struct Crew<'a> {
     stage: Option<&'a Stage>,
     /// Whether the instances are on their seats' isolated cores, where they begin.
     is_isolated: bool,
+    pub cpus: Cpus,
 }
 
 impl<'a> Crew<'a> {
     /// Starts an instance for each of `orders`, with no neighbour about, and notes the first's `configuration`.
     pub fn start(
         bench: &'a Bench,
-        orders: &[Order],
+        (contest, placement): (&Contest, &Placement),
+        orders: &[Order<'a>],
         stage: Option<&'a Stage>,
         kind: &'a dyn Device,
         loaded: &'a Loaded,
         configuration: &mut String,
     ) -> Result<Self, Failure> {
-        let failure = |reason| Failure { reason, log: String::new() };
+        if let Some(topology) = contest.work.as_ref().and_then(|work| work.topology.as_ref()) {
+            let Deployed { source, device, configuration: theirs, cpus } =
+                deploy(bench, contest, topology, kind.name())?;
+            *configuration = theirs;
+            let rigs = vec![Rig::admit(bench, source, device, &orders[0], kind, loaded)?];
+            return Ok(Self { bench, rigs, stage, is_isolated: true, cpus });
+        }
         let mut rigs = Vec::new();
         for order in orders {
-            let (mut prepared, mut _on_its_cpu) = (kind.prepare(order).map_err(failure)?, None);
+            let mut prepared = match &loaded.network {
+                Some(network) => wire((kind, &bench.penstock), order, network, placement)?,
+                None => kind.prepare(order)?,
+            };
+            let mut _on_its_cpu = None;
             if rigs.is_empty() {
                 configuration.clone_from(&prepared.configuration);
             }
             if let Some(stage) = stage {
-                stage.bring_about(bench, Condition::Isolated).map_err(failure)?;
+                stage.bring_about(bench, Condition::Isolated)?;
                 let container = Container { keeps_network: order.cabling != Cabling::Memif };
                 prepared.move_to(
                     stage.home(order.instance, Condition::Isolated),
                     stage.is_in_containers.then_some(container),
                 );
-                _on_its_cpu =
-                    Some(Confined::to(&[stage.placement.generators()[order.instance]]).map_err(failure)?);
+                _on_its_cpu = Some(Confined::to(&[stage.placement.generators()[order.instance]])?);
             }
-            let mut rig = Rig::start(bench, prepared, order, kind, loaded)?;
-            rig.checked = 0;
-            rigs.push(rig);
+            rigs.push(Rig::start(bench, prepared, order, kind, loaded)?);
         }
-        Ok(Self { bench, rigs, stage, is_isolated: true })
+        let Placement { workers, others, generator, is_oversubscribed: oversubscribed, .. } =
+            placement.clone();
+        let cpus = Cpus { workers, generator: Some(generator), others, oversubscribed };
+        Ok(Self { bench, rigs, stage, is_isolated: true, cpus })
+    }
+
+    /// For what no study has, and so is done on the only instance.
+    pub fn only(&mut self) -> &mut Rig<'a> {
+        &mut self.rigs[0]
     }
 
     /// It stands for all in what they have in common.
@@ -93,7 +111,7 @@ impl<'a> Crew<'a> {
     }
 
     pub fn can_be_profiled(&self) -> bool {
-        self.rigs.len() == 1 && self.first().device.is_local()
+        self.rigs.len() == 1 && self.first().device.is_alone_here()
     }
 
     pub fn setup(&self) -> String {

@@ -6,11 +6,13 @@ use super::{Bench, Contest, measure::LONGEST_FLOOR, rig::WARMING};
 use crate::{
     study::SETTLING,
     suite::{Method, Suite},
+    workloads::{Genre, Role},
 };
 
 /// Seconds to start and check a device, and for each entry of its table.
 const START: (f64, f64) = (0.4, 4e-6);
 const PEER_START: (f64, f64) = (4.0, 3e-5);
+const BOOT: f64 = 10.0;
 
 impl Bench {
     /// The seconds that `contest` should take. A search takes longer on a noisy device.
@@ -33,11 +35,14 @@ impl Bench {
         let methods: f64 = work.methods.iter().map(|&method| seconds_of(&self.suite, method, handover)).sum();
         let methods = methods * contest.conditions.len().max(1) as f64;
         let instances = f64::from(contest.cell.instances.unwrap_or(1));
+        let each_other =
+            if work.workload.genre() == Genre::Services(Role::VirtualMachine) { BOOT } else { START.0 };
+        let others = each_other * contest.placement.as_ref().map_or(0, |placed| placed.others.len()) as f64;
         let start = |name| if name == "penstock" { START } else { PEER_START };
         names
             .into_iter()
             .map(start)
-            .map(|(fixed, each)| (fixed + each * f64::from(work.shape.scale)) * instances + methods)
+            .map(|(fixed, each)| (fixed + each * f64::from(work.shape.scale)) * instances + others + methods)
             .sum()
     }
 }
@@ -59,6 +64,9 @@ fn seconds_of(suite: &Suite, method: Method, handover: f64) -> f64 {
             (all.latency.expected_trials(), all.latency.expected_seconds() + floors)
         }
         Method::FrameLoss => (all.frame_loss.expected_trials(), all.frame_loss.expected_seconds()),
+        Method::Reconfigure => {
+            (2 * all.reconfigure.trials, 2.0 * f64::from(all.reconfigure.trials) * all.reconfigure.duration)
+        }
         Method::BackToBack => (all.back_to_back.expected_trials(), all.back_to_back.expected_seconds()),
     };
     seconds + f64::from(trials) * (handover + suite.pause.as_secs_f64())

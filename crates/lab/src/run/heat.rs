@@ -110,11 +110,18 @@ impl Heat<'_, '_> {
         rows = rows.and_then(|rows| suspended.map(|()| rows));
         for row in rows.iter_mut().flatten().filter(|row| row.skipped.is_none()) {
             (row.checked, row.core_share) = (Some(session.checked), session.core_share());
-            row.caveats = watch.caveats(&session, row);
+            row.caveats.extend(watch.caveats(&session, row));
         }
         let Session { measurement, trials, store_error, .. } = session;
         store_error.map_or(Ok(Finish { measurement, rows, trials }), Err)
     }
+}
+
+/// The ratio of the rates of the device `of` to `ours`, round by round.
+pub(super) fn paired(of: &str, theirs: &[f64], ours: &[f64]) -> Option<Ratio> {
+    let paired = paired_ratio(theirs, ours)?;
+    let (lower, upper) = paired.interval.unzip();
+    Some(Ratio { of: of.into(), value: paired.value, lower, upper, pairs: paired.pairs as u32 })
 }
 
 impl Finish {
@@ -128,10 +135,7 @@ impl Finish {
             let over =
                 |theirs: Option<f64>, ours: Option<f64>| Some(theirs? / ours.filter(|&ours| ours > 0.0)?);
             ours.ratio = if method == Method::Mrr {
-                paired_ratio(&rates(&first.trials), &rates(&self.trials)).map(|paired| {
-                    let (lower, upper) = paired.interval.unzip();
-                    Ratio { of, value: paired.value, lower, upper, pairs: paired.pairs as u32 }
-                })
+                paired(&of, &rates(&first.trials), &rates(&self.trials))
             } else {
                 over(theirs.mpps, ours.mpps).map(|value| Ratio {
                     of,

@@ -5,6 +5,7 @@ mod contest;
 mod crew;
 mod estimate;
 mod heat;
+mod host_stack;
 mod journal;
 mod ledger;
 mod measure;
@@ -14,6 +15,7 @@ mod plan;
 mod rig;
 mod session;
 mod sockets;
+mod surroundings;
 mod teams;
 mod turns;
 mod white_box;
@@ -31,7 +33,7 @@ use contest::Field;
 use journal::Journal;
 use penstock_host::Frequency;
 use penstock_results::{Cell, Row, Store, StoreError, Trial};
-use placement::Confined;
+pub(crate) use placement::Confined;
 pub use placement::{Cpus, Placement, Sharing};
 pub(crate) use plan::or_default;
 pub use plan::{Contest, Entrant, Work};
@@ -42,7 +44,7 @@ use crate::{
     devices::{self, Launcher},
     study::Stage,
     suite::{Method, Suite},
-    workloads::Loaded,
+    workloads::{Genre, Loaded, Role},
 };
 
 /// A suite, made ready for this machine.
@@ -57,7 +59,7 @@ pub struct Bench {
     pub patience: Duration,
     /// Ends the run, which can then be resumed.
     pub stop: Arc<AtomicBool>,
-    penstock: Launcher,
+    pub(crate) penstock: Launcher,
 }
 
 /// What a run is doing.
@@ -114,8 +116,14 @@ impl Bench {
         self.contests.iter().any(|Contest { cell, work, sockets, .. }| {
             sockets.is_some()
                 || cell.container == Some(true)
-                || work.iter().any(|work| work.cabling.is_veth())
+                || work
+                    .iter()
+                    .any(|it| it.cabling.is_veth() || it.workload.genre() == Genre::Services(Role::Container))
         })
+    }
+
+    fn entrant(&self, name: &str) -> Option<&Entrant> {
+        self.entrants.iter().find(|entrant| entrant.device.name() == name)
     }
 
     fn is_stopped(&self) -> bool {
@@ -183,7 +191,10 @@ impl Bench {
         let hold = |mhz| Frequency::hold(&placement.workers, mhz, &frequency_journal());
         // Confined before the frames are built, so that they lie in memory near the generator's CPU.
         let held = contest.cell.frequency_mhz.map(hold).transpose();
-        let _held = match held.and_then(|held| Ok((held, Confined::to(&[placement.generator])?))) {
+        // A node that is started from here would inherit that, and generates by itself.
+        let is_here = contest.work.as_ref().is_none_or(|work| work.topology.is_none());
+        let confine = || is_here.then(|| Confined::to(&[placement.generator])).transpose();
+        let _held = match held.and_then(|held| Ok((held, confine()?))) {
             Ok(held) => held,
             Err(reason) => return fail(reason),
         };
@@ -198,10 +209,14 @@ impl Bench {
             observer(Event::Rows(&rows));
             return Ok(());
         };
-        let loaded = match Loaded::new(work.workload, &work.shape) {
+        let loaded = match Loaded::new(work.workload, &work.shape, work.arrangement) {
             Ok(loaded) => loaded,
             Err(error) => return fail(error.to_string()),
         };
+        if let Genre::Hosts(tool) = work.workload.genre() {
+            return host_stack::Heat { bench: self, contest, placement, journal, observer }
+                .run(tool, work, &loaded);
+        }
         let mut field =
             Field::new(self, (contest, work, placement), stage.as_ref(), &loaded, journal, observer);
         let mut earlier = finished.concat();

@@ -1,6 +1,7 @@
 use std::io;
 
-use penstock_host::{CpuList, Topology, allowed_cpus, confine_thread};
+use penstock_host::{CpuList, Frequency, Topology, allowed_cpus, confine_thread};
+use penstock_results::Cell;
 
 use crate::{devices::spare_cpu, study::Room};
 
@@ -13,11 +14,19 @@ pub struct Placement {
     /// For the device's control threads.
     pub spare: usize,
     pub sharing: Sharing,
+    /// The workers of a second device, or one for each network function.
+    pub others: Vec<usize>,
+    /// Whether some of those share a CPU.
+    pub is_oversubscribed: bool,
     /// In a study of isolation, where `workers` are those of all the instances.
     pub(crate) room: Option<Room>,
 }
 
 impl Placement {
+    pub(crate) fn new(workers: Vec<usize>, generator: usize, spare: usize, sharing: Sharing) -> Self {
+        Self { workers, generator, spare, sharing, others: Vec::new(), is_oversubscribed: false, room: None }
+    }
+
     /// The CPU of each instance's generator. Linux's TCP and UDP have none.
     pub fn generators(&self) -> Vec<usize> {
         self.room.as_ref().map_or(vec![self.generator], |room| room.generators.clone())
@@ -81,7 +90,42 @@ impl Cpus {
             (None, None) => (chosen[0], Sharing::Cpu),
         };
         let spare = spare_cpu(topology, allowed, &chosen, generator);
-        Ok(Placement { workers: chosen, generator, spare, sharing, room: None })
+        Ok(Placement::new(chosen, generator, spare, sharing))
+    }
+
+    /// The same for `cell`, whose cores must be able to keep its frequency.
+    pub(super) fn place_cell(&self, cell: &Cell, oversubscribe: bool) -> Result<Placement, String> {
+        let placement = self.place(cell.workers as usize, cell.smt, oversubscribe)?;
+        cell.frequency_mhz.map_or(Ok(()), |mhz| Frequency::check(&placement.workers, mhz))?;
+        Ok(placement)
+    }
+
+    /// Gives each of `count` more workers the best core that `placed` has left. With too few, they are dealt
+    /// out over those and then the device's, and never get the generator's.
+    pub(super) fn place_others(
+        &self,
+        placed: Placement,
+        count: usize,
+        oversubscribe: bool,
+    ) -> Result<Placement, String> {
+        let (cores, Placement { workers, generator, .. }) = (self.ranked(&self.allowed), &placed);
+        let is_free = |&core: &usize| {
+            workers
+                .iter()
+                .chain([generator])
+                .all(|&cpu| cpu != core && !self.topology.siblings(core).contains(cpu))
+        };
+        let free = Vec::from_iter(cores.iter().copied().filter(is_free));
+        let is_oversubscribed = free.len() < count;
+        if is_oversubscribed && !oversubscribe {
+            let (needed, there_are) = ((cores.len() - free.len()).max(2) + count, cores.len());
+            return Err(format!(
+                "it needs {needed} cores, the generator's included, and there are {there_are}; see --oversubscribe"
+            ));
+        }
+        let others = Vec::from_iter(free.iter().chain(workers).copied().cycle().take(count));
+        let spare = spare_cpu(&self.topology, &self.allowed, &[&workers[..], &others].concat(), *generator);
+        Ok(Placement { others, is_oversubscribed, spare, ..placed })
     }
 }
 
@@ -136,6 +180,16 @@ mod tests {
         assert_eq!(place("0-7", 4, true, false), Ok((vec![1, 3, 5, 7], 2, Sharing::Nothing)));
         assert_eq!(place("1-3,7", 2, true, false), Ok((vec![3, 7], 1, Sharing::Nothing)));
         assert_eq!(place("0-7", 4, false, true), Ok((vec![0, 1, 2, 3], 4, Sharing::Core)));
+        let cpus = Cpus { topology: Topology::under(root.path()), allowed: "0-7".parse().unwrap() };
+        let others = |count, oversubscribe| {
+            let placed = cpus.place_others(cpus.place(1, false, false).unwrap(), count, oversubscribe);
+            placed.map(|placed| (placed.others, placed.is_oversubscribed))
+        };
+        assert_eq!(
+            [others(2, false), others(4, true)],
+            [Ok((vec![2, 0], false)), Ok((vec![2, 0, 1, 2], true))]
+        );
+        assert!(others(3, false).unwrap_err().contains("needs 5 cores"));
         for (allowed, workers, smt, wanted) in [
             ("0-7", 4, false, "--oversubscribe"),
             ("0-7", 5, false, "needs 6 cores"),

@@ -1,19 +1,18 @@
 //! A suite's cross products, spelled out as contests.
 
-use penstock_host::Frequency;
 use penstock_results::{Cell, Condition, Measurement, Row};
 use penstock_traffic::{LineRate, Rate, SizeSpec, Sizes};
 
 use super::{
-    Cpus, Placement,
+    Cpus, Placement, surroundings,
     teams::{Team, teams},
 };
 use crate::{
     COMPUTE, Cabling, SOCKETS, WORKLOADS, Workload,
-    devices::{Device, obstacle},
+    devices::Device,
     study::{self, Sockets},
-    suite::{Method, Suite, Test},
-    workloads::Shape,
+    suite::{Method, Suite, Test, Topology},
+    workloads::{Arrangement, Genre, Shape},
 };
 
 /// A device under test, and its version or why it cannot be had.
@@ -46,6 +45,9 @@ pub struct Work {
     pub workload: &'static dyn Workload,
     pub shape: Shape,
     pub cabling: Cabling,
+    pub arrangement: Arrangement,
+    /// None if all is on this machine, and the lab lays the links.
+    pub topology: Option<Topology>,
     pub methods: Vec<Method>,
     /// What the links carry, in frames a second over all directions.
     pub line_pps: Option<f64>,
@@ -120,7 +122,6 @@ pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Resu
     for (test, team) in
         suite.tests.iter().flat_map(|test| teams(test, entrants).map(move |team| (test, team)))
     {
-        let obstacle = obstacle(team.cabling);
         for name in &test.workloads {
             if SOCKETS.iter().any(|(known, _)| known == name) {
                 let found = study::socket_contests(suite, test, name, &team, cpus);
@@ -129,7 +130,7 @@ pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Resu
             }
             let shapes = match WORKLOADS.iter().find(|workload| workload.name() == name) {
                 Some(&workload) => {
-                    shaped(test, workload, &team).map_err(|error| format!("{name}: {error}"))?
+                    shaped(suite, test, workload, &team).map_err(|error| format!("{name}: {error}"))?
                 }
                 None => {
                     vec![(Cell { workload: COMPUTE.into(), ..Cell::default() }, vec!["host".into()], None)]
@@ -137,8 +138,10 @@ pub(super) fn contests(suite: &Suite, entrants: &[Entrant], cpus: &Cpus) -> Resu
             };
             for (cell, devices, work) in shapes {
                 for cell in on_cores(test, &cell, work.is_some()) {
-                    let obstacle = obstacle.clone().filter(|_| work.is_some());
-                    let placement = obstacle.map_or_else(|| place(&cell, cpus, suite.oversubscribe), Err);
+                    let placement = match &work {
+                        Some(work) => surroundings::place(&cell, work, cpus, suite.oversubscribe),
+                        None => cpus.place_cell(&cell, suite.oversubscribe),
+                    };
                     let (devices, work) = (devices.clone(), work.clone());
                     let contest =
                         Contest { cell, devices, conditions: Vec::new(), work, sockets: None, placement };
@@ -179,16 +182,28 @@ pub(crate) fn or_default<T: Clone>(values: &[T], default: T) -> Vec<T> {
 type Shaped = (Cell, Vec<String>, Option<Work>);
 
 /// `workload` at each of the test's port counts, scales and sizes.
-fn shaped(test: &Test, workload: &'static dyn Workload, team: &Team) -> Result<Vec<Shaped>, String> {
+fn shaped(
+    suite: &Suite,
+    test: &Test,
+    workload: &'static dyn Workload,
+    team: &Team,
+) -> Result<Vec<Shaped>, String> {
     let able = team.devices.iter().filter(|device| device.does(workload.kind()));
     let devices: Vec<_> = able.map(|device| device.name().to_owned()).collect();
     let asked = test.scales.iter().copied().map(Some).filter(|_| workload.scales().is_some());
     let asked = or_default(&Vec::from_iter(asked), None);
+    let is_of_hosts = matches!(workload.genre(), Genre::Hosts(_));
+    let cabling = match team.cabling {
+        Cabling::Memif if is_of_hosts && test.cabling.is_empty() => Cabling::VethPacket,
+        other => other,
+    };
+    // The hosts send as fast as they can, so there is nothing to search for.
+    let methods = if is_of_hosts { vec![Method::Mrr] } else { test.methods.clone() };
     let mut shapes = Vec::new();
     for &ports in &test.ports {
         for &scale in &asked {
             let scale = workload.scales().map(|scales| scales.on(ports, scale)).transpose()?;
-            for sizes in or_default(&test.sizes, SizeSpec::Least) {
+            for sizes in or_default(&test.sizes, workload.usual_size()) {
                 let (sizes, size, resolved) = sized(sizes, workload)?;
                 let line_pps =
                     test.line_rate.map(|rate| line_pps(rate, workload, &resolved, ports)).transpose()?;
@@ -198,13 +213,19 @@ fn shaped(test: &Test, workload: &'static dyn Workload, team: &Team) -> Result<V
                     scale,
                     ports,
                     line_rate_bps: test.line_rate.map(|rate| rate.bits().round() as u64),
-                    cabling: Some(team.cabling.to_string()),
+                    cabling: Some(cabling.to_string()),
                     ..Cell::default()
                 };
                 let shape = Shape { ports: ports as usize, scale: scale.unwrap_or(0), sizes };
-                let work =
-                    Work { workload, shape, cabling: team.cabling, methods: test.methods.clone(), line_pps };
-                shapes.push((cell, devices.clone(), Some(work)));
+                let (methods, arrangement) = (methods.clone(), Arrangement::Alone);
+                let work = Work { workload, shape, cabling, arrangement, topology: None, methods, line_pps };
+                for (cell, work) in surroundings::arranged(suite, test, &cell, &work) {
+                    // Only one device at a time can have a node's ports.
+                    let at_once = if work.topology.is_some() { 1 } else { devices.len().max(1) };
+                    shapes.extend(
+                        devices.chunks(at_once).map(|some| (cell.clone(), some.into(), Some(work.clone()))),
+                    );
+                }
             }
         }
     }
@@ -238,10 +259,4 @@ fn on_cores(test: &Test, cell: &Cell, has_workers: bool) -> Vec<Cell> {
         frequencies.iter().map(move |&frequency_mhz| Cell { workers, smt, frequency_mhz, ..cell.clone() })
     };
     arrangements.into_iter().flat_map(at_each_frequency).collect()
-}
-
-fn place(cell: &Cell, cpus: &Cpus, oversubscribe: bool) -> Result<Placement, String> {
-    let placement = cpus.place(cell.workers as usize, cell.smt, oversubscribe)?;
-    cell.frequency_mhz.map_or(Ok(()), |mhz| Frequency::check(&placement.workers, mhz))?;
-    Ok(placement)
 }

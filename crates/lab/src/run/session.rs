@@ -9,6 +9,7 @@ use std::{
 
 use penstock_methods::{Counts, Measurer, statistics::Spread};
 use penstock_results::{Condition, Limit, StoreError, Trial};
+use penstock_stateful::Scenario;
 use penstock_traffic::{self as traffic, Report};
 
 use super::{
@@ -19,6 +20,13 @@ use super::{
     white_box::Profiler,
 };
 use crate::tasks::run_time;
+
+/// After so much loss, more passes would change no verdict.
+const HOPELESS_LOSS: f64 = 0.05;
+
+fn on_a_wire(trial: traffic::Trial) -> traffic::Trial {
+    trial.like_a_wire().untimed()
+}
 
 #[allow(missing_docs)]
 pub(super) struct Session<'a, 'rig, 'store> {
@@ -66,7 +74,46 @@ impl Session<'_, '_, '_> {
         if let Some(trial) = self.replay(load, seconds) {
             return Ok(trial);
         }
-        self.offer(load, seconds, |trial| trial.like_a_wire().untimed()).map(|(trial, _)| trial)
+        match self.crew.first().loaded.scenario {
+            Some(scenario) => self.transact(&scenario, load, seconds),
+            None => self.offer(load, seconds, on_a_wire).map(|(trial, _)| trial),
+        }
+    }
+
+    /// The report of such a trial of frames, which is never taken from the store.
+    pub fn lossy(&mut self, load: f64, seconds: f64) -> Result<Report, String> {
+        self.offer(load, seconds, on_a_wire).map(|(_, report)| report)
+    }
+
+    /// The same, with `count` entries added after `delay`, and how long adding them took.
+    pub fn changed(
+        &mut self,
+        load: f64,
+        seconds: f64,
+        delay: Duration,
+        count: usize,
+    ) -> Result<(Report, Duration), String> {
+        let trial = on_a_wire(self.crew.trial(load, seconds)?);
+        self.take_turn()?;
+        self.rest();
+        let (report, taken) = self.watch(|crew| crew.only().grow_during(trial, delay, count))?;
+        self.keep(self.trial_of(load, seconds, &report)).map(|_| (report, taken))
+    }
+
+    /// As many passes over the sessions as fill `seconds`. A transaction counts as its usual packets.
+    fn transact(&mut self, scenario: &Scenario, load: f64, seconds: f64) -> Result<Trial, String> {
+        self.take_turn()?;
+        self.rest();
+        let (each, mut trial) = (scenario.kind.packets(), Trial { load: Some(load), ..Trial::default() });
+        while trial.duration < seconds && trial.loss_ratio() < HOPELESS_LOSS {
+            let outcome = self.watch(|crew| crew.only().transact(scenario, load / each as f64))?;
+            let (sent, good) = (outcome.transactions.started * each, outcome.intended() - outcome.lost());
+            trial.duration += outcome.seconds;
+            (trial.sent, trial.unsent) = (trial.sent + sent, trial.unsent + outcome.unstarted() * each);
+            trial.received += sent.min(if scenario.kind.is_cps() { good * each } else { good });
+            trial.limited_by = outcome.limited_by.map(|limit| self.blame(limit)).or(trial.limited_by);
+        }
+        self.keep(trial)
     }
 
     /// A trial in which frames are timed. One that finds no room waits, so that a stall shows.
@@ -96,7 +143,8 @@ impl Session<'_, '_, '_> {
 
     fn replay(&mut self, load: f64, seconds: f64) -> Option<Trial> {
         let trial = self.stored.pop_front()?;
-        if (trial.load, trial.duration) != (Some(load), seconds) {
+        let has_own_length = self.crew.first().loaded.scenario.is_some();
+        if trial.load != Some(load) || (trial.duration != seconds && !has_own_length) {
             self.stored.clear();
             return None;
         }
@@ -180,7 +228,7 @@ impl Session<'_, '_, '_> {
 
     fn blame(&self, limit: traffic::Limit) -> Limit {
         // On one CPU each holds up the other, however long the generator seems to wait.
-        let is_apart = self.placement.sharing != Sharing::Cpu && !self.crew.first().device.leans_on_generator;
+        let is_apart = self.placement.sharing != Sharing::Cpu && !self.crew.first().device.hinders_generator;
         match limit {
             traffic::Limit::Device if is_apart => Limit::Device,
             traffic::Limit::Device | traffic::Limit::Generator => Limit::Generator,
@@ -197,6 +245,12 @@ pub(super) fn counts_of(trial: &Trial) -> Counts {
 
 impl Measurer for Session<'_, '_, '_> {
     fn measure(&mut self, load: f64, duration: f64) -> Result<Counts, String> {
-        self.paced(load, duration).map(|trial| counts_of(&trial))
+        let trial = self.paced(load, duration)?;
+        if self.crew.first().loaded.scenario.is_none() {
+            return Ok(counts_of(&trial));
+        }
+        // Passes have a length of their own, and a search expects the counts of the one it asked for.
+        let due = (load * duration).ceil();
+        Ok(Counts::new(due as u64, (due * trial.loss_ratio()).ceil() as i64))
     }
 }

@@ -79,7 +79,7 @@ impl Heat<'_, '_> {
         let row = Row {
             limited_by: Some(Limit::Device),
             setup: Some(format!("qperf, {}, with {ends}", stage.setup())),
-            cpus: Some(Cpus { workers, generator: None }),
+            cpus: Some(Cpus { workers, ..Cpus::default() }),
             caveats: stage.caveats(condition),
             core_share: Spread::of(&shares).map(|spread| spread.mean),
             ..blank

@@ -81,7 +81,7 @@ impl Need {
             is_crowded: spare.is_empty() && self.generators > 0,
         };
         let (generator, sharing) = (others[0], Sharing::Nothing);
-        Ok(Placement { workers, generator, spare: generator, sharing, room: Some(room) })
+        Ok(Placement { room: Some(room), ..Placement::new(workers, generator, generator, sharing) })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::devices::{Namespace, shell};
+use crate::devices::{Namespace, run_script};
 
 /// Of the client, and of the server. They are from RFC 2544's range.
 pub fn addresses(instance: usize) -> [String; 2] {
@@ -13,12 +13,6 @@ pub struct Wire {
     /// The client's, and the server's.
     pub ends: [Namespace; 2],
     pub instance: usize,
-}
-
-fn run(script: &str) -> io::Result<()> {
-    let output = shell(script).output()?;
-    let why = || io::Error::other(String::from_utf8_lossy(&output.stderr).trim());
-    if output.status.success() { Ok(()) } else { Err(why()) }
 }
 
 impl Wire {
@@ -33,20 +27,22 @@ impl Wire {
                     let pair = format!(
                         "ip link add wire mtu {mtu} type veth peer name wire mtu {mtu} netns {server}"
                     );
-                    ends[0].enter(|| run(&pair))??;
+                    ends[0].enter(|| run_script(&pair))??;
                 }
                 // An ipvlan leaves the interface as it is, and uses its MAC, as a virtual function must.
                 Some(interfaces) => {
                     interfaces.iter().zip([client, server]).try_for_each(|(interface, end)| {
                         let interface = interface.replace('\'', r"'\''");
-                        run(&format!(
+                        run_script(&format!(
                             "ip link add link '{interface}' name wire netns {end} type ipvlan mode l2"
                         ))
                     })?
                 }
             }
             for (end, address) in ends.iter().zip(addresses(instance)) {
-                end.enter(|| run(&format!("ip address add {address}/24 dev wire; ip link set wire up")))??;
+                end.enter(|| {
+                    run_script(&format!("ip address add {address}/24 dev wire; ip link set wire up"))
+                })??;
             }
             Ok(Self { ends, instance })
         };

@@ -3,7 +3,7 @@
 use penstock_ports::suggest;
 use penstock_traffic::Trial;
 
-use super::{Flaw, Known, Method, Suite, Test};
+use super::{Flaw, Known, Method, Suite, THREE_NODE, TWO_NODE, Test};
 
 const MOST_CELLS: usize = 10_000;
 
@@ -40,9 +40,11 @@ impl Suite {
     pub(super) fn check_names_in(&self, test: &Test, known: &Known) -> Result<(), Flaw> {
         let devices =
             Vec::from_iter(known.devices.iter().copied().chain(self.devices.keys().map(String::as_str)));
+        let topologies = [TWO_NODE, THREE_NODE].into_iter().chain(self.topologies.keys().map(String::as_str));
         for (key, kind, names, known) in [
             ("workloads", "workload", &test.workloads, known.workloads),
             ("devices", "device", &test.devices, &devices),
+            ("topologies", "topology", &test.topologies, &Vec::from_iter(topologies)),
         ] {
             if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
                 return Err(Flaw::new(key, format!("unknown {kind} `{name}`"), suggest(name, known)));
@@ -66,6 +68,18 @@ impl Suite {
                 let message = format!("the test needs {needed} ports, and device `{name}` lists {count}");
                 return Err(Flaw::new("ports", message, "ask for fewer, or list more"));
             }
+        }
+        let mut nodes =
+            test.topologies.iter().filter_map(|name| self.topologies.get(name)).flat_map(|it| it.nodes());
+        if let Some((name, node)) = nodes.find(|(_, node)| node.ports.len() < needed) {
+            let message = format!("the test needs {needed} ports, and {name} lists {}", node.ports.len());
+            return Err(Flaw::new("ports", message, "ask for fewer, or list more"));
+        }
+        if let Some(at) = test.methods.iter().position(|&method| method == Method::Reconfigure)
+            && !test.methods[..at].iter().any(|&method| self.methods.finds_lossless(method))
+        {
+            let hint = "list mlr or binary before it, with a loss ratio of 0";
+            return Err(Flaw::new("methods", "`reconfigure` has no lossless load to hold", hint));
         }
         if !test.methods.contains(&Method::Latency) || self.methods.latency_of(&test.methods).is_some() {
             return Ok(());

@@ -27,14 +27,7 @@ pub struct Described {
 impl Described {
     pub(super) fn read(table: Value) -> Result<Self, Mistake> {
         table.allow_keys(KEYS)?;
-        let text = |key, example| {
-            let read = |value: Value| match value.text(example)? {
-                "" => Err(value.mistake(format!("`{key}` is empty"), "leave it out")),
-                text if text.contains('\0') => Err(value.mistake(format!("`{key}` has a NUL"), "remove it")),
-                text => Ok(text.to_owned()),
-            };
-            table.get(key).map(read).transpose()
-        };
+        let text = |key, example| table.get(key).map(|value| values::words(value, example)).transpose();
         let folder = table.folder().join(text("folder", "/opt/router")?.as_deref().unwrap_or("."));
         let folder = path::absolute(folder).ok().filter(|folder| folder.to_str().is_some());
         let folder = folder.ok_or_else(|| {

@@ -13,12 +13,21 @@ pub enum Method {
     Latency,
     FrameLoss,
     BackToBack,
+    Reconfigure,
 }
 
 impl Method {
     /// Every method.
-    pub const ALL: [Self; 7] =
-        [Self::Mrr, Self::Mlr, Self::Binary, Self::Plr, Self::Latency, Self::FrameLoss, Self::BackToBack];
+    pub const ALL: [Self; 8] = [
+        Self::Mrr,
+        Self::Mlr,
+        Self::Binary,
+        Self::Plr,
+        Self::Latency,
+        Self::FrameLoss,
+        Self::BackToBack,
+        Self::Reconfigure,
+    ];
 
     /// As suites and results write it.
     pub fn name(self) -> &'static str {
@@ -30,6 +39,7 @@ impl Method {
             Self::Latency => "latency",
             Self::FrameLoss => "frame-loss",
             Self::BackToBack => "back-to-back",
+            Self::Reconfigure => "reconfigure",
         }
     }
 

@@ -9,6 +9,7 @@ mod method;
 mod read;
 mod settings;
 mod test;
+mod topology;
 mod values;
 mod write;
 
@@ -17,8 +18,11 @@ use std::{collections::BTreeMap, time::Duration};
 pub use described::Described;
 pub use method::Method;
 pub use penstock_control::config::Mistake;
-pub use settings::MethodSettings;
+pub use settings::{MethodSettings, Reconfiguration};
+pub(crate) use test::PORTS;
 pub use test::Test;
+pub use topology::{Node, THREE_NODE, TWO_NODE, Topology};
+pub(crate) use values::quoted;
 
 /// The names that a suite may use without describing them.
 #[derive(Clone, Copy, Debug)]
@@ -39,20 +43,22 @@ pub struct Suite {
     pub methods: MethodSettings,
     /// Data planes beyond the known ones, by name.
     pub devices: BTreeMap<String, Described>,
+    /// Beyond the two that are built in, by name.
+    pub topologies: BTreeMap<String, Topology>,
     /// The longest wait for a trial's last frames.
     pub drain: Duration,
     /// The rest between trials.
     pub pause: Duration,
-    /// Whether the generator may share a core with one of several workers. With one, it always may.
+    /// Whether busy threads may share cores. The generator and a lone worker always may.
     pub oversubscribe: bool,
 }
 
 impl Suite {
     /// A suite of `tests` with every setting at its default.
     pub fn new(name: &str, tests: Vec<Test>) -> Self {
-        let (methods, devices) = Default::default();
+        let (methods, devices, topologies) = Default::default();
         let (drain, pause) = (Duration::from_millis(100), Duration::ZERO);
-        Self { name: name.into(), tests, methods, devices, drain, pause, oversubscribe: false }
+        Self { name: name.into(), tests, methods, devices, topologies, drain, pause, oversubscribe: false }
     }
 }
 

@@ -2,10 +2,10 @@ use std::{path::Path, time::Duration};
 
 use penstock_control::config::{Document, Format, Mistake, Value, check_version};
 
-use super::{Described, Flaw, Known, Method, Suite, Test, described, test, values};
+use super::{Described, Flaw, Known, Method, Suite, Test, Topology, described, test, values};
 
 const TOP_KEYS: &[&str] =
-    &["version", "name", "drain", "pause", "oversubscribe", "tests", "method", "device"];
+    &["version", "name", "drain", "pause", "oversubscribe", "tests", "method", "device", "topology"];
 const FORMAT: Format = Format {
     if_unreadable: "name a suite's TOML file",
     if_too_large: "name a suite's TOML file",
@@ -45,6 +45,15 @@ impl Suite {
                 "method" | "device" if !value.is_table() => {
                     let message = format!("`{0}` is a heading, as in [{0}.NAME]", value.key);
                     return Err(value.mistake(message, format!("to choose some, write `{}s`", value.key)));
+                }
+                "topology" if !value.is_table() => {
+                    let message = "`topology` is a heading, as in [topology.NAME]";
+                    return Err(value.mistake(message, "to choose some, write `topologies`"));
+                }
+                "topology" => {
+                    for table in root.entries_of("topology")? {
+                        suite.topologies.insert(table.key.into(), Topology::read(table)?);
+                    }
                 }
                 "methods" | "devices" if value.is_table() => {
                     return Err(

@@ -18,14 +18,45 @@ pub struct MethodSettings {
     pub latency_of: String,
     pub frame_loss: frame_loss::Settings,
     pub back_to_back: back_to_back::Settings,
+    pub reconfigure: Reconfiguration,
+}
+
+/// The settings of `reconfigure`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reconfiguration {
+    /// Of each trial.
+    pub duration: f64,
+    /// Those with a change. There are as many without.
+    pub trials: u32,
+    /// The entries that each change adds.
+    pub count: u32,
+    /// Of the lossless throughput.
+    pub percent: u32,
+}
+
+impl Default for Reconfiguration {
+    fn default() -> Self {
+        Self { duration: 2.0, trials: 10, count: 100, percent: 100 }
+    }
 }
 
 impl Default for MethodSettings {
     fn default() -> Self {
-        let (mrr, binary, plr, latency, frame_loss, back_to_back) = Default::default();
+        let (mrr, binary, plr, latency, frame_loss, back_to_back, reconfigure) = Default::default();
         let goals = goals::NAMED.map(|(name, goal)| (name.into(), goal)).into();
         let (mlr_time_limit, latency_of) = (None, String::new());
-        Self { mrr, goals, mlr_time_limit, binary, plr, latency, latency_of, frame_loss, back_to_back }
+        Self {
+            mrr,
+            goals,
+            mlr_time_limit,
+            binary,
+            plr,
+            latency,
+            latency_of,
+            frame_loss,
+            back_to_back,
+            reconfigure,
+        }
     }
 }
 
@@ -41,6 +72,14 @@ impl MethodSettings {
         last.iter().find(|&&name| name == "pdr").or(last.last()).copied()
     }
 
+    /// Whether `method` finds a load at which nothing is lost.
+    pub(super) fn finds_lossless(&self, method: Method) -> bool {
+        match method {
+            Method::Mlr => self.goals.iter().any(|(_, goal)| goal.loss_ratio == 0.0),
+            other => other == Method::Binary && self.binary.loss_ratio == 0.0,
+        }
+    }
+
     /// The throughputs that are known by the time of `latency`.
     pub(super) fn before_latency(&self, methods: &[Method]) -> Vec<&str> {
         let earlier = methods.iter().take_while(|&&method| method != Method::Latency);
@@ -51,14 +90,14 @@ impl MethodSettings {
         match method {
             Method::Mlr => self.goals.iter().map(|(name, _)| name.as_str()).collect(),
             Method::Mrr | Method::Binary | Method::Plr => vec![method.name()],
-            Method::Latency | Method::FrameLoss | Method::BackToBack => Vec::new(),
+            Method::Latency | Method::FrameLoss | Method::BackToBack | Method::Reconfigure => Vec::new(),
         }
     }
 
     /// A method's settings under their keys, but for those of goals.
     pub(super) fn fields(&mut self, method: Method) -> Vec<(&'static str, Field<'_>)> {
         use Field::{Count, Name, Percents, Ratio, Time, TimeLimit};
-        let Self { mrr, binary, plr, latency, frame_loss, back_to_back, .. } = self;
+        let Self { mrr, binary, plr, latency, frame_loss, back_to_back, reconfigure, .. } = self;
         match method {
             Method::Mrr => vec![("duration", Time(&mut mrr.duration)), ("trials", Count(&mut mrr.trials))],
             Method::Mlr => vec![("time_limit", TimeLimit(&mut self.mlr_time_limit))],
@@ -84,6 +123,12 @@ impl MethodSettings {
                 ("longest", Time(&mut back_to_back.longest)),
                 ("repetitions", Count(&mut back_to_back.repetitions)),
                 ("width", Ratio(&mut back_to_back.width)),
+            ],
+            Method::Reconfigure => vec![
+                ("duration", Time(&mut reconfigure.duration)),
+                ("trials", Count(&mut reconfigure.trials)),
+                ("count", Count(&mut reconfigure.count)),
+                ("percent", Count(&mut reconfigure.percent)),
             ],
         }
     }
@@ -119,6 +164,12 @@ impl MethodSettings {
             (Method::Latency, _) => self.latency.check(),
             (Method::FrameLoss, _) => self.frame_loss.check(),
             (Method::BackToBack, _) => self.back_to_back.check(),
+            (Method::Reconfigure, _) if self.reconfigure.percent > 100 => {
+                return Err(Flaw::new("", "`percent` is over 100", "use a share of the lossless load"));
+            }
+            (Method::Reconfigure, _) => {
+                mrr::Settings { duration: self.reconfigure.duration, trials: self.reconfigure.trials }.check()
+            }
         };
         outcome.map_err(|reason| Flaw::new("", format!("`{method}` cannot run as set"), reason.to_string()))
     }

@@ -5,10 +5,10 @@ use penstock_results::Condition;
 use penstock_traffic::{Family, LineRate, SizeSpec};
 
 use super::{
-    Flaw, Method,
+    Flaw, Method, THREE_NODE, TWO_NODE,
     values::{self, quoted, size_name},
 };
-use crate::{Cabling, SOCKETS};
+use crate::{Cabling, SOCKETS, WORKLOADS, workloads::Genre};
 
 pub(super) const KEYS: &[&str] = &[
     "workloads",
@@ -23,13 +23,18 @@ pub(super) const KEYS: &[&str] = &[
     "conditions",
     "containers",
     "instances",
+    "topologies",
+    "services",
+    "functions",
     "methods",
     "line_rate",
 ];
-pub(super) const PORTS: RangeInclusive<u32> = 2..=16;
+pub(crate) const PORTS: RangeInclusive<u32> = 2..=16;
 pub(super) const FREQUENCIES_MHZ: RangeInclusive<u32> = 100..=10_000;
 const WORKERS: RangeInclusive<u32> = 1..=64;
 pub(super) const INSTANCES: RangeInclusive<u32> = 1..=16;
+/// The rows of a matrix of density, and its columns.
+const MATRIX: RangeInclusive<u32> = 1..=16;
 const SCALES: RangeInclusive<u32> = 1..=u32::MAX;
 
 /// A cross product. Each of its cells is measured by each method in turn.
@@ -55,6 +60,10 @@ pub struct Test {
     pub containers: Vec<bool>,
     /// Copies of each device that run at once.
     pub instances: Vec<u32>,
+    pub topologies: Vec<String>,
+    /// For the workloads of density: chains or pipelines, and the functions in each.
+    pub services: Vec<u32>,
+    pub functions: Vec<u32>,
     pub methods: Vec<Method>,
     /// Of each port.
     pub line_rate: Option<LineRate>,
@@ -76,6 +85,9 @@ impl Default for Test {
             conditions: Vec::new(),
             containers: vec![false],
             instances: vec![1],
+            topologies: vec![TWO_NODE.into()],
+            services: vec![1],
+            functions: vec![1],
             methods: vec![Method::Mrr],
             line_rate: None,
         }
@@ -104,6 +116,9 @@ impl Test {
             "conditions" => self.conditions = each(value, values::condition)?,
             "containers" => self.containers = each(value, Value::boolean)?,
             "instances" => self.instances = each(value, |item| item.number(INSTANCES))?,
+            "topologies" => self.topologies = each(value, |item| item.text(THREE_NODE).map(Into::into))?,
+            "services" => self.services = each(value, |item| item.number(MATRIX))?,
+            "functions" => self.functions = each(value, |item| item.number(MATRIX))?,
             "methods" => self.methods = each(value, values::method)?,
             "line_rate" => self.line_rate = Some(values::line_rate(value)?),
             _ => {}
@@ -112,7 +127,7 @@ impl Test {
     }
 
     /// Each list under its key, with its items as TOML.
-    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 13] {
+    pub(super) fn lists(&self) -> [(&'static str, Vec<String>); 16] {
         fn plain(items: &[impl ToString]) -> Vec<String> {
             items.iter().map(ToString::to_string).collect()
         }
@@ -130,6 +145,9 @@ impl Test {
             ("conditions", self.conditions.iter().map(quoted).collect()),
             ("containers", plain(&self.containers)),
             ("instances", plain(&self.instances)),
+            ("topologies", self.topologies.iter().map(quoted).collect()),
+            ("services", plain(&self.services)),
+            ("functions", plain(&self.functions)),
             ("methods", self.methods.iter().map(quoted).collect()),
         ]
     }
@@ -153,6 +171,28 @@ impl Test {
         Err(Flaw::new(key, format!("`{name}` belongs to a study of isolation"), hint))
     }
 
+    /// Refuses a matrix with nothing to fill it, and a study of isolation of more than one plain device.
+    fn check_networks(&self) -> Result<(), Flaw> {
+        let chosen =
+            || WORKLOADS.iter().filter(|known| self.workloads.iter().any(|name| name == known.name()));
+        let matrix = [("services", &self.services), ("functions", &self.functions)];
+        if let Some((key, _)) = matrix.into_iter().find(|(_, counts)| **counts != [1])
+            && !chosen().any(|workload| matches!(workload.genre(), Genre::Services(_)))
+        {
+            let hint = "use the suite `density`, or the workload chain, pipeline or vm-chain";
+            return Err(Flaw::new(key, format!("`{key}` belongs to a study of density"), hint));
+        }
+        let is_plain = self.topologies == [TWO_NODE]
+            && chosen().all(|workload| workload.genre() == Genre::Frames)
+            && !self.methods.contains(&Method::Reconfigure);
+        if is_plain || self.conditions.is_empty() {
+            return Ok(());
+        }
+        let message =
+            "a study of isolation has no topologies, services, transactions, hosts or `reconfigure`";
+        Err(Flaw::new("conditions", message, "give those a test without `conditions`"))
+    }
+
     /// Checks what does not depend on the rest of the suite.
     pub(super) fn check(&self) -> Result<(), Flaw> {
         for (key, items) in self.lists() {
@@ -174,6 +214,8 @@ impl Test {
             ("ports", &self.ports, PORTS),
             ("workers", &self.workers, WORKERS),
             ("instances", &self.instances, INSTANCES),
+            ("services", &self.services, MATRIX),
+            ("functions", &self.functions, MATRIX),
             ("frequencies", &self.frequencies_mhz, FREQUENCIES_MHZ),
         ] {
             if let Some(number) = numbers.iter().find(|number| !range.contains(number)) {
@@ -186,6 +228,7 @@ impl Test {
             return Err(Flaw::new("ports", format!("`ports` cannot be {odd}"), hint));
         }
         self.check_study()?;
+        self.check_networks()?;
         self.sizes.iter().try_for_each(|size| {
             let unnamed = || Flaw::new("sizes", "a size is not given", "leave `sizes` out for the least");
             let name = size_name(size).ok_or_else(unnamed)?;

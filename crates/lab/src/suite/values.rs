@@ -40,6 +40,15 @@ fn parsed<T, E: Display>(
     parse(&text).map_err(|hint| value.mistake(format!("`{}` cannot be `{text}`", value.key), hint))
 }
 
+/// Text that can be handed to a program.
+pub(super) fn words(value: Value, example: &str) -> Result<String, Mistake> {
+    match value.text(example)? {
+        "" => Err(value.mistake(format!("`{}` is empty", value.key), "leave it out")),
+        text if text.contains('\0') => Err(value.mistake(format!("`{}` has a NUL", value.key), "remove it")),
+        text => Ok(text.to_owned()),
+    }
+}
+
 pub(super) fn frequency(value: Value) -> Result<u32, Mistake> {
     parsed(value, "\"2.4GHz\"", parse_frequency)
 }
@@ -89,7 +98,7 @@ pub(super) fn seconds(value: Value) -> Result<f64, Mistake> {
 }
 
 /// A TOML string. JSON's escapes are TOML's too.
-pub(super) fn quoted(text: impl Display) -> String {
+pub(crate) fn quoted(text: impl Display) -> String {
     serde_json::Value::from(text.to_string()).to_string().replace('\x7f', "\\u007f")
 }
 

@@ -35,6 +35,14 @@ impl Suite {
         for (name, device) in &self.devices {
             add(&format!("device.{}", quoted(name)), device.entries());
         }
+        for (name, topology) in &self.topologies {
+            let name = quoted(name);
+            add(&format!("topology.{name}.generator"), topology.generator.entries());
+            topology
+                .devices
+                .iter()
+                .for_each(|node| add(&format!("[topology.{name}.devices]"), node.entries()));
+        }
         text
     }
 }

@@ -1,20 +1,47 @@
+use penstock_packet::ethernet::FCS_LEN;
+use penstock_stateful::Scenario;
 use penstock_traffic::{BadRequest, Prebuilt};
 
-use super::{Case, ExpectedDrop, Seen, Shape, Workload, difference};
+use super::{
+    Arrangement, Case, ExpectedDrop, Genre, Network, Seen, Shape, Workload, conversations, difference,
+};
 
 /// A case with the frames that it is flooded with.
 pub(crate) struct Loaded {
     pub case: Case,
     pub frames: Prebuilt,
     pub expected_drop: Option<ExpectedDrop>,
+    /// None if the device is alone.
+    pub network: Option<Network>,
+    /// What is measured in place of the frames, if anything.
+    pub scenario: Option<Scenario>,
+}
+
+/// The case of `workload`, and the data planes beside the device.
+pub(crate) fn cast(
+    workload: &dyn Workload,
+    shape: &Shape,
+    arrangement: Arrangement,
+) -> Result<(Case, Option<Network>), BadRequest> {
+    match arrangement {
+        Arrangement::Alone => workload.case(shape).map(|case| (case, None)),
+        _ => workload.network(shape, arrangement).map(|(case, network)| (case, Some(network))),
+    }
+}
+
+/// The transactions of `workload`, if it has any, with data frames of `size`.
+pub(super) fn scenario(workload: &dyn Workload, shape: &Shape, size: usize) -> Option<Scenario> {
+    let Genre::Transactions(kind) = workload.genre() else { return None };
+    Some(conversations::scenario(kind, shape.scale, size))
 }
 
 impl Loaded {
-    pub fn new(workload: &dyn Workload, shape: &Shape) -> Result<Self, BadRequest> {
-        let case = workload.case(shape)?;
-        let mut frames = Prebuilt::new(&case.traffic)?;
+    pub fn new(workload: &dyn Workload, shape: &Shape, arrangement: Arrangement) -> Result<Self, BadRequest> {
+        let (case, network) = cast(workload, shape, arrangement)?;
+        let mut frames = Prebuilt::repeatable(&case.traffic)?;
         let expected_drop = case.oracle.plant_drops(&mut frames);
-        Ok(Self { case, frames, expected_drop })
+        let scenario = scenario(workload, shape, case.traffic.sizes().longest() + FCS_LEN);
+        Ok(Self { case, frames, expected_drop, network, scenario })
     }
 
     /// Whether `frame` is a right thing to see leaving `port` after what was `seen`, as `is_right`

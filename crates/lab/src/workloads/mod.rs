@@ -6,18 +6,24 @@ mod full_table;
 mod functions;
 mod host_routes;
 mod loaded;
+mod network;
 mod patch;
 mod routed;
 mod seen;
 #[cfg(test)]
 mod tests;
 
-use functions::{acl, bindings, nat, policer, srv6_end, stateful, tunnels};
-pub(crate) use loaded::Loaded;
+pub(crate) use functions::conversations;
+use functions::{acl, bindings, density, nat, policer, srv6_end, stateful, tunnels};
+pub(crate) use loaded::{Loaded, cast};
+pub use network::{Arrangement, End, Member, Network, Role};
 use penstock_traffic::{BadRequest, Endpoint, Family, Flows, Prebuilt, SizeSpec, Traffic};
 pub(crate) use seen::Seen;
 
-use crate::job::{Job, JobKind};
+use crate::{
+    hosts::Tool,
+    job::{Job, JobKind},
+};
 
 /// Every workload that forwards frames.
 pub const WORKLOADS: &[&dyn Workload] = &[
@@ -46,6 +52,23 @@ pub const WORKLOADS: &[&dyn Workload] = &[
     &tunnels::GCM_DECRYPT,
     &tunnels::CBC_ENCRYPT,
     &tunnels::CBC_DECRYPT,
+    &tunnels::GCM,
+    &tunnels::CBC,
+    &conversations::NAT_UDP_CPS,
+    &conversations::UDP_CPS,
+    &conversations::NAT_TCP_CPS,
+    &conversations::TCP_CPS,
+    &conversations::NAT_UDP_TPUT,
+    &conversations::UDP_TPUT,
+    &conversations::NAT_TCP_TPUT,
+    &conversations::TCP_TPUT,
+    &conversations::TCP_GOODPUT,
+    &conversations::UDP_GOODPUT,
+    &conversations::HTTP_CPS,
+    &conversations::HTTP_RPS,
+    &density::CHAIN,
+    &density::PIPELINE,
+    &density::VM_CHAIN,
 ];
 
 /// A kind of work, at any size.
@@ -58,6 +81,16 @@ pub trait Workload: Sync {
 
     /// What a device must be able to do for it.
     fn kind(&self) -> JobKind;
+
+    /// What sort of load it is.
+    fn genre(&self) -> Genre {
+        Genre::Frames
+    }
+
+    /// The frames that it has unless a suite says otherwise.
+    fn usual_size(&self) -> SizeSpec {
+        SizeSpec::Least
+    }
 
     /// The version of IP in its frames.
     fn family(&self) -> Family {
@@ -79,6 +112,50 @@ pub trait Workload: Sync {
 
     /// Builds its tables and traffic. The same shape always gives the same ones.
     fn case(&self, shape: &Shape) -> Result<Case, BadRequest>;
+
+    /// Whether two devices back to back can do it.
+    fn can_be_paired(&self, _shape: &Shape) -> bool {
+        self.genre() == Genre::Frames
+    }
+
+    /// Like [`case`](Self::case), where the device is not alone.
+    fn network(&self, shape: &Shape, _arrangement: Arrangement) -> Result<(Case, Network), BadRequest> {
+        Ok(network::in_series(self.case(shape)?, shape.ports))
+    }
+}
+
+impl dyn Workload {
+    /// Why it cannot be done in that shape and arrangement.
+    pub(crate) fn refusal(&self, shape: &Shape, arrangement: Arrangement) -> Option<String> {
+        let has_one_size =
+            shape.sizes == SizeSpec::Least || matches!(&shape.sizes, SizeSpec::Mix(mix) if mix.len() == 1);
+        match self.genre() {
+            _ if arrangement == Arrangement::Paired && !self.can_be_paired(shape) => {
+                Some("the lab does not set it up so on two devices".into())
+            }
+            Genre::Transactions(_) | Genre::Hosts(_) if shape.ports != 2 || !has_one_size => {
+                Some("clients and servers have two ports, and one size".into())
+            }
+            Genre::Transactions(_) => {
+                let size = shape.sizes.resolve(self.family()).ok()?.mean() as usize;
+                loaded::scenario(self, shape, size)?.check().err().map(|error| error.to_string())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What a device is sent, and by what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Genre {
+    /// Frames that do not depend on what comes back.
+    Frames,
+    /// The same, through the device and network functions in that role.
+    Services(Role),
+    /// The generator's clients and servers.
+    Transactions(penstock_stateful::Kind),
+    /// Linux's.
+    Hosts(Tool),
 }
 
 /// Entries in a workload's table, over all ports.

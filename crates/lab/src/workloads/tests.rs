@@ -3,7 +3,7 @@
 use super::*;
 
 pub(super) fn load(workload: &dyn Workload, scale: u32) -> Loaded {
-    Loaded::new(workload, &Shape { ports: 2, scale, sizes: SizeSpec::Least }).unwrap()
+    Loaded::new(workload, &Shape { ports: 2, scale, sizes: SizeSpec::Least }, Arrangement::Alone).unwrap()
 }
 
 impl Loaded {
@@ -96,7 +96,9 @@ fn a_plain_router_passes_for_no_function() {
 fn a_table_has_as_many_entries_as_its_scale_and_frames_are_as_long_as_planned() {
     for &workload in WORKLOADS {
         for (ports, scale) in [(2, 2), (16, 16), (6, 1001)] {
-            let loaded = Loaded::new(workload, &Shape { ports, scale, sizes: SizeSpec::Imix }).unwrap();
+            let loaded =
+                Loaded::new(workload, &Shape { ports, scale, sizes: SizeSpec::Imix }, Arrangement::Alone)
+                    .unwrap();
             let entries = if workload.scales().is_some() { scale as usize } else { 0 };
             assert_eq!(loaded.case.job.entries(), entries, "{}", workload.name());
             let mut lengths = Vec::new();

@@ -6,7 +6,7 @@ use std::{fs, path::Path, time::Duration};
 
 use penstock_lab::{
     COMPUTE, Cabling, WORKLOADS,
-    suite::{Known, Method, MethodSettings, Suite, Test},
+    suite::{Known, Method, MethodSettings, Reconfiguration, Suite, Test},
 };
 use penstock_methods::{back_to_back, binary, frame_loss, latency, mlr::Goal, mrr, plr};
 use penstock_results::Condition;
@@ -67,6 +67,7 @@ fn each_key_of_a_test_sets_its_own_field_and_the_top_gives_defaults() {
         instances: vec![16],
         methods: vec![Method::Plr, Method::FrameLoss],
         line_rate: "2500Mbps".parse().ok(),
+        ..Test::default()
     };
     let second = Test { workloads: vec!["patch".into()], workers: vec![3, 64], ..Test::default() };
     let (drain, pause) = (Duration::ZERO, Duration::from_millis(1500));
@@ -86,6 +87,7 @@ fn each_setting_of_a_method_sets_its_own_field() {
         latency = { of = "soak", percents = [99.9, "5%"], duration = "7s", trials = 5 }
         frame-loss = { duration = "8s", step = "5%" }
         back-to-back = { longest = "9ms", repetitions = 6, width = 0.04 }
+        reconfigure = { duration = "3s", trials = 7, count = 8, percent = 90 }
         [method.mlr]
         duration = "100ms"
         exceed_ratio = 0
@@ -112,6 +114,7 @@ fn each_setting_of_a_method_sets_its_own_field() {
         latency_of: "soak".into(),
         frame_loss: frame_loss::Settings { duration: 8.0, step: 0.05 },
         back_to_back: back_to_back::Settings { longest: 0.009, repetitions: 6, width: 0.04 },
+        reconfigure: Reconfiguration { duration: 3.0, trials: 7, count: 8, percent: 90 },
     };
     assert_eq!(suite.methods, wanted);
 }

@@ -14,6 +14,7 @@ mod host;
 mod isolate;
 mod keep_lease;
 mod merge;
+mod node;
 mod otg;
 mod ping;
 mod report;
@@ -59,6 +60,8 @@ pub enum Command {
     Transact(transact::Args),
     /// Measure the data plane on this machine
     Bench(bench::Args),
+    /// Generate or forward for a `bench` on another machine
+    Node(node::Args),
     /// List the runs in the result store
     Runs(runs::Args),
     /// Write stored runs as a page of HTML, or as Markdown
@@ -102,6 +105,7 @@ impl Command {
             Self::Otg(args) => otg::run(args),
             Self::Transact(args) => transact::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Node(args) => node::run(args),
             Self::Runs(args) => runs::run(args),
             Self::Report(args) => report::run(args),
             Self::Export(args) => export::run(args),

@@ -64,6 +64,7 @@ pub fn order(job: &Job, ports: usize, longest_frame: usize) -> Order<'_> {
         spare_cpu: cpus[0],
         longest_frame,
         instance: 0,
+        wiring: None,
     }
 }
 

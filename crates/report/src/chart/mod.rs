@@ -2,11 +2,13 @@
 
 mod axis;
 mod bars;
+mod matrix;
 mod plot;
 mod trend;
 
 pub use axis::Axis;
 pub use bars::{Bar, Bars, shares};
+pub use matrix::{Square, matrix};
 use maud::{Markup, Render, html};
 pub use plot::{Plot, Point, Series, Stroke};
 pub use trend::trend;

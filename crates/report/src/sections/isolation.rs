@@ -110,8 +110,7 @@ fn charts(view: &View, of_rates: bool) -> Vec<Markup> {
 fn table(view: &View, of_rates: bool) -> Table {
     let headings = ["Shared", "Noisy", "Cost", "Core", "Isolated", "Noisy", "Cost", "Core"];
     let mut table =
-        Table::new(comparison(view, of_rates).title, &["Workload", "Device", "Figure"], &headings);
-    table.is_chief = true;
+        Table::new(comparison(view, of_rates).title, &["Workload", "Device", "Figure"], &headings).chief();
     for line in Line::all(view, of_rates) {
         let row = line.rows[0];
         let words =

@@ -3,16 +3,20 @@
 pub mod comparison;
 mod counters;
 mod cycles;
+pub mod density;
 pub mod environment;
 pub mod findings;
 mod isolation;
 mod latency;
 mod latency_by_load;
 mod loss;
+mod reconfiguration;
 mod searches;
+mod services;
 mod speed_up;
 mod sweeps;
 pub mod throughput;
+mod topologies;
 
 use maud::Markup;
 use penstock_results::Row;
@@ -58,9 +62,14 @@ impl Section {
 type Maker = fn(&View) -> Section;
 
 /// Those of one run, in the page's order.
-pub const OF_A_RUN: [Maker; 17] = [
+pub const OF_A_RUN: [Maker; 22] = [
     isolation::rates,
     isolation::latencies,
+    services::stateful,
+    services::host_stack,
+    reconfiguration::section,
+    density::section,
+    topologies::section,
     throughput::rates,
     throughput::ratios,
     sweeps::frame_size,
@@ -77,6 +86,18 @@ pub const OF_A_RUN: [Maker; 17] = [
     counters::section,
     searches::section,
 ];
+
+/// The chief tables of the studies of services.
+pub fn of_services(view: &View) -> Vec<Table> {
+    let makers = [services::stateful_in_brief, services::host_stack_in_brief, reconfiguration::in_brief];
+    let tables = makers.map(|make| make(view)).into_iter().chain(density::in_brief(view));
+    tables.filter(|table| !table.rows.is_empty()).collect()
+}
+
+/// Whether one of those tables, or one of isolation, has the row's rate.
+pub fn is_in_a_study(row: &Row) -> bool {
+    row.cell.condition.is_some() || row.cell.services.is_some() || row.service_rate.is_some()
+}
 
 /// Short tables of what the rates do not tell.
 pub const IN_BRIEF: [fn(&View) -> Table; 7] = [
@@ -97,9 +118,9 @@ fn side_by_side<'a>(
     kind: Bars,
     figure: impl Fn(&Row) -> Option<Estimate>,
 ) -> Vec<Markup> {
-    const SPLITS: [Facet; 12] = [
-        Method, Instances, Container, Cabling, LineRate, Frequency, Smt, Ports, Workers, Size, Workload,
-        Scale,
+    const SPLITS: [Facet; 15] = [
+        Method, Topology, Instances, Container, Cabling, LineRate, Frequency, Smt, Ports, Workers, Size,
+        Workload, Services, Functions, Scale,
     ];
     let rows: Vec<_> = rows.into_iter().filter(|row| figure(row).is_some()).collect();
     let split = |by: &[Facet]| group(rows.iter().copied(), |row| Facet::join(row, by.iter().copied()));
@@ -144,7 +165,8 @@ fn table_by_device(title: &str, figures: &[&str]) -> Table {
 /// A row for such a table.
 fn line(view: &View, row: &Row, figures: impl IntoIterator<Item = String>) -> Vec<String> {
     // These say nothing that the section's title does not.
-    let is_implied = ["latency", "frame-loss", "back-to-back", "compute"].contains(&row.method.as_str());
+    let is_implied =
+        ["latency", "frame-loss", "back-to-back", "compute", "reconfigure"].contains(&row.method.as_str());
     let name = view.name(row, if is_implied { &[Device, Method] } else { &[Device] });
     [name, row.cell.device.clone()].into_iter().chain(figures).collect()
 }

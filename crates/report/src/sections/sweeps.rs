@@ -3,7 +3,7 @@
 use maud::Markup;
 use penstock_results::Row;
 
-use super::{Section, table_by_device, throughput::MPPS};
+use super::{Section, is_in_a_study, table_by_device, throughput::MPPS};
 use crate::{
     chart::{Axis, Plot, Point, Series, Stroke},
     estimate::Estimate,
@@ -65,7 +65,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Rates at evenly spaced steps.
-    fn plot(&self, view: &View, table: &mut Table, (unit, rate): Unit) -> Markup {
+    pub fn plot(&self, view: &View, table: &mut Table, (unit, rate): Unit) -> Markup {
         let series = self.lines(view, table, |row, step| {
             rate(row).map(|rate| (step as f64, rate, format!("{} {unit}", rate.text())))
         });
@@ -86,8 +86,7 @@ pub fn frame_size(view: &View) -> Section {
     let mut tables = ["Packet rates", "Bit rates"]
         .map(|title| table_by_device(title, &["Size", "Rate"]).repeating_charts());
     let mut charts = Vec::new();
-    for sweep in Sweep::all(view, Facet::Size, |row| row.frame_size.filter(|_| row.cell.condition.is_none()))
-    {
+    for sweep in Sweep::all(view, Facet::Size, |row| row.frame_size.filter(|_| !is_in_a_study(row))) {
         charts.push(sweep.plot(view, &mut tables[0], (MPPS, Estimate::mpps)));
         charts.push(sweep.plot(view, &mut tables[1], ("Gbit/s", Estimate::gbps)));
     }
@@ -104,7 +103,9 @@ pub fn frame_size(view: &View) -> Section {
 
 pub fn table_scale(view: &View) -> Section {
     let mut table = table_by_device("Rates", &["Scale", "Rate"]).repeating_charts();
-    let sweeps = Sweep::all(view, Facet::Scale, |row| row.cell.scale.map(f64::from));
+    let sweeps = Sweep::all(view, Facet::Scale, |row| {
+        row.cell.scale.filter(|_| row.service_rate.is_none()).map(f64::from)
+    });
     Section {
         title: "Table scale",
         guide: "Throughput against the number of routes or addresses in the workload's table.",

@@ -2,7 +2,7 @@
 
 use penstock_results::Row;
 
-use super::{Section, line, side_by_side, table_by_device};
+use super::{Section, is_in_a_study, line, side_by_side, table_by_device};
 use crate::{
     chart::Bars,
     estimate::{Bound, Estimate, reaches_line_rate},
@@ -41,7 +41,7 @@ pub fn rates(view: &View) -> Section {
                 bounds, or the 95% interval of an MRR or a soak. A pale bar with an arrow is only a bound.",
         charts: side_by_side(
             view,
-            view.rates().filter(|row| row.cell.condition.is_none()),
+            view.rates().filter(|row| !is_in_a_study(row) && row.cell.topology.is_none()),
             Bars::Of(MPPS),
             Estimate::mpps,
         ),

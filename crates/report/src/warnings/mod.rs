@@ -40,7 +40,9 @@ impl Warning {
 pub fn all(view: &View) -> Vec<Warning> {
     let mut warnings = of_the_run(view);
     let case = |row: &Row| {
-        let rate = Estimate::mpps(row).map(|rate| format!(": {} Mpps", rate.text()));
+        let done = Estimate::service(row).zip(row.service_rate.map(|rate| rate.unit.name()));
+        let rate = done.or(Estimate::mpps(row).map(|rate| (rate, "Mpps")));
+        let rate = rate.map(|(rate, unit)| format!(": {} {unit}", rate.text()));
         Case { text: view.name(row, &[]) + &rate.unwrap_or_default(), log: None }
     };
     let concerning = |what: &str, explanation: &str, applies: &dyn Fn(&Row) -> bool| {

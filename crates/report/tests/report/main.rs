@@ -10,6 +10,7 @@ mod made_up;
 mod methods;
 mod rendered;
 mod robustness;
+mod services;
 mod warnings;
 
 #[track_caller]

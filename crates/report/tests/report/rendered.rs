@@ -43,7 +43,7 @@ fn assert_quiet_and_narrow(browser: &mut Browser) {
 #[test]
 fn the_page_is_sound_at_any_width_and_in_either_theme_needs_chromium() {
     let mut browser = Browser::start();
-    browser.open(&html(&[full(1.0), full(1.1)]));
+    browser.open(&html(&[full(1.0), full(1.1), crate::services::all()]));
     assert_quiet_and_narrow(&mut browser);
     for width in [360, 1280] {
         set_width(&mut browser, width);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{from_value, json};
 
 use super::{Fault, Store, StoreError, record::select};
-use crate::{Cell, Row, Run, spreadsheet::CELL};
+use crate::{Cell, Row, Run, ServiceRate, spreadsheet::CELL};
 
 /// What a result's chief figure counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,10 @@ pub enum Unit {
     Mpps,
     Iterations,
     Nanoseconds,
+    Gbps,
+    Connections,
+    Transactions,
+    Requests,
 }
 
 impl Unit {
@@ -26,6 +30,10 @@ impl Unit {
             Self::Mpps => "Mpps",
             Self::Iterations => "iterations/s",
             Self::Nanoseconds => "ns",
+            Self::Gbps => "Gbit/s",
+            Self::Connections => "connections/s",
+            Self::Transactions => "transactions/s",
+            Self::Requests => "requests/s",
         }
     }
 
@@ -38,15 +46,14 @@ impl Unit {
 impl Row {
     /// The one figure that stands for it, if it has one.
     pub fn figure(&self) -> Option<(f64, Unit)> {
-        chief([self.mpps, self.compute.as_ref().map(|score| score.iterations_per_second), self.latency_ns])
+        let score = self.compute.as_ref().map(|score| score.iterations_per_second);
+        chief(self.service_rate, [self.mpps, score, self.latency_ns])
     }
 }
 
-fn chief(figures: [Option<f64>; 3]) -> Option<(f64, Unit)> {
-    figures
-        .into_iter()
-        .zip([Unit::Mpps, Unit::Iterations, Unit::Nanoseconds])
-        .find_map(|(it, unit)| Some((it?, unit)))
+fn chief(service: Option<ServiceRate>, figures: [Option<f64>; 3]) -> Option<(f64, Unit)> {
+    let mut figures = figures.into_iter().zip([Unit::Mpps, Unit::Iterations, Unit::Nanoseconds]);
+    service.map(|rate| (rate.value, rate.unit)).or_else(|| figures.find_map(|(it, unit)| Some((it?, unit))))
 }
 
 /// One result, in brief.
@@ -87,9 +94,10 @@ fn read(connection: &Connection) -> Result<History, Fault> {
     let places: HashMap<_, _> = history.runs.iter().enumerate().map(|(place, run)| (run.id, place)).collect();
     let subject = Vec::from_iter(CELL.iter().map(|column| format!("r.\"{column}\""))).join(", ");
     let mut statement = connection.prepare(&format!(
-        "SELECT r.id, m.run, json_array({subject}), coalesce(setup, ''), mpps, compute ->> 'iterations_per_second', latency_ns
+        "SELECT r.id, m.run, json_array({subject}), coalesce(setup, ''), mpps, compute ->> 'iterations_per_second',
+                latency_ns, service_rate
          FROM results r JOIN measurements m ON measurement = m.id
-         WHERE skipped IS NULL AND coalesce(mpps, compute, latency_ns, error) IS NOT NULL ORDER BY r.id"
+         WHERE skipped IS NULL AND coalesce(mpps, compute, latency_ns, service_rate, error) IS NOT NULL ORDER BY r.id"
     ))?;
     let (mut records, mut subjects, mut setups) = (statement.query([])?, HashMap::new(), HashMap::new());
     while let Some(record) = records.next()? {
@@ -108,7 +116,8 @@ fn read(connection: &Connection) -> Result<History, Fault> {
             history.setups.push(setup.clone());
             history.setups.len() - 1
         });
-        let figure = chief([record.get(4)?, record.get(5)?, record.get(6)?]);
+        let service = record.get::<_, Option<String>>(7)?.map(|text| serde_json::from_str(&text));
+        let figure = chief(service.transpose()?, [record.get(4)?, record.get(5)?, record.get(6)?]);
         history.subjects[subject].2.push(Reading { run, figure, setup });
     }
     history.subjects.iter_mut().for_each(|(.., readings)| readings.sort_by_key(|reading| reading.run));

@@ -28,6 +28,9 @@ CREATE TABLE measurements (
     condition TEXT,
     container BOOLEAN,
     instances INTEGER,
+    topology TEXT,
+    services INTEGER,
+    functions INTEGER,
     method TEXT NOT NULL,
     configuration TEXT NOT NULL,
     max_load REAL
@@ -68,6 +71,9 @@ CREATE TABLE results (
     condition TEXT,
     container BOOLEAN,
     instances INTEGER,
+    topology TEXT,
+    services INTEGER,
+    functions INTEGER,
     method TEXT NOT NULL,
     frame_size REAL,
     mpps REAL,
@@ -94,7 +100,9 @@ CREATE TABLE results (
     back_to_back JSON TEXT,
     compute JSON TEXT,
     core_share REAL,
-    latency_ns REAL
+    latency_ns REAL,
+    service_rate JSON TEXT,
+    blocked JSON TEXT
 );
 CREATE INDEX results_by_measurement ON results (measurement);
 

@@ -6,7 +6,7 @@ use penstock_runtime::memory::HugeSlice;
 
 use super::{Cue, REFUSAL_GAP, Way};
 use crate::{
-    BadRequest, Family, Sizes,
+    BadRequest, Family, Prebuilt, Sizes,
     flood::FEWEST_FRAMES,
     flows::shuffled,
     queues::Share,
@@ -63,7 +63,7 @@ impl Script {
         };
         let (order, first) = (
             shuffled(port, (0..way.flows as u32).collect()),
-            Stamps::untimed(fastrand::u8(..), port).stamp(),
+            Stamps::untimed(Prebuilt::AGREED_TRIAL, port).stamp(),
         );
         let mut payload = vec![0; sizes.longest()];
         for place in 0..count {

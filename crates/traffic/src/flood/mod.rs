@@ -40,7 +40,7 @@ struct Lanes<'a> {
 }
 
 /// The counts of a stretch of flooding. A frame that is received is not known to be a test frame.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub struct FloodReport {
     pub duration: Duration,
@@ -61,6 +61,12 @@ impl FloodReport {
     /// Frames received a second.
     pub fn pps(&self) -> f64 {
         self.received as f64 / self.duration.as_secs_f64().max(1e-9)
+    }
+
+    /// Whether a tenth of the frames were lost, though the generator was on its CPU to read them. That
+    /// shows the limit of a device which drops frames instead of making the generator wait.
+    pub fn shows_overload(&self) -> bool {
+        self.received < self.sent - self.sent / 10 && self.held_up <= self.duration.mul_f64(MOST_HELD_UP)
     }
 
     /// What kept that rate from being higher.

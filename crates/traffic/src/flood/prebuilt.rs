@@ -63,12 +63,23 @@ pub(crate) fn check_room(frames: usize) -> Result<(), BadRequest> {
 }
 
 impl Prebuilt {
+    /// The number in the stamps of frames that another machine must be able to build too.
+    pub(crate) const AGREED_TRIAL: u8 = 0xa5;
+
     /// Every flow of `traffic` at least once, in the exact mix of its sizes.
     pub fn new(traffic: &Traffic) -> Result<Self, BadRequest> {
+        Self::numbered(traffic, fastrand::u8(..))
+    }
+
+    /// The same, with bytes that are the same wherever they are built.
+    pub fn repeatable(traffic: &Traffic) -> Result<Self, BadRequest> {
+        Self::numbered(traffic, Self::AGREED_TRIAL)
+    }
+
+    fn numbered(traffic: &Traffic, trial: u8) -> Result<Self, BadRequest> {
         let mix_frames = traffic.sizes.lengths().len();
         let count_of = |flows| FEWEST_FRAMES.next_multiple_of(flows).next_multiple_of(mix_frames);
         check_room(traffic.orders.iter().map(|order| count_of(order.count())).sum())?;
-        let trial = fastrand::u8(..);
         let round = |port: usize| {
             if traffic.scripts.is_some() {
                 return Ok(traffic.script(port).cloned().map(Round::Crafted));

@@ -8,7 +8,7 @@ use hdrhistogram::{
 const LONGEST: u64 = 3_600_000_000_000;
 
 /// Nanoseconds from when frames were due to when they were read back. Percentiles are within 0.1%.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub struct Latency {
     pub min: u64,
@@ -20,12 +20,40 @@ pub struct Latency {
 }
 
 /// The latencies of many frames, in nanoseconds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(from = "Listed", into = "Listed")]
 pub struct Latencies {
     histogram: Histogram<u64>,
     min: u64,
     max: u64,
     sum: u128,
+}
+
+/// The same, as it is sent to another machine.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Listed {
+    /// Each latency that occurred, and how often.
+    counts: Vec<(u64, u64)>,
+    ends: [u64; 2],
+    sum: u128,
+}
+
+impl From<Latencies> for Listed {
+    fn from(Latencies { histogram, min, max, sum }: Latencies) -> Self {
+        let counts = histogram.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value()));
+        Self { counts: counts.collect(), ends: [min, max], sum }
+    }
+}
+
+impl From<Listed> for Latencies {
+    fn from(Listed { counts, ends: [min, max], sum }: Listed) -> Self {
+        let mut all = Self { min, max, sum, ..Self::default() };
+        // Only ends that are in order can have frames between them.
+        for (nanos, count) in counts.into_iter().filter(|_| min <= max) {
+            all.histogram.saturating_record_n(nanos, count.min(1 << 48));
+        }
+        all
+    }
 }
 
 impl Default for Latencies {

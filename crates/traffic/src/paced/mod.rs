@@ -23,7 +23,7 @@ pub use window::{Arrival, Window};
 use crate::{Generator, Limit, Traffic};
 
 /// What became of a trial's frames. Bytes include the FCS.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counts {
     /// Taken by a port.
     pub sent: u64,
@@ -59,7 +59,7 @@ impl Counts {
 }
 
 /// The frames that went one way.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub struct Direction {
     pub from_port: usize,
@@ -68,7 +68,7 @@ pub struct Direction {
 }
 
 /// The outcome of a paced trial.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Report {
     /// How long it sent for: less than was asked only if it was stopped.
     pub duration: Duration,

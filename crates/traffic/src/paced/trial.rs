@@ -3,7 +3,7 @@ use std::time::Duration;
 use crate::{BadRequest, rate::FRAME_RATES};
 
 /// A load and how long to offer it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Trial {
     pub(super) pps: f64,
     pub(super) duration: Duration,
@@ -39,6 +39,11 @@ impl Trial {
                 ends_early: false,
             })
         }
+    }
+
+    /// Holds one that came from elsewhere to the limits of [`new`](Self::new).
+    pub fn checked(self) -> Result<Self, BadRequest> {
+        Self::new(self.pps, self.duration, self.drain).map(|_| self)
     }
 
     /// Gives up a frame that finds the device's ring full when it is due, as a NIC would drop it.

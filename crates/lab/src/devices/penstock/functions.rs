@@ -108,7 +108,7 @@ fn esp(sas: &[Sa; 2]) -> String {
         Cipher::AesGcm => "\"aes-gcm\"",
         Cipher::AesCbcSha256 => "\"aes-cbc\"\nintegrity = \"hmac-sha256\"",
     };
-    // Extended numbers need a window, but are only for tunnels that receive nothing.
+    // Extended numbers need a window, and are not for tunnels that receive the same frames over and over.
     let numbering = if sas[0].is_extended { "esn = true" } else { "replay_window = 0" };
     format!("cipher = {cipher}\n{numbering}\nout = {out}\nin = {inward}\n")
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    Device, Order, Prepared,
+    Chore, Device, Order, Prepared,
     memory::Memory,
     order::{RING_SLOTS, link},
     prepared::{Launch, site_for},
@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     Cabling,
-    job::{Function, Job, JobKind, Routing},
+    job::{Function, Job, JobKind, Route, Routing},
     site::Site,
+    suite::quoted,
 };
 
 pub(super) const CONTROL_SOCKET: &str = "control.sock";
@@ -75,21 +76,51 @@ impl Device for Launcher {
         command.arg("run").arg(site.path(CONFIGURATION)).arg("--control").arg(site.path(CONTROL_SOCKET));
         // The launcher's paths may be relative.
         command.current_dir(path::absolute(".").unwrap_or_else(|_| site.root().into()));
-        let links = order.socket_family().unwrap_or("zero-copy memif");
+        let links = if order.wiring.is_some() { "on its topology's links" } else { "zero-copy memif" };
+        let links = order.socket_family().unwrap_or(links);
         let mut launch = Launch::new(order, site, command, "\nready\n", links.into());
         launch.has_stats = true;
         launch.prepared(order, &configuration)
     }
+
+    fn can_be_wired(&self) -> bool {
+        true
+    }
+
+    fn can_be_changed(&self) -> bool {
+        true
+    }
+
+    fn command_for(&self, &Chore { order, first_new, site }: &Chore) -> Result<Command, String> {
+        let mut command = self.command();
+        match (first_new, order.job) {
+            (None, _) => command.args(["clear", "sessions"]),
+            (Some(first), Job::Router(routing)) => {
+                let lines =
+                    routing.routes[first..].iter().map(|route| format!("add {}", line(routing, route)));
+                site.write("changes.txt", lines)?;
+                command.args(["route", "batch"]).arg(site.path("changes.txt"))
+            }
+            (Some(_), _) => {
+                configure(site, order).map(|_| command.arg("apply").arg(site.path(CONFIGURATION)))?
+            }
+        }
+        .arg("--control")
+        .arg(site.path(CONTROL_SOCKET));
+        Ok(command)
+    }
+}
+
+fn line(routing: &Routing, route: &Route) -> String {
+    let (gateway, _) = routing.links[usize::from(route.port)].neighbors[usize::from(route.neighbor)];
+    format!("{} via {gateway}", route.prefix)
 }
 
 /// Writes the order as a configuration and a route file, and gives what may be stored of the former.
 pub(super) fn configure(site: &Site, order: &Order) -> Result<String, String> {
     let function = order.job.function();
-    if let Some(Routing { links, routes, .. }) = order.routing() {
-        let lines = routes.iter().map(|route| {
-            let (gateway, _) = links[usize::from(route.port)].neighbors[usize::from(route.neighbor)];
-            format!("{} via {gateway}", route.prefix)
-        });
+    if let Some(routing) = order.routing() {
+        let lines = routing.routes.iter().map(|route| line(routing, route));
         site.write("routes.txt", lines.chain(function.into_iter().flat_map(functions::routes)))?;
     }
     site.write(CONFIGURATION, [configuration(site, order, function)])?;
@@ -97,7 +128,8 @@ pub(super) fn configure(site: &Site, order: &Order) -> Result<String, String> {
 }
 
 fn configuration(site: &Site, order: &Order, function: Option<&Function>) -> String {
-    let mut text = format!("workers = \"{}\"\nidle = \"spin\"\n", order.worker_list());
+    let idle = if order.shares_cpu() { "sleep" } else { "spin" };
+    let mut text = format!("workers = \"{}\"\nidle = \"{idle}\"\n", order.worker_list());
     if order.job.has_keys() {
         // Sequence numbers are reserved on disk, and these must not be among the user's own.
         text += "state_dir = \"state\"\n";
@@ -105,11 +137,12 @@ fn configuration(site: &Site, order: &Order, function: Option<&Function>) -> Str
     for port in 0..order.ports {
         let queues = order.queues();
         let device = match order.cabling {
+            _ if let Some(wiring) = order.wiring => wiring.plugs[port].clone(),
             Cabling::VethPacket => format!("packet:{},queues={queues}", interface(port)),
             Cabling::VethXdp => format!("xdp:{},queues={queues}", interface(port)),
             _ => format!("{},role=client,ring={RING_SLOTS},zero_copy=true", link(site, port, queues)),
         };
-        text += &format!("\n[ports.p{port}]\ndevice = \"{device}\"\nmtu = {}\n", order.mtu());
+        text += &format!("\n[ports.p{port}]\ndevice = {}\nmtu = {}\n", quoted(device), order.mtu());
         if let Some(link) = order.link(port) {
             text += &format!("mac = \"{}\"\naddresses = [\"{}\"]\n", link.mac, link.address);
         }
@@ -127,6 +160,12 @@ fn configuration(site: &Site, order: &Order, function: Option<&Function>) -> Str
             let macs = order.entries().max(DEFAULT_MACS);
             text +=
                 &format!("\n[bridges.lan]\nports = {names:?}\nmax_macs = {macs}\nageing = \"1000000s\"\n");
+        }
+        Job::Switch(bridges) => {
+            for (number, ports) in bridges.iter().enumerate() {
+                let ports = Vec::from_iter(ports.iter().map(|&port| &names[port]));
+                text += &format!("\n[bridges.b{number}]\nports = {ports:?}\nageing = \"1000000s\"\n");
+            }
         }
         Job::Router(_) | Job::Function(..) => text += &routing_table(order),
     }

@@ -3,7 +3,7 @@
 mod namespace;
 mod script;
 
-use std::{env, process::Command};
+use std::{env, io, process::Command};
 
 pub(crate) use namespace::Namespace;
 pub(super) use namespace::is_privileged;
@@ -29,7 +29,7 @@ pub(super) fn interface(port: usize) -> String {
     format!("dut{port}")
 }
 
-pub(super) fn generator_interface(port: usize) -> String {
+pub(crate) fn generator_interface(port: usize) -> String {
     format!("gen{port}")
 }
 
@@ -58,20 +58,21 @@ pub(crate) fn shell(script: &str) -> Command {
     command
 }
 
+/// Runs `script` in such a shell. An error has what it complained of.
+pub(crate) fn run_script(script: &str) -> io::Result<()> {
+    let output = shell(script).output()?;
+    let why = || io::Error::other(String::from_utf8_lossy(&output.stderr).trim());
+    if output.status.success() { Ok(()) } else { Err(why()) }
+}
+
 impl Veths {
     /// Lays the pairs in the best way that works here.
     pub fn lay(order: &Order) -> Result<Self, String> {
         let attempt = |steering| {
             let cannot = |error| format!("cannot make a network namespace: {error}");
             let namespace = Namespace::new().map_err(cannot)?;
-            let output = namespace.enter(|| shell(&script(order, steering)).output());
-            let output = output.and_then(|output| output).map_err(cannot)?;
-            if !output.status.success() {
-                return Err(format!(
-                    "cannot make veth pairs: {}",
-                    String::from_utf8_lossy(&output.stderr).trim()
-                ));
-            }
+            let laid = namespace.enter(|| run_script(&script(order, steering))).map_err(cannot)?;
+            laid.map_err(|error| format!("cannot make veth pairs: {error}"))?;
             Ok(Self { namespace, steering, credit: FRAMES_IN_FLIGHT / order.ports })
         };
         attempt(Steering::EachInterface)
@@ -86,7 +87,7 @@ impl Veths {
 }
 
 /// Does `work` in the namespace of `veths`, if there are any.
-pub(super) fn among<T: Send>(veths: Option<&Veths>, work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+pub(super) fn among<T: Send>(veths: Option<&Veths>, work: impl FnOnce() -> T + Send) -> io::Result<T> {
     match veths {
         Some(veths) => veths.namespace.enter(work),
         None => Ok(work()),

@@ -56,13 +56,13 @@ pub fn commands(function: &Function, order: &Order) -> Vec<String> {
     match function {
         Function::Acl(rules) => {
             let applied = all().map(|name| format!("set acl-plugin interface {name} input acl 0"));
-            [acl(rules)].into_iter().chain(applied).collect()
+            [acl(None, rules)].into_iter().chain(applied).collect()
         }
         Function::StatefulAcl { rules, .. } => {
             let applied = all().skip(1).step_by(2).flat_map(|name| {
                 ["output acl 0", "input acl 1"].map(|list| format!("set acl-plugin interface {name} {list}"))
             });
-            [acl(rules), "set acl-plugin acl deny src 0.0.0.0/0 dst 0.0.0.0/0".into()]
+            [acl(None, rules), "set acl-plugin acl deny src 0.0.0.0/0 dst 0.0.0.0/0".into()]
                 .into_iter()
                 .chain(applied)
                 .collect()
@@ -86,7 +86,8 @@ pub fn commands(function: &Function, order: &Order) -> Vec<String> {
     }
 }
 
-fn acl(rules: &[Rule]) -> String {
+/// A new list, or one in the place of that with `index`.
+pub fn acl(index: Option<usize>, rules: &[Rule]) -> String {
     let text = |Rule { action, prefixes: [from, to], ports }: &Rule| {
         let action = match action {
             Action::Permit => "permit",
@@ -97,7 +98,8 @@ fn acl(rules: &[Rule]) -> String {
             ports.each_ref().map(|range| format!("{}-{}", range.start(), range.end()));
         format!("{action} src {from} dst {to} proto 17 sport {from_ports} dport {to_ports}")
     };
-    format!("set acl-plugin acl {}", Vec::from_iter(rules.iter().map(text)).join(" , "))
+    let index = index.map(|index| format!("index {index} ")).unwrap_or_default();
+    format!("set acl-plugin acl {index}{}", Vec::from_iter(rules.iter().map(text)).join(" , "))
 }
 
 fn nat(nat: &Nat, room: usize) -> Vec<String> {

@@ -1,7 +1,9 @@
 //! FD.io's VPP, with only the plug-ins that the job needs.
 
+mod changes;
 mod functions;
 mod installation;
+mod links;
 mod tunnels;
 
 use std::{process::Command, time::Duration};
@@ -11,14 +13,13 @@ use penstock_host::CpuList;
 use penstock_traffic::Family;
 
 use super::{
-    Device, Order, Prepared,
+    Chore, Device, Order, Prepared,
     installed::{ask, version_after},
     memory::{MIB, Memory},
-    order::{RING_SLOTS, SOCKET},
     prepared::{Launch, site_for},
 };
 use crate::{
-    job::{Function, Job, JobKind, Route},
+    job::{Function, Job, JobKind, Route, Routing},
     site::Site,
 };
 
@@ -67,7 +68,7 @@ fn startup(order: &Order, site: &Site, memory: &Memory) -> String {
     let page = memory.page_mib.map_or("default".into(), |mib| format!("{mib}M"));
     let buckets = order.entries().next_power_of_two().max(1 << 14);
     let table = match order.job {
-        Job::Patch => String::new(),
+        Job::Patch | Job::Switch(_) => String::new(),
         Job::Bridge { .. } => format!("l2fib {{ num-buckets {buckets} table-size {heap}M }}\n"),
         // An IPv6 look-up tries each prefix length, and a miss is cheapest in an empty bucket.
         Job::Router(_) => format!("ip6 {{ hash-buckets {} heap-size {heap}M }}\n", 4 * buckets),
@@ -76,7 +77,7 @@ fn startup(order: &Order, site: &Site, memory: &Memory) -> String {
     let plugins = ["memif"].into_iter().chain(order.job.function().and_then(functions::plugin));
     let plugins = String::from_iter(plugins.map(|name| format!(" plugin {name}_plugin.so {{ enable }}")));
     format!(
-        "unix {{ nodaemon nosyslog runtime-dir {root} exec {root}/commands }}
+        "unix {{ nodaemon nosyslog runtime-dir {root} exec {root}/commands cli-listen {root}/cli.sock }}
 cpu {{ main-core {}{workers} }}
 memory {{ main-heap-size {heap}M main-heap-page-size {page} }}
 statseg {{ size {counters}M page-size {page} }}
@@ -88,16 +89,13 @@ plugins {{ plugin default {{ disable }}{plugins} }}
     )
 }
 
-fn commands(order: &Order, site: &Site) -> Vec<String> {
-    let mut lines = vec![format!("create memif socket id 1 filename {}", site.path(SOCKET).display())];
-    lines.extend((0..order.ports).map(|port| {
-        format!(
-            "create interface memif id {port} socket-id 1 slave ring-size {RING_SLOTS} rx-queues {} tx-queues {}{}",
-            order.queues(),
-            order.workers.len(),
-            order.link(port).map(|link| format!(" hw-addr {}", link.mac)).unwrap_or_default(),
-        )
-    }));
+fn route(routing: &Routing, &Route { prefix, port, neighbor }: &Route) -> String {
+    let (gateway, _) = routing.links[usize::from(port)].neighbors[usize::from(neighbor)];
+    format!("ip route add {prefix} via {gateway} {}", interface(port.into()))
+}
+
+fn commands(order: &Order, site: &Site) -> Result<Vec<String>, String> {
+    let mut lines = links::commands(order, site)?;
     for port in 0..order.ports {
         let name = interface(port);
         lines.push(format!("set interface mtu packet {} {name}", order.mtu()));
@@ -112,11 +110,14 @@ fn commands(order: &Order, site: &Site) -> Vec<String> {
             );
         } else if *order.job == Job::Patch {
             lines.push(format!("test l2patch rx {name} tx {}", interface(port ^ 1)));
+        } else if let Job::Switch(bridges) = order.job {
+            let numbers = (1..).zip(bridges).filter(|(_, ports)| ports.contains(&port));
+            lines.extend(numbers.map(|(number, _)| format!("set interface l2 bridge {name} {number}")));
         } else if order.job.kind() == JobKind::Bridge {
             lines.push(format!("set interface l2 bridge {name} 1"));
         }
     }
-    lines
+    Ok(lines)
 }
 
 impl Device for Vpp {
@@ -147,13 +148,8 @@ impl Device for Vpp {
 
     fn prepare(&self, order: &Order) -> Result<Prepared, String> {
         let (site, memory) = (site_for(self, order)?, Memory::of(order, &sizes(order)).locked());
-        let (startup, commands) = (startup(order, &site, &memory), commands(order, &site).join("\n"));
-        let routes = order.routing().into_iter().flat_map(|routing| {
-            routing.routes.iter().map(|&Route { prefix, port, neighbor }| {
-                let (gateway, _) = routing.links[usize::from(port)].neighbors[usize::from(neighbor)];
-                format!("ip route add {prefix} via {gateway} {}", interface(port.into()))
-            })
-        });
+        let (startup, commands) = (startup(order, &site, &memory), commands(order, &site)?.join("\n"));
+        let routes = order.routing().into_iter().flat_map(|all| all.routes.iter().map(|it| route(all, it)));
         let of_function = |function: Option<&Function>| {
             function.map(|function| functions::commands(function, order)).unwrap_or_default()
         };
@@ -171,9 +167,24 @@ impl Device for Vpp {
         command.arg("-oL").arg(program()?).arg("-c").arg(site.path("vpp.conf"));
         let mut launch = Launch::new(order, site, command, "all configured", setup);
         launch.handicaps.extend(memory.handicap(" and as high a `ulimit -l`"));
+        launch
+            .handicaps
+            .extend(order.shares_cpu().then(|| "It kept polling on a CPU that it shared.".into()));
         (launch.complaint, launch.rings, launch.delay) =
             (Some("CLI line error"), order.workers.len(), START_TIME);
         let excerpt = of_function(order.job.function().map(Function::excerpt).as_ref());
         launch.prepared(order, &[vec![startup, commands], excerpt].concat().join("\n"))
+    }
+
+    fn can_be_wired(&self) -> bool {
+        true
+    }
+
+    fn can_be_changed(&self) -> bool {
+        true
+    }
+
+    fn command_for(&self, chore: &Chore) -> Result<Command, String> {
+        changes::command(chore)
     }
 }

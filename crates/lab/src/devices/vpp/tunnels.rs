@@ -31,7 +31,7 @@ pub fn commands(tunnels: &[Tunnel], order: &Order) -> Vec<String> {
     lines
 }
 
-fn tunnel(number: usize, tunnel: &Tunnel, in_all: usize) -> Vec<String> {
+pub fn tunnel(number: usize, tunnel: &Tunnel, in_all: usize) -> Vec<String> {
     let Tunnel { local, remote, .. } = tunnel;
     let ends = format!("src {local} dst {remote}");
     let (prefix, mut lines) = match &tunnel.kind {
@@ -69,7 +69,7 @@ fn tunnel(number: usize, tunnel: &Tunnel, in_all: usize) -> Vec<String> {
     lines
 }
 
-/// Its SPI is also its ID. Anti-replay is off unless it is asked for.
+/// Its SPI is also its ID. Only extended numbers have anti-replay.
 fn sa(Sa { spi, cipher, is_extended, key, second_key }: &Sa) -> String {
     let (key, second_key) = (key.hex(), second_key.hex());
     let keys = match cipher {
@@ -80,7 +80,7 @@ fn sa(Sa { spi, cipher, is_extended, key, second_key }: &Sa) -> String {
     };
     format!(
         "ipsec sa add {spi} spi {spi} esp crypto-alg {keys}{}",
-        if *is_extended { " use-esn" } else { "" }
+        if *is_extended { " use-esn use-anti-replay" } else { "" }
     )
 }
 

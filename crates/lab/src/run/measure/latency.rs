@@ -18,13 +18,10 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let (settings, of) = (&methods.latency, methods.latency_of(brief.methods).unwrap_or_default());
     if session.crew.first().loaded.case.traffic.is_sealed() {
         let reason = "its frames are encrypted, so they cannot be stamped and timed on their way";
-        return Ok(Row { skipped: Some(reason.into()), ..brief.blank.clone() });
+        return Ok(brief.skipped(reason));
     }
     let Some(mpps) = brief.result_of(of).and_then(|row| row.mpps).filter(|&mpps| mpps > 0.0) else {
-        return Ok(Row {
-            skipped: Some(format!("there is no {of} to take shares of")),
-            ..brief.blank.clone()
-        });
+        return Ok(brief.skipped(&format!("there is no {of} to take shares of")));
     };
     // The trials of one load are merged as they come, since each histogram is large.
     let mut merged: Vec<Merged> = Vec::new();

@@ -3,12 +3,13 @@
 pub(super) mod compute;
 mod latency;
 mod mrr;
+mod reconfigure;
 mod rfc2544;
 mod search;
 
 pub(super) use latency::LONGEST_FLOOR;
 use penstock_methods::{Loads, Throughput};
-use penstock_results::{Limit, Row, Trial};
+use penstock_results::{Limit, Row, ServiceRate, Trial, Unit};
 
 use super::{session::Session, white_box::cycles_available};
 use crate::suite::Method;
@@ -17,6 +18,9 @@ use crate::suite::Method;
 const HEADROOM: f64 = 2.0;
 /// FD.io CSIT's, in frames a second.
 const LEAST_LOAD: f64 = 9_001.0;
+
+/// The seconds that one transaction on each session should take at most.
+const LONGEST_PASS: f64 = 60.0;
 
 /// What a method knows besides its settings.
 pub(super) struct Brief<'a> {
@@ -34,7 +38,27 @@ pub(super) struct Brief<'a> {
 
 /// An error is the device's failure, or an interruption.
 pub(super) fn measure(method: Method, session: &mut Session, brief: &Brief) -> Result<Vec<Row>, String> {
+    let Some(scenario) = session.crew.first().loaded.scenario else {
+        return of_frames(method, session, brief);
+    };
+    if matches!(method, Method::Latency | Method::BackToBack | Method::Reconfigure) {
+        return Ok(vec![brief.skipped("it is a method for frames, not transactions")]);
+    }
+    let unit = if scenario.kind.is_cps() { Unit::Connections } else { Unit::Transactions };
+    let per_second = |mpps: f64| mpps * 1e6 / scenario.kind.packets() as f64;
+    let in_transactions = |row: Row| {
+        let [lower, upper] = [row.mpps_lower, row.mpps_upper].map(|mpps| mpps.map(per_second));
+        let rate =
+            row.mpps.map(|mpps| ServiceRate { unit, value: per_second(mpps), lower, upper, failed: None });
+        // Its frames are of several sizes, and the cycles are those of other traffic.
+        Row { service_rate: rate, gbps: None, cycles_per_packet: None, ..row }
+    };
+    Ok(of_frames(method, session, brief)?.into_iter().map(in_transactions).collect())
+}
+
+fn of_frames(method: Method, session: &mut Session, brief: &Brief) -> Result<Vec<Row>, String> {
     match method {
+        Method::Reconfigure => reconfigure::measure(session, brief).map(|row| vec![row]),
         Method::Mrr => mrr::measure(session, brief).map(|row| vec![row]),
         Method::Mlr => search::mlr(session, brief),
         Method::Binary => search::binary(session, brief).map(|row| vec![row]),
@@ -47,7 +71,7 @@ pub(super) fn measure(method: Method, session: &mut Session, brief: &Brief) -> R
 
 /// Whether `method` can go on from stored trials. The others keep more than a trial's counts.
 pub(super) fn can_resume(method: Method) -> bool {
-    !matches!(method, Method::Mrr | Method::Latency)
+    !matches!(method, Method::Mrr | Method::Latency | Method::Reconfigure)
 }
 
 impl Brief<'_> {
@@ -59,7 +83,19 @@ impl Brief<'_> {
     /// The loads up to the line rate, or without one up to `pps`.
     fn loads_up_to(&self, pps: f64, session: &mut Session) -> Result<Loads, String> {
         let max = session.fix_max_load(self.line_pps.unwrap_or(pps.max(1.0).round()))?;
-        Ok(Loads { min: LEAST_LOAD.min(max / 100.0).max(1.0).min(max), max })
+        let a_pass =
+            session.crew.first().loaded.scenario.map_or(0, |it| u64::from(it.sessions) * it.kind.packets());
+        let min = LEAST_LOAD.max(a_pass as f64 / LONGEST_PASS);
+        Ok(Loads { min: min.min(max / 100.0).max(1.0).min(max), max })
+    }
+
+    fn skipped(&self, reason: &str) -> Row {
+        Row { skipped: Some(reason.into()), ..self.blank.clone() }
+    }
+
+    /// This device's last result that allowed no loss.
+    fn lossless(&self) -> Option<&Row> {
+        self.earlier.iter().rfind(|row| row.cell == self.blank.cell && row.loss_ratio == Some(0.0))
     }
 
     /// What stands in the way when even the maximum load goes through.
@@ -87,9 +123,10 @@ impl Brief<'_> {
     }
 }
 
-/// The cycles for each frame of a flood at `pps`, unless the device is on some other machine.
+/// The cycles for each frame of a flood at `pps`, unless the device is elsewhere or one of several.
 fn cycles_at(session: &Session, pps: f64) -> Option<f64> {
-    cycles_available(session.placement.workers.len(), pps).filter(|_| session.crew.first().device.is_local())
+    cycles_available(session.placement.workers.len(), pps)
+        .filter(|_| session.crew.first().device.is_alone_here())
 }
 
 /// What limited most of `trials`, where one that nothing limited counts for `ceiling`. The device

@@ -13,6 +13,9 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let duration = Duration::try_from_secs_f64(settings.duration).map_err(|error| error.to_string())?;
     // A flood is cheaper to offer, so it serves wherever it cannot reach the line rate.
     let line_pps = brief.line_pps.filter(|&pps| pps < session.crew.sounding().capacity * HEADROOM);
+    // Transactions cannot be flooded, so they get the load that plain frames reached.
+    let line_pps =
+        line_pps.or(session.crew.first().loaded.scenario.map(|_| session.crew.sounding().capacity));
     let mut profiler = (line_pps.is_none() && session.crew.can_be_profiled())
         .then(|| Profiler::attach(&session.placement.workers, &session.threads));
     line_pps.map(|pps| session.fix_max_load(pps)).transpose()?;

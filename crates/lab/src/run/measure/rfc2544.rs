@@ -31,8 +31,7 @@ pub fn frame_loss(session: &mut Session, brief: &Brief) -> Result<Row, String> {
 pub fn back_to_back(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     let (settings, loads) =
         (session.bench.suite.methods.back_to_back, brief.loads_up_to(brief.full_load, session)?);
-    let lossless = |row: &&Row| row.cell == brief.blank.cell && row.loss_ratio == Some(0.0);
-    let exact = brief.earlier.iter().rfind(lossless).filter(|row| row.limited_by == Some(Limit::Device));
+    let exact = brief.lossless().filter(|row| row.limited_by == Some(Limit::Device));
     let throughput = exact.and_then(|row| row.mpps).map(|mpps| mpps * 1e6);
     // What a short burst leaves unsent is a loss too, though a trial may stop a little short.
     let mut whole_bursts = |load, duration| {

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use penstock_ports::DeviceSpec;
-use penstock_traffic::{Flood, Limit};
+use penstock_traffic::Limit;
 
 use super::{Rig, WARMING};
 use crate::{
-    devices::{Device, Failure, Order, Prepared},
+    devices::{Device, Failure, Order, Prepared, Running},
     run::{Bench, placement::Confined},
+    source::{Local, Source},
     workloads::{Loaded, Seen},
 };
 
@@ -32,47 +32,60 @@ impl<'a> Rig<'a> {
     pub fn start(
         bench: &'a Bench,
         prepared: Prepared,
-        order: &Order,
+        order: &Order<'a>,
         kind: &'a dyn Device,
         loaded: &'a Loaded,
     ) -> Result<Self, Failure> {
-        let failure = |reason| Failure { reason, log: String::new() };
-        let specs = prepared.ports.clone();
         let filtered = loaded.expected_drop.map_or(0.0, |drop| drop.share);
-        let generator = prepared.generator(&loaded.case.traffic, filtered).map_err(failure)?;
+        let generator = prepared.generator(&loaded.case.traffic, filtered)?;
         let device = {
             // The cores of a pool are out of this process's reach, and a device is brought there later.
             let _inherited = Confined::to(&[order.workers, &[order.spare_cpu]].concat());
             prepared.start(bench.patience, bench.stop.clone())?
         };
+        Self::admit(bench, Box::new(Local::new(generator, loaded, &bench.stop)), device, order, kind, loaded)
+    }
+
+    /// The same for a device that has been started.
+    pub fn admit(
+        bench: &'a Bench,
+        source: Box<dyn Source + 'a>,
+        device: Running,
+        order: &Order<'a>,
+        kind: &'a dyn Device,
+        loaded: &'a Loaded,
+    ) -> Result<Self, Failure> {
         let mut rig = Self {
-            generator,
+            source,
             device,
             loaded,
-            flood: Flood::new(&loaded.frames),
             seen: Seen::default(),
             kind,
-            ports: order.ports,
+            order: *order,
+            added: 0,
+            filled: None,
             drain: bench.suite.drain,
-            stop: &bench.stop,
             suspended: None,
             is_quiet: false,
             checked: 0,
             is_proven: false,
             sounding: Sounding::default(),
         };
-        let admitted = rig.connect(&specs).and_then(|()| rig.warm_up()).and_then(|()| rig.sound());
+        let admitted = rig.connect().and_then(|()| rig.warm_up()).and_then(|()| rig.sound());
         match admitted.and_then(|()| rig.prove()) {
-            Ok(()) => Ok(rig),
+            Ok(()) => Ok(Self { checked: 0, ..rig }),
             Err(symptom) => Err(rig.inquest(symptom)),
         }
     }
 
-    fn connect(&mut self, specs: &[DeviceSpec]) -> Result<(), String> {
-        let Self { generator, device, .. } = self;
-        let linked = device.wait_to("connect", || Ok(generator.port_without_link().is_none().then_some(())));
-        linked.map_err(|reason| match generator.port_without_link() {
-            Some(port) => format!("{reason}: port {port} has no link on {}", specs[port]),
+    fn connect(&mut self) -> Result<(), String> {
+        let (Self { source, device, .. }, mut unlinked) = (self, None);
+        let linked = device.wait_to("connect", || {
+            unlinked = source.port_without_link()?;
+            Ok(unlinked.is_none().then_some(()))
+        });
+        linked.map_err(|reason| match unlinked {
+            Some(port) => format!("{reason}: the generator's port {port} has no link"),
             None => reason,
         })
     }
@@ -87,10 +100,9 @@ impl<'a> Rig<'a> {
             || start.elapsed() < self.kind.least_warm_up()
             || (received < WARM_PASSES * flows && start.elapsed() < LONGEST_WARM_UP)
         {
-            let Self { flood, generator, device, stop, .. } = self;
+            let Self { source, device, .. } = self;
             received += device.wait_to("forward anything", || {
-                let report = flood.run(generator, WARMING, stop, &mut |_, _| {});
-                Ok(Some(report.map_err(|error| error.to_string())?.received).filter(|&count| count > 0))
+                Ok(Some(source.flood(WARMING, &mut |_, _| {})?.received).filter(|&count| count > 0))
             })?;
         }
         Ok(())

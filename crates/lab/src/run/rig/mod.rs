@@ -1,23 +1,22 @@
 //! A generator joined to a device, and its trials.
 
 mod admission;
+mod changes;
 mod proof;
 
-use std::{
-    sync::atomic::AtomicBool,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 pub(super) use admission::Sounding;
 use penstock_runtime::BATCH;
-use penstock_traffic::{Flood, FloodReport, Generator, Limit, Report, Trial};
+use penstock_traffic::{FloodReport, Limit, Report, Trial};
 
 use super::{
     ledger::{Ledger, drops_between},
     white_box::Profiler,
 };
 use crate::{
-    devices::{Device, Failure, Running},
+    devices::{Device, Failure, NO_CHANGES, Order, Running},
+    source::Source,
     workloads::{Loaded, Seen},
 };
 
@@ -35,16 +34,18 @@ pub(super) const MOST_READ: f64 = 10e6;
 
 pub(super) struct Rig<'a> {
     /// Before the device, so that it hangs up first and does not warn of a lost link.
-    generator: Generator,
+    source: Box<dyn Source + 'a>,
     pub device: Running,
     pub loaded: &'a Loaded,
-    flood: Flood<'a>,
     /// It is forgotten whenever the device's sessions may have timed out.
     seen: Seen,
     kind: &'a dyn Device,
-    ports: usize,
+    order: Order<'a>,
+    /// The unused entries that its table has been given.
+    added: usize,
+    /// When every session was last seen to be open.
+    filled: Option<Instant>,
     drain: Duration,
-    stop: &'a AtomicBool,
     suspended: Option<Instant>,
     /// Whether no frame is on its way.
     is_quiet: bool,
@@ -64,13 +65,16 @@ pub(super) struct Flooded {
 impl Rig<'_> {
     /// Ends the device, and gives its death as the reason in place of `symptom`, if it died.
     pub fn inquest(self, symptom: String) -> Failure {
-        let (death, log) = self.device.inquest();
-        Failure { reason: death.unwrap_or(symptom), log }
+        self.device.failure(symptom)
+    }
+
+    pub fn refusal_to_change(&self) -> Option<String> {
+        (!self.kind.can_be_changed()).then(|| NO_CHANGES.into())
     }
 
     /// The most frames that are on their way at once.
     pub fn in_flight(&self) -> u64 {
-        self.generator.in_flight() + (self.ports * BATCH) as u64
+        (self.source.in_flight() + (self.order.ports * BATCH) as u64) * (1 + self.device.others.len() as u64)
     }
 
     /// Takes the device off its CPUs, for another's turn.
@@ -113,9 +117,13 @@ impl Rig<'_> {
         let ledger =
             Ledger { sent: report.sent, received: report.received, in_flight: self.in_flight(), drops };
         ledger.check(self.loaded.expected_drop)?;
-        let was_starved = self.generator.write_off_missing(WARMING);
-        let limited_by =
-            if was_starved || ledger.was_read_too_slowly() { Limit::Generator } else { report.limited_by() };
+        let was_starved = self.source.write_off_missing(WARMING);
+        let limited_by = match report.limited_by() {
+            _ if was_starved || ledger.was_read_too_slowly() => Limit::Generator,
+            // Only the lab's own links to a lone device make the generator wait.
+            Limit::Generator if !self.device.is_alone_here() && report.shows_overload() => Limit::Device,
+            limit => limit,
+        };
         Ok(Flooded { report, limited_by })
     }
 
@@ -124,10 +132,10 @@ impl Rig<'_> {
     fn checked_flood(&mut self, duration: Duration) -> Result<FloodReport, String> {
         self.is_quiet = false;
         let liberties = self.kind.liberties();
-        let Self { loaded, flood, seen, generator, device, stop, checked, .. } = self;
+        let Self { loaded, seen, source, device, checked, .. } = self;
         let (mut total, traffic) = (FloodReport::default(), &loaded.case.traffic);
         let mut is_checked =
-            Vec::from_iter((0..self.ports).map(|port| traffic.flows(traffic.partner(port)) == 0));
+            Vec::from_iter((0..self.order.ports).map(|port| traffic.flows(traffic.partner(port)) == 0));
         device.wait_to("keep forwarding every way", || {
             let mut verdict = Ok(());
             let mut sample = |port: usize, frame: &[u8]| {
@@ -136,7 +144,7 @@ impl Rig<'_> {
                 }
                 (*checked, is_checked[port]) = (*checked + 1, true);
             };
-            total += flood.run(generator, duration, stop, &mut sample).map_err(|error| error.to_string())?;
+            total += source.flood(duration, &mut sample)?;
             verdict?;
             if total.link_down {
                 return Err("the data plane dropped its link".into());
@@ -156,9 +164,12 @@ impl Rig<'_> {
     /// Runs `trial` between quiet ports. An error is a device that has failed, not one that is slow.
     pub fn paced(&mut self, trial: Trial) -> Result<Report, String> {
         self.settle()?;
+        let report = self.source.paced(trial)?;
+        self.close(report)
+    }
+
+    fn close(&mut self, report: Report) -> Result<Report, String> {
         self.seen.forget();
-        let report = self.generator.paced(&self.loaded.case.traffic, trial, self.stop);
-        let report = report.map_err(|error| error.to_string())?;
         self.device.check()?;
         // A flood would take a late frame for a wrong one, and a device that hung must be found out.
         self.is_quiet = report.counts.lost == 0 && report.counts.received > 0;
@@ -173,18 +184,17 @@ impl Rig<'_> {
     /// frames are sent, and have to come back.
     fn settle(&mut self) -> Result<(), String> {
         let marker = self.trial(MARKER.0, MARKER.1)?.untimed();
-        let Self { generator, device, is_quiet, loaded, stop, .. } = self;
+        let Self { source, device, is_quiet, loaded, .. } = self;
         device.wait_to("forward a light load", || {
-            if !*is_quiet && generator.settle(QUIET, WARMING) {
-                generator.write_off_missing(WARMING);
-                let report = generator.paced(&loaded.case.traffic, marker, stop);
-                let counts = report.map_err(|error| error.to_string())?.counts;
+            if !*is_quiet && source.settle(QUIET, WARMING)? {
+                source.write_off_missing(WARMING);
+                let counts = source.paced(marker)?.counts;
                 // A surplus of frames that were only counted is what the device still held.
                 let has_emptied =
                     counts.received > 0 && (counts.duplicate == 0 || !loaded.case.traffic.is_sealed());
                 *is_quiet = counts.unsent == 0
                     && has_emptied
-                    && (counts.lost == 0 || generator.settle(QUIET, WARMING));
+                    && (counts.lost == 0 || source.settle(QUIET, WARMING)?);
             }
             Ok(is_quiet.then_some(()))
         })

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use penstock_traffic::{BadRequest, Cue, Family, Prebuilt, Way};
 
 use super::{
-    FunctionWorkload,
+    FunctionWorkload, Pairing,
     network::{Flow, crafted, flow_of, hosts, nth, routed, routing_to_hosts, udp_frame},
     refusals,
 };
@@ -22,11 +22,13 @@ use crate::{
 const SCALES: Option<Scales> = Some(Scales::by_port(1_000, 10_000));
 pub const IPV4: FunctionWorkload = FunctionWorkload {
     scales: SCALES,
+    pairing: Pairing::InSeries,
     ..FunctionWorkload::new("acl4", "routing IPv4 behind a stateless ACL", |shape| case(Family::Ipv4, shape))
 };
 pub const IPV6: FunctionWorkload = FunctionWorkload {
     family: Family::Ipv6,
     scales: SCALES,
+    pairing: Pairing::InSeries,
     ..FunctionWorkload::new("acl6", "routing IPv6 behind a stateless ACL", |shape| case(Family::Ipv6, shape))
 };
 

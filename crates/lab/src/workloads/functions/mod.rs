@@ -2,6 +2,8 @@
 
 pub mod acl;
 pub mod bindings;
+pub mod conversations;
+pub mod density;
 pub mod nat;
 mod network;
 pub mod policer;
@@ -13,7 +15,7 @@ pub mod tunnels;
 pub(super) use network::routed;
 use penstock_traffic::{BadRequest, Family, REFUSAL_GAP};
 
-use super::{Case, ExpectedDrop, Scales, Shape, Workload};
+use super::{Arrangement, Case, ExpectedDrop, Network, Scales, Shape, Workload, network::in_series};
 use crate::job::JobKind;
 
 /// A network function as a workload. Its fields answer for [`Workload`]'s methods.
@@ -25,6 +27,17 @@ pub struct FunctionWorkload {
     is_one_way: bool,
     wrapped_len: fn(usize) -> usize,
     case: fn(&Shape) -> Result<Case, BadRequest>,
+    pairing: Pairing,
+}
+
+/// How two devices back to back do a function.
+#[derive(Clone, Copy)]
+enum Pairing {
+    None,
+    /// Each does all of it.
+    InSeries,
+    /// They are the ends of its tunnels.
+    Tunnels(tunnels::Kind, tunnels::Senders),
 }
 
 impl FunctionWorkload {
@@ -42,6 +55,7 @@ impl FunctionWorkload {
             is_one_way: false,
             wrapped_len: |len| len,
             case,
+            pairing: Pairing::None,
         }
     }
 }
@@ -77,6 +91,21 @@ impl Workload for FunctionWorkload {
 
     fn case(&self, shape: &Shape) -> Result<Case, BadRequest> {
         (self.case)(shape)
+    }
+
+    fn can_be_paired(&self, shape: &Shape) -> bool {
+        match self.pairing {
+            Pairing::None => false,
+            Pairing::InSeries => true,
+            Pairing::Tunnels(kind, _) => kind.can_be_paired(shape),
+        }
+    }
+
+    fn network(&self, shape: &Shape, _: Arrangement) -> Result<(Case, Network), BadRequest> {
+        match self.pairing {
+            Pairing::Tunnels(kind, senders) => tunnels::paired::network(kind, senders, shape),
+            Pairing::None | Pairing::InSeries => Ok(in_series(self.case(shape)?, shape.ports)),
+        }
     }
 }
 

@@ -38,7 +38,7 @@ const FIRST_PORT: u16 = 1024;
 const HOSTS_AN_ADDRESS: u32 = 256;
 const PORTS_A_HOST: u16 = ((65_536 - FIRST_PORT as u32) / HOSTS_AN_ADDRESS) as u16;
 
-fn case(mode: NatMode, shape: &Shape) -> Result<Case, BadRequest> {
+pub(super) fn settings(mode: NatMode, shape: &Shape) -> Nat {
     let pairs = shape.ports / 2;
     let hosts = (dealt(shape.scale, 0, pairs).div_ceil(SESSIONS_A_HOST) as u32)
         .next_power_of_two()
@@ -49,7 +49,11 @@ fn case(mode: NatMode, shape: &Shape) -> Result<Case, BadRequest> {
         let outside = FIRST_ADDRESS.to_bits() + pair as u32 * addresses;
         (prefix(bits_of(host(2 * pair, 0)) as u32, hosts), prefix(outside, addresses))
     };
-    let nat = Nat { mode, sessions: shape.scale, shares: (0..pairs).map(share).collect() };
+    Nat { mode, sessions: shape.scale, shares: (0..pairs).map(share).collect() }
+}
+
+fn case(mode: NatMode, shape: &Shape) -> Result<Case, BadRequest> {
+    let (nat, pairs) = (settings(mode, shape), shape.ports / 2);
     let way_of =
         |port| is_inside(port).then(|| Way { flows: dealt(shape.scale, port / 2, pairs), ..Way::default() });
     Ok(Case {

@@ -3,7 +3,7 @@
 use penstock_traffic::{BadRequest, Cue, Family, Prebuilt, Way};
 
 use super::{
-    FunctionWorkload,
+    FunctionWorkload, Pairing,
     acl::{ANY_PORT, DENIED, permits},
     dealt,
     network::{Flow, crafted, flow_of, host, hosts, is_inside, routed, routing_to_hosts, udp_frame},
@@ -16,6 +16,7 @@ use crate::{
 
 pub const STATEFUL: FunctionWorkload = FunctionWorkload {
     scales: Some(Scales::by_pair(64_000, 4_000_000)),
+    pairing: Pairing::InSeries,
     ..FunctionWorkload::new("acl-stateful", "routing behind an ACL that lets replies in", case)
 };
 

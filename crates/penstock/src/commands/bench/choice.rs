@@ -27,7 +27,7 @@ pub struct Choice {
     /// Join generator and device by memif, veth-packet or veth-xdp
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     cabling: Vec<Cabling>,
-    /// mrr, mlr, binary, plr, latency, frame-loss or back-to-back
+    /// mrr, mlr, binary, plr, latency, frame-loss, back-to-back or reconfigure
     #[arg(long, value_name = "METHOD,...", value_delimiter = ',')]
     method: Vec<Method>,
     /// A frame size, imix, or one mix such as 64:7,1518:1; repeat it for more
@@ -45,10 +45,19 @@ pub struct Choice {
     /// Copies of the device that run at once, in a study of isolation
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     instances: Vec<u32>,
+    /// two-node, three-node, or one that the suite describes
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    topology: Vec<String>,
+    /// Chains or pipelines, in a study of density
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    services: Vec<u32>,
+    /// Network functions in each of those
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    functions: Vec<u32>,
     /// Offer no more than links of this speed carry, such as 10Gbps
     #[arg(long, value_name = "RATE")]
     line_rate: Option<LineRate>,
-    /// Trials of mrr, and the most repetitions of latency and back-to-back
+    /// Trials of mrr and reconfigure, and the most repetitions of latency and back-to-back
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     trials: Option<u32>,
     /// How long each trial lasts; for plr, all of them together
@@ -57,7 +66,7 @@ pub struct Choice {
     /// The rest before each trial at a set load
     #[arg(long, value_name = "TIME", value_parser = period)]
     pause: Option<Duration>,
-    /// Let the generator share a core with one of several workers, where cores are too few
+    /// Let data planes share a core, or the generator share one with one of several workers, where cores are too few
     #[arg(long)]
     oversubscribe: bool,
 }
@@ -137,6 +146,9 @@ impl Choice {
             replace(&mut test.ports, &self.ports);
             replace(&mut test.workers, &self.workers);
             replace(&mut test.instances, &self.instances);
+            replace(&mut test.topologies, &self.topology);
+            replace(&mut test.services, &self.services);
+            replace(&mut test.functions, &self.functions);
             test.line_rate = self.line_rate.or(test.line_rate);
         }
         suite.pause = self.pause.unwrap_or(suite.pause);
@@ -190,12 +202,13 @@ fn replace<T: Clone>(values: &mut Vec<T>, given: &[T]) {
 }
 
 fn set_trials(methods: &mut MethodSettings, trials: u32) {
-    methods.mrr.trials = trials;
+    (methods.mrr.trials, methods.reconfigure.trials) = (trials, trials);
     methods.latency.trials = methods.latency.trials.min(trials);
     methods.back_to_back.repetitions = methods.back_to_back.repetitions.min(trials);
 }
 
 fn set_duration(methods: &mut MethodSettings, seconds: f64) {
+    methods.reconfigure.duration = seconds;
     let MethodSettings { mrr, binary, plr, latency, frame_loss, back_to_back, goals, mlr_time_limit, .. } =
         methods;
     (mrr.duration, binary.duration, plr.duration) = (seconds, seconds, seconds);

@@ -38,13 +38,15 @@ pub fn print(bench: &Bench, interrupted: Option<&Run>, output: Output) -> Result
 }
 
 fn place(contest: &Contest) -> String {
+    let list = |cpus: &[usize]| Vec::from_iter(cpus.iter().map(usize::to_string)).join(",");
     match &contest.placement {
+        Ok(_) if contest.work.as_ref().is_some_and(|work| work.topology.is_some()) => "on its nodes".into(),
         Ok(placed) => {
-            let workers: Vec<_> = placed.workers.iter().map(usize::to_string).collect();
-            let generators = Vec::from_iter(placed.generators().iter().map(usize::to_string));
-            let generators =
-                (!generators.is_empty()).then(|| format!(", generator on {}", generators.join(",")));
-            format!("CPU {}{}", workers.join(","), generators.unwrap_or_default())
+            let rest = [("others", placed.others.clone()), ("generator", placed.generators())];
+            let rest = rest.iter().filter(|(_, cpus)| !cpus.is_empty());
+            let rest = String::from_iter(rest.map(|(who, cpus)| format!(", {who} on {}", list(cpus))));
+            let shared = if placed.is_oversubscribed { ", oversubscribed" } else { "" };
+            format!("CPU {}{rest}{shared}", list(&placed.workers))
         }
         Err(reason) => format!("skipped: {reason}"),
     }

@@ -3,6 +3,7 @@
 mod esp;
 mod headers;
 mod oracle;
+pub(super) mod paired;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,7 @@ use self::{
     plan::Plan,
 };
 use super::{
-    FunctionWorkload,
+    FunctionWorkload, Pairing,
     network::{crafted, is_inside},
 };
 use crate::{
@@ -29,7 +30,7 @@ use crate::{
 
 /// A kind of tunnel, without any one tunnel's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Vxlan,
     Geneve,
     Gre,
@@ -44,6 +45,15 @@ impl Kind {
         matches!(self, Vxlan | Geneve)
     }
 
+    /// All the tunnels of a pair of ports then have the same two addresses, so they need a number.
+    pub(super) fn can_be_paired(self, shape: &Shape) -> bool {
+        match self {
+            Srv6 => false,
+            Gre | Ipip => shape.scale as usize == shape.ports / 2,
+            Vxlan | Geneve | Gtpu | Esp(_) => true,
+        }
+    }
+
     /// Tunnels that carry Ethernet need a VLAN each.
     const fn scales(self) -> Scales {
         let usual = if matches!(self, Esp(_)) { 1_000 } else { 1 };
@@ -53,7 +63,7 @@ impl Kind {
 
 /// Which ports send.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Senders {
+pub(super) enum Senders {
     Both,
     Inside,
     Outside,
@@ -65,6 +75,7 @@ macro_rules! workload {
         FunctionWorkload {
             scales: Some($kind.scales()),
             is_one_way: !matches!(Senders::$senders, Senders::Both),
+            pairing: Pairing::Tunnels($kind, Senders::$senders),
             wrapped_len: |len| $kind.wrapped_len(len),
             ..FunctionWorkload::new($name, $summary, |shape| case($kind, Senders::$senders, shape))
         }
@@ -90,6 +101,8 @@ pub const CBC_ENCRYPT: FunctionWorkload = workload!(
 );
 pub const CBC_DECRYPT: FunctionWorkload =
     workload!("ipsec-cbc-decrypt", "routing out of the same", Esp(AesCbcSha256), Outside);
+pub const GCM: FunctionWorkload = workload!("ipsec-gcm", "AES-128-GCM both ways", Esp(AesGcm), Both);
+pub const CBC: FunctionWorkload = workload!("ipsec-cbc", "AES-128-CBC both ways", Esp(AesCbcSha256), Both);
 
 fn case(kind: Kind, senders: Senders, shape: &Shape) -> Result<Case, BadRequest> {
     let plan = Plan::new(kind, shape, senders == Senders::Inside);

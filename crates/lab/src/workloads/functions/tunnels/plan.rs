@@ -92,7 +92,7 @@ impl Plan {
         routing
     }
 
-    fn tunnels_on(&self, port: usize) -> usize {
+    pub fn tunnels_on(&self, port: usize) -> usize {
         dealt(self.tunnels.len() as u32, port / 2, self.pairs)
     }
 

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use penstock_report::Comparison;
-use penstock_results::{Row, Run, printable};
+use penstock_results::{Row, Run};
 
-use super::Section;
+use super::{Section, in_a_terminal};
 
 const LEGEND: &str =
     "Cost is what the neighbour takes. Core is the share of its cores' time that the workload got beside it.";
@@ -15,16 +15,7 @@ pub fn tables(run: &Run) -> impl Iterator<Item = String> {
     let table = |(Comparison { title, headings, lines }, legend): (Comparison, String)| {
         let mut section = Section::new(format!("{title}{legend}"), &headings);
         for (cell, texts) in lines {
-            // The notes below the tables mark a caveat so.
-            let text = |text: &String| {
-                if text.is_empty() { "-".into() } else { printable(text).replace('†', "!") }
-            };
-            let texts = Vec::from_iter(
-                texts
-                    .iter()
-                    .map(text)
-                    .map(|text| text.replace("≥ ", "≥").replace("≤ ", "≤").replace("? ", "?")),
-            );
+            let texts = Vec::from_iter(texts.iter().map(|text| in_a_terminal(text)));
             section.line(
                 &Row { cell, ..Row::default() },
                 &Vec::from_iter(texts.iter().map(|text| text as &dyn Display)),

@@ -2,6 +2,7 @@
 
 mod details;
 mod isolation;
+mod services;
 mod throughput;
 
 use std::{collections::BTreeSet, fmt::Display};
@@ -30,6 +31,8 @@ pub fn describe(cell: &Cell) -> String {
         cabling.clone().filter(|cabling| *cabling != Cabling::Memif.to_string()),
         (cell.container == Some(true)).then(|| "container".into()),
         cell.instances.filter(|&instances| instances > 1).map(|instances| format!("×{instances}")),
+        cell.topology.as_deref().map(printable),
+        cell.services.zip(cell.functions).map(|(services, functions)| format!("{services}×{functions}")),
         cell.condition.map(|condition| condition.to_string()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -43,6 +46,13 @@ fn or_dash(value: Option<impl Display>) -> String {
 fn figure(value: f64) -> String {
     let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 4.0) } else { 0.0 };
     format!("{value:.0$}", decimals as usize)
+}
+
+/// A cell of one of the report's tables, with the marks that the notes below these tables explain.
+fn in_a_terminal(text: &str) -> String {
+    let marks = [("†", "!"), ("≥ ", "≥"), ("≤ ", "≤"), ("? ", "?")];
+    let text = if text.is_empty() { "-".into() } else { printable(text) };
+    marks.iter().fold(text, |text, (theirs, ours)| text.replace(theirs, ours))
 }
 
 /// A table whose lines begin with their row's workload and device.
@@ -81,9 +91,10 @@ pub fn of(run: &Run) -> String {
     let is_in_study =
         |row: &Row| row.cell.condition.is_some() && (row.latency.is_some() || row.mpps.is_some());
     let others: Vec<_> = run.rows().filter(|row| !is_in_study(row)).collect();
+    let is_plain = |row: &&Row| row.service_rate.is_none() && row.cell.services.is_none();
     let sections = [
         details::compute(&rows),
-        throughput::table(&others),
+        throughput::table(&Vec::from_iter(others.iter().copied().filter(is_plain))),
         throughput::ratios(&rows),
         throughput::speed_ups(&rows),
         details::white_box(&rows),
@@ -92,14 +103,21 @@ pub fn of(run: &Run) -> String {
         details::back_to_back(&rows),
         missing(&rows),
     ];
-    let tables = isolation::tables(run).chain(sections.into_iter().filter_map(Section::text));
+    let tables = isolation::tables(run)
+        .chain(services::tables(run))
+        .chain(sections.into_iter().filter_map(Section::text));
     tables.chain([notes(run, &rows)]).collect::<Vec<_>>().join("\n")
 }
 
 fn missing(rows: &[&Row]) -> Section {
     let mut section = Section::new("Not measured", &["method", "why"]);
     let mut skips = BTreeSet::new();
-    for row in rows {
+    // A matrix marks its own, and `--dry-run` says what each needs.
+    let is_in_a_matrix = |row: &Row| {
+        let is_alike = |other: &&Row| other.cell.workload == row.cell.workload && other.mpps.is_some();
+        row.skipped.is_some() && row.cell.services.is_some() && rows.iter().any(is_alike)
+    };
+    for row in rows.iter().filter(|row| !is_in_a_matrix(row)) {
         if let Some(reason) = row.skipped.as_ref().filter(|_| row.cell.condition.is_some()) {
             // It is the same in every condition, so once is enough.
             let cell = Cell { condition: None, ..row.cell.clone() };
@@ -130,7 +148,13 @@ fn notes(run: &Run, rows: &[&Row]) -> String {
         of_devices.extend(row.caveats.iter().map(|caveat| (1, format!("! {device}: {caveat}"))));
     }
     let notes = of_devices.into_iter().map(|(_, note)| note).chain(throughput::legend(rows));
-    notes.chain(penstock_report::warnings(run)).map(|note| printable(&note) + "\n").collect()
+    let has_matrix = rows.iter().any(|row| row.cell.services.is_some() && row.mpps.is_some());
+    let of_matrix = format!("{} `--dry-run` says why.", penstock_report::MATRIX_LEGEND);
+    notes
+        .chain(has_matrix.then_some(of_matrix))
+        .chain(penstock_report::warnings(run))
+        .map(|note| printable(&note) + "\n")
+        .collect()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use penstock_results::{Bound, Cell, Limit, Row, printable};
 use super::{Section, figure, or_dash};
 
 fn has_rate(row: &Row) -> bool {
-    row.mpps.is_some() || row.loss_ratio.is_some()
+    row.mpps.is_some() || row.loss_ratio.is_some() || row.service_rate.is_some()
 }
 
 fn is_lower_bound(row: &Row) -> bool {

@@ -1,0 +1,59 @@
+//! `node`: lets a `bench` on another machine use this one.
+
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf};
+
+use penstock_control::{token::Token, upgrade::Offer};
+use penstock_lab::node::{Agent, PATH, PROTOCOL};
+use penstock_ports::DeviceSpec;
+
+use super::{bench, run::listen};
+use crate::{Failure, signals};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Without --listen it speaks on standard input and output, as when `bench` starts it by ssh."
+)]
+pub struct Args {
+    /// A port on loopback, or an address and port. It needs a token, and beyond loopback TLS too
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = listen::address, requires = "allow")]
+    listen: Option<SocketAddr>,
+    /// A device that may be opened, with the options that the topology gives it; repeat it for more
+    #[arg(long, value_name = "DEV")]
+    allow: Vec<DeviceSpec>,
+    /// A file with the listener's token [default: the token in $PENSTOCK_TOKEN]
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    token_file: Option<PathBuf>,
+    /// The listener's certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let agent = Agent {
+        penstock: bench::launcher()?,
+        cpus: bench::cpus()?,
+        allowed: Some(args.allow).filter(|allowed| !allowed.is_empty()),
+        stop: signals::stop_flag()?,
+    };
+    let Some(address) = args.listen else {
+        if std::io::stdin().is_terminal() {
+            return Err(Failure::input("give --listen, or let `bench` start this by a topology's `prefix`"));
+        }
+        return agent.serve_standard_streams().map_err(Failure::work);
+    };
+    let token = Token::find(args.token_file.as_deref()).map_err(Failure::input)?;
+    let token = token.ok_or_else(|| Failure::input("a node needs a token\n  hint: give --token-file"))?;
+    let listener = listen::bind(address, Some(token), args.tls_cert.as_deref().zip(args.tls_key.as_deref()))?;
+    let offer = Offer { path: PATH, protocol: PROTOCOL, patience: Agent::SILENCE };
+    listener.serve_upgrades(offer, &agent.stop, |stream| {
+        tracing::info!("a controller has come");
+        match agent.serve(stream) {
+            Ok(()) => tracing::info!("the controller has left"),
+            Err(loss) => tracing::warn!("{loss}"),
+        }
+    });
+    Ok(())
+}
