@@ -54,7 +54,7 @@ impl Desk {
         self.folder.path().join(name)
     }
 
-    pub fn start(&self, arguments: &str) -> Child {
+    pub fn command(&self, arguments: &str) -> Command {
         // The tests themselves may be run under `nohup`.
         let mut command = Command::new("env");
         command.arg("--default-signal=HUP").args(self.wrapper.split_whitespace());
@@ -62,7 +62,11 @@ impl Desk {
         command.current_dir(&self.folder).env("PENSTOCK", PENSTOCK).env("PENSTOCK_DB", "results.db");
         // There is no VPP unless a test puts one there.
         command.env("TMPDIR", &self.temporary).env("PENSTOCK_VPP", self.path("vpp"));
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+    }
+
+    pub fn start(&self, arguments: &str) -> Child {
+        self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     pub fn run(&self, arguments: &str) -> Ended {

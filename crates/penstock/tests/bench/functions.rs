@@ -18,8 +18,16 @@ const NATS: &str = "nat44-ed nat44-ei nat44-det";
 const TUNNELS: &str = "vxlan geneve gre ipip gtpu srv6";
 const IPSEC: &str = "ipsec-gcm-encrypt ipsec-gcm-decrypt ipsec-cbc-encrypt ipsec-cbc-decrypt";
 
-fn is_measured(row: &Value) -> bool {
+pub fn is_measured(row: &Value) -> bool {
     row["mpps"].as_f64() > Some(0.0) && row["checked"].as_u64() > Some(0)
+}
+
+pub fn with_vpp(desk: Desk) -> Desk {
+    let on_path =
+        || env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("vpp")).find(|it| it.exists());
+    let program = env::var_os("PENSTOCK_VPP").map(Into::into).or_else(on_path).expect("VPP");
+    symlink(fs::canonicalize(program).unwrap(), desk.path("vpp")).unwrap();
+    desk
 }
 
 /// Each of `workloads` must get a figure in each of the ways that `options` lists.
@@ -125,10 +133,7 @@ fn needs_vpp_for_every_function_that_it_has_the_plug_in_for() {
         Vec::from_iter([FILTERS, NATS, TUNNELS, "srv6-end", IPSEC].iter().flat_map(|all| all.split(' ')));
     let desk =
         Desk::with_suite(&format!("workloads = {workloads:?}\ndevices = 'vpp'\nscales = 20\nsizes = 'imix'"));
-    let on_path =
-        || env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("vpp")).find(|it| it.exists());
-    let program = env::var_os("PENSTOCK_VPP").map(Into::into).or_else(on_path).expect("VPP");
-    symlink(fs::canonicalize(program).unwrap(), desk.path("vpp")).unwrap();
+    let desk = with_vpp(desk);
     let rows = desk.run(&format!("bench suite.toml --json {BRIEFLY}")).expect(0, "").rows();
     assert_eq!(rows.len(), workloads.len());
     for (row, skipped) in rows.iter().zip(column(&rows, "skipped")) {

@@ -6,6 +6,8 @@ mod functions;
 mod interruptions;
 mod isolation;
 mod methods;
+mod nodes;
+mod services;
 mod veth;
 
 use desk::{Desk, column};
@@ -127,6 +129,11 @@ fn a_dry_run_lists_each_built_in_suite_and_touches_nothing() {
     let desk = Desk::new();
     for (suite, seconds) in
         [("", 5.0..60.0), ("baseline", 10.0..600.0), ("scale", 60.0..3600.0), ("rfc2544", 7200.0..1e5)]
+            .into_iter()
+            .chain(
+                ["stateful", "three-node", "reconfiguration", "density", "host-stack"]
+                    .map(|it| (it, 0.0..1e5)),
+            )
     {
         let plan: serde_json::Value =
             serde_json::from_str(&desk.run(&format!("bench {suite} --dry-run --json")).out).unwrap();
@@ -179,6 +186,10 @@ fn bad_usage_is_refused_before_anything_is_stored() {
         ("--line-rate 100000Gbps", "must carry"),
         ("--label last", "--label"),
         ("--workers 0", "workers"),
+        ("--topology tree-node", "three-node"),
+        ("ip4 --services 2", "study of density"),
+        ("chain --functions 17", "from 1 to 16"),
+        ("--method reconfigure", "reconfigure"),
         ("--resume", "results.db"),
         ("--resume 1 ip4", "cannot be used with"),
     ] {
