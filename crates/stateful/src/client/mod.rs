@@ -14,7 +14,7 @@ pub use udp::Exchange;
 
 use crate::{
     Ignored, Packets, Scenario, Transactions,
-    frame::{Body, Path},
+    frame::{Body, MacWord, Path},
     link::Outbox,
     scramble::scramble,
 };
@@ -81,7 +81,7 @@ pub struct Turn<'a> {
 
 pub struct Client<S: Session> {
     scenario: Scenario,
-    next_hop: Mac,
+    macs: [MacWord; 2],
     key: u64,
     sessions: HugeSlice<S>,
     /// The session that is next, and the times that all have been gone round.
@@ -103,7 +103,7 @@ impl<S: Session> Client<S> {
         let (rounds, payload, mss) = (scenario.kind.rounds(), scenario.payload() as u16, scenario.mss());
         Ok(Self {
             scenario: *scenario,
-            next_hop,
+            macs: [scenario.client.mac.into(), next_hop.into()],
             key: fastrand::u64(..),
             sessions,
             next: 0,
@@ -121,7 +121,7 @@ impl<S: Session> Client<S> {
         let (host, port) = (number / Scenario::SESSIONS_A_HOST, number % Scenario::SESSIONS_A_HOST);
         let far_host = if host < servers { host } else { host % servers };
         let path = Path {
-            macs: [client.mac, self.next_hop],
+            macs: self.macs,
             ips: [client.ip.to_bits() + host, server.ip.to_bits() + far_host],
             ports: [Scenario::FIRST_PORT + port as u16, service],
         };

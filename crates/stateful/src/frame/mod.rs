@@ -3,7 +3,7 @@
 mod read;
 mod write;
 
-use penstock_packet::{Mac, checksum::Sum, ethernet, ipv4};
+use penstock_packet::{Mac, ethernet, field, ipv4};
 pub use read::{Unread, read};
 
 pub const AFTER_IP: usize = ethernet::HEADER_LEN + ipv4::HEADER_LEN;
@@ -20,10 +20,28 @@ pub const ACK: u8 = 0x10;
 /// Data is thrown away as it comes, so the window is always open.
 pub const WINDOW: u16 = u16::MAX;
 
+/// A MAC address that fits a register. Six bytes would be copied in pieces, and reading those back stalls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct MacWord(u64);
+
+impl MacWord {
+    /// The address at `at`, which two more bytes must follow.
+    #[inline(always)]
+    fn at(bytes: &[u8], at: usize) -> Self {
+        Self(u64::from_le_bytes(field(bytes, at)) & (u64::MAX >> 16))
+    }
+}
+
+impl From<Mac> for MacWord {
+    fn from(Mac([a, b, c, d, e, f]): Mac) -> Self {
+        Self(u64::from_le_bytes([a, b, c, d, e, f, 0, 0]))
+    }
+}
+
 /// A frame's addresses and ports, each as source and destination.
 #[derive(Clone, Copy)]
 pub struct Path {
-    pub macs: [Mac; 2],
+    pub macs: [MacWord; 2],
     pub ips: [u32; 2],
     pub ports: [u16; 2],
 }
@@ -79,9 +97,4 @@ impl Path {
     pub fn port_word(&self) -> u32 {
         u32::from(self.ports[0]) << 16 | u32::from(self.ports[1])
     }
-}
-
-#[inline(always)]
-fn pseudo_header([source, destination]: [u32; 2], protocol: u8, len: usize) -> Sum {
-    Sum::default().words([source, destination, protocol.into(), len as u32])
 }

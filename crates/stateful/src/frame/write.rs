@@ -7,7 +7,7 @@ use penstock_packet::{
 };
 use penstock_ports::Outgoing;
 
-use super::{AFTER_IP, Datagram, ECHOED, Path, SHORTEST, SYN, Segment, TCP_LEN, WINDOW, pseudo_header};
+use super::{AFTER_IP, Datagram, ECHOED, Path, SHORTEST, SYN, Segment, TCP_LEN, WINDOW};
 
 const MSS_OPTION: u32 = 0x0204 << 16;
 
@@ -40,11 +40,16 @@ impl Path {
         let (first, second) = (0x4500 << 16 | (ipv4::HEADER_LEN + len) as u32, ipv4::DONT_FRAGMENT.into());
         let mut ip = [first, second, 64 << 24 | u32::from(protocol) << 16, self.ips[0], self.ips[1]];
         ip[2] |= u32::from(Sum::default().words(ip).finish());
-        frame.bytes[..6].copy_from_slice(&self.macs[1].0);
-        frame.bytes[6..12].copy_from_slice(&self.macs[0].0);
+        let [source, destination] = self.macs.map(|mac| u128::from(mac.0));
+        frame.bytes[..12].copy_from_slice(&(destination | source << 48).to_le_bytes()[..12]);
         set_be16(&mut frame.bytes, 12, ether_type::IPV4);
         frame.bytes[ethernet::HEADER_LEN..AFTER_IP].copy_from_slice(ip.map(u32::to_be_bytes).as_flattened());
         frame.bytes[AFTER_IP..][..4 * N].copy_from_slice(transport.map(u32::to_be_bytes).as_flattened());
         frame.len = (AFTER_IP + len).max(SHORTEST) as u32;
     }
+}
+
+#[inline(always)]
+fn pseudo_header([source, destination]: [u32; 2], protocol: u8, len: usize) -> Sum {
+    Sum::default().words([source, destination, protocol.into(), len as u32])
 }

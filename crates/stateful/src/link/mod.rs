@@ -6,7 +6,7 @@ mod next_hop;
 use arp::Message;
 use penstock_packet::{Mac, be16, ethernet::ether_type};
 use penstock_ports::{Incoming, Outgoing, Port, PortError};
-use penstock_runtime::{BATCH, BUFFER_LEN, Context};
+use penstock_runtime::{BATCH, BUFFER_LEN, Context, cpu::Isa};
 use penstock_traffic::offer;
 
 use crate::{
@@ -82,17 +82,22 @@ impl<'a> Link<'a> {
         mut take: impl FnMut(&Path, &Body, &mut Outbox, &mut Ignored),
     ) -> usize {
         let Self { hosts, is_paired, outbox, sought, ignored, .. } = self;
-        let mut most = 0;
+        let (mac, mut most) = (hosts.mac.into(), 0);
         for (queue, (slots, pile)) in self.queues.iter_mut().zip(&mut self.piles) {
             let count = queue.receive_heads(context, BATCH, &mut |frames| {
-                for frame in frames {
-                    *slots += (frame.len as usize).div_ceil(BUFFER_LEN);
-                    match frame::read(frame, hosts.mac, *is_paired) {
-                        Ok((path, body)) => take(&path, &body, outbox, ignored),
-                        Err(Unread::Damaged) => ignored.damaged += 1,
-                        Err(Unread::Foreign) => other(frame, *hosts, sought, outbox, ignored),
-                    }
-                }
+                Isa::best().run(
+                    #[inline(always)]
+                    |_| {
+                        for frame in frames {
+                            *slots += (frame.len as usize).div_ceil(BUFFER_LEN);
+                            match frame::read(frame, mac, *is_paired) {
+                                Ok((path, body)) => take(&path, &body, outbox, ignored),
+                                Err(Unread::Damaged) => ignored.damaged += 1,
+                                Err(Unread::Foreign) => other(frame, *hosts, sought, outbox, ignored),
+                            }
+                        }
+                    },
+                )
             });
             *pile += count as u64;
             // A ring with less room than the longest frame takes is full too.
