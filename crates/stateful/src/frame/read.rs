@@ -68,9 +68,12 @@ fn ones(count: usize) -> &'static [u8; MOST_SUMMED] {
 /// Of the first `count` of `bytes`, but at most `WORDS` words, in the processor's byte order (RFC 1071 §2).
 #[inline(always)]
 fn sum<const WORDS: usize>(bytes: &[u8], count: usize) -> Sum {
-    let mask = ones(count.min(4 * WORDS));
-    let word = |bytes, number| u32::from_ne_bytes(field(bytes, 4 * number));
-    Sum::default().words::<WORDS>(std::array::from_fn(|number| word(bytes, number) & word(mask, number)))
+    let (words, masks) = (bytes[..4 * WORDS].as_chunks().0, ones(count.min(4 * WORDS)).as_chunks().0);
+    let mut sum = Sum::default();
+    for (word, mask) in words.iter().zip(masks) {
+        sum = sum.words([u32::from_ne_bytes(*word) & u32::from_ne_bytes(*mask)]);
+    }
+    sum
 }
 
 #[inline(always)]
@@ -99,7 +102,9 @@ fn mss_in(mut options: &[u8]) -> Option<u16> {
 #[inline(always)]
 fn datagram(head: &[u8], len: usize) -> Option<Datagram> {
     let data_len = len.checked_sub(udp::HEADER_LEN)?;
-    let (data, mask) = (&head[AFTER_IP + udp::HEADER_LEN..], ones(data_len.min(ECHOED)));
-    let start = std::array::from_fn(|at| data[at] & mask[at]);
+    let mut start: [u8; ECHOED] = field(head, AFTER_IP + udp::HEADER_LEN);
+    for (byte, mask) in start.iter_mut().zip(ones(data_len.min(ECHOED))) {
+        *byte &= mask;
+    }
     (usize::from(be16(head, AFTER_IP + 4)) == len).then_some(Datagram { start, len: data_len as u16 })
 }
