@@ -31,14 +31,17 @@ pub fn read(entry: Value, content: &Content, options: &Options, seed: u64) -> Re
         return Err(entry.mistake("it has no end", "give it a `count` or a `duration`, or give --duration"));
     }
     let (timing, share) = match (content, entry.get("rate").or(entry.get("weight"))) {
-        (Content::Recorded(recording), None) => {
+        // Frames with no time between them have no speed of their own at which to be repeated or scaled.
+        (Content::Recorded(recording), None)
+            if recording.pps().is_some()
+                || options.load.is_none() && frames.is_some_and(|frames| frames <= recording.frames()) =>
+        {
             forbid(
                 entry,
                 &["timing", "burst", "peak"],
                 "a capture's own timing; for another, give a `rate`",
             )?;
             let speed = entry.get("speed").map_or(Ok(1.0), positive)?;
-            // Frames with no time between them go at once, whatever the rate.
             let pps = recording.pps().unwrap_or(recording.frames() as f64);
             (Timing::Recorded, Share::Own(pps * speed))
         }

@@ -54,7 +54,7 @@ impl Station {
         Self { mac, ..Self::default() }
     }
 
-    /// The address from which it asks for `next_hop`: its first of that family, or else a stream's `source`.
+    /// The address from which it asks for `next_hop`: its nearest, or else a stream's `source`.
     pub fn asker(&self, next_hop: IpAddr, source: Option<IpAddr>) -> Option<IpAddr> {
         let after = |ip| match ip {
             IpAddr::V4(ip) => Ipv4Addr::from_bits(ip.to_bits().wrapping_add(1)).into(),
@@ -64,9 +64,10 @@ impl Station {
         let firsts = self.addresses.iter().flat_map(|range| {
             [*range.start(), after(*range.start())].into_iter().filter(|ip| range.contains(ip))
         });
-        firsts
-            .chain(source)
-            .find(|ip| ip.is_ipv4() == next_hop.is_ipv4() && *ip != next_hop && !ip.is_unspecified())
+        let is_fit =
+            |ip: &IpAddr| ip.is_ipv4() == next_hop.is_ipv4() && *ip != next_hop && !ip.is_unspecified();
+        let unshared_bits = |&ip: &IpAddr| u128::BITS - (bits(ip) ^ bits(next_hop)).leading_zeros();
+        firsts.filter(is_fit).min_by_key(unshared_bits).or(source.filter(is_fit))
     }
 
     /// The frame in which `own` asks for `next_hop` under these VLAN `tags`. It answers for `own` from then on.
@@ -161,6 +162,13 @@ pub(crate) fn tags_of(frame: &[u8]) -> &[u8] {
     &rest[..ethernet::TAG_LEN * rest.as_chunks().0.iter().take_while(is_tag).count()]
 }
 
+fn bits(ip: IpAddr) -> u128 {
+    match ip {
+        IpAddr::V4(ip) => ip.to_bits().into(),
+        IpAddr::V6(ip) => ip.to_bits(),
+    }
+}
+
 /// A tag that gives only a priority names no VLAN.
 fn vlans(tags: &[u8]) -> Vec<u16> {
     tags.chunks_exact(ethernet::TAG_LEN).map(|tag| be16(tag, 2) & 0xfff).filter(|&id| id != 0).collect()
@@ -198,4 +206,43 @@ fn read(frame: &[u8]) -> Option<Message> {
     };
     let (Message::Question { asker: (mac, _), .. } | Message::Answer((mac, _))) = message;
     mac.is_station().then_some(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn station(number: u64, ranges: &[[&str; 2]]) -> Station {
+        let addresses = ranges.iter().map(|[first, last]| ip(first)..=ip(last)).collect();
+        Station { addresses, ..Station::new(Mac::from_number(2 << 40 | number)) }
+    }
+
+    fn ip(text: &str) -> IpAddr {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn it_asks_from_the_next_hops_own_subnet() {
+        let station = station(1, &[["10.0.0.2", "10.0.0.2"], ["10.0.1.1", "10.0.1.9"]]);
+        let asker = |next_hop| station.asker(ip(next_hop), Some(ip("fd00::9")));
+        assert_eq!(
+            ["10.0.0.1", "10.0.1.1", "fd00::1"].map(asker),
+            ["10.0.0.2", "10.0.1.2", "fd00::9"].map(ip).map(Some)
+        );
+    }
+
+    #[test]
+    fn an_answer_holds_for_its_vlan_and_a_probe_gets_none() {
+        for [own, router, none] in [["10.0.0.2", "10.0.0.1", "0.0.0.0"], ["fd00::2", "fd00::1", "::"]] {
+            let (mut host, mut far, tag) = (station(1, &[]), station(2, &[[router; 2]]), [0x81, 0, 0, 7]);
+            let Heard::Answered(answer) = far.hear(&host.ask(ip(own), ip(router), &tag)) else {
+                panic!("no answer")
+            };
+            host.ask(ip(own), ip(router), &[]);
+            assert!((0..answer.len() - 14).all(|len| read(&answer[..len]).is_none_or(|_| len >= 46)));
+            assert!(matches!(host.hear(&answer), Heard::Noted));
+            assert_eq!([&tag[..], &[]].map(|tags| host.found(ip(router), tags)), [Some(far.mac), None]);
+            assert!(matches!(far.hear(&host.ask(ip(none), ip(router), &[])), Heard::NotForIt));
+        }
+    }
 }

@@ -159,3 +159,19 @@ fn neighbours_are_found_and_answered_on_vlans() {
                    headers = ['ethernet', { type = 'vlan', id = 10 }, { type = 'ipv4', dst = '10.0.1.2' }, 'udp']";
     assert_all_back(&result(&folder, profile, "--port memif:a.sock,role=server --drain 2s"), 2);
 }
+
+#[test]
+fn frames_come_back_from_a_virtio_driver_needs_testpmd() {
+    let folder = Folder::new();
+    let arguments = "--port vhost:a.sock,role=server --wait 60s --drain 3s --json";
+    let mut process = spawn(&folder, &format!("{}rate = '1kpps'\ncount = 50", example("speed")), arguments);
+    eventually("the socket", || folder.path("a.sock").exists().then_some(()));
+    let mut testpmd = Command::new("dpdk-testpmd");
+    testpmd.current_dir(folder.root()).env("RUNTIME_DIRECTORY", folder.root());
+    testpmd.arg(format!("--lcores=(0,1)@({})", penstock_host::allowed_cpus().unwrap()));
+    let options = "--no-pci --no-huge -m 128 --no-shconf --no-telemetry --vdev=net_virtio_user0,path=a.sock \
+                   -- --interactive --auto-start --no-flush-rx --no-mlockall --total-num-mbufs=8192";
+    let _testpmd = Process::spawn(testpmd.args(options.split(' ')));
+    assert!(process.wait().success());
+    assert_all_back(&serde_json::from_str(&process.stdout()).unwrap(), 50);
+}

@@ -55,6 +55,13 @@ fn it_goes_at_the_recorded_speed_or_a_set_one() {
 }
 
 #[test]
+fn a_lone_frame_needs_a_rate_to_be_repeated() {
+    let (input, keys) = (PCAP.file(&at(0, &[7])), "loops = 'forever'\nduration = '1s'\n");
+    assert!(replay(&input, keys, 2).0.log().contains("it has no `rate`"));
+    assert_eq!(records(&replay(&input, &format!("{keys}rate = '5pps'"), 0).1.read("out.pcap")).len(), 5);
+}
+
+#[test]
 fn other_link_types_are_refused_by_name() {
     for (link_type, name) in
         [(101, "raw IP"), (113, "Linux cooked capture"), (276, "Linux cooked capture v2")]

@@ -17,7 +17,7 @@ static ZEROES: [u8; Sizes::MOST] = [0; Sizes::MOST];
 /// At most a batch. If all are zero beyond a short head, only that is kept, and a port may copy it
 /// straight to its peer.
 pub(super) struct Staging {
-    /// The lane of each frame that waits.
+    /// The lane of each frame that waits. A lane's frames lie together.
     owners: Vec<u16>,
     /// Without `packets`, those from `next_head` on are the frames.
     heads: Vec<Outgoing>,
@@ -125,10 +125,12 @@ impl Staging {
             taken
         });
         let mut lengths = &self.lengths[..];
-        for run in self.owners[..taken].chunk_by(u16::eq) {
-            let bytes = lengths[..run.len()].iter().sum::<u32>() as usize + FCS_LEN * run.len();
-            sent(run[0].into(), run.len() as u64, bytes as u64);
-            lengths = &lengths[run.len()..];
+        let mut owners = &self.owners[..taken];
+        while let [lane, ..] = owners {
+            let run = owners.partition_point(|owner| owner == lane);
+            let bytes = lengths[..run].iter().sum::<u32>() as usize + FCS_LEN * run;
+            sent((*lane).into(), run as u64, bytes as u64);
+            (owners, lengths) = (&owners[run..], &lengths[run..]);
         }
         self.owners.drain(..taken);
         outcome
@@ -136,7 +138,6 @@ impl Staging {
 
     /// Gives up the frames of `lane`, and says how many. The later lanes move down by one.
     pub fn remove(&mut self, lane: usize, context: &mut Context) -> u64 {
-        // A lane's frames lie together.
         let (lane, owners) = (lane as u16, &mut self.owners);
         let first = owners.iter().position(|&owner| owner == lane).unwrap_or(0);
         let gone = first..first + owners.iter().filter(|&&owner| owner == lane).count();

@@ -9,11 +9,11 @@ use std::sync::{
 };
 
 use penstock_packet::{ethernet::FCS_LEN, field};
-use penstock_runtime::{Counter, Packet};
+use penstock_runtime::{Counter, Packet, cpu::Isa};
 use penstock_traffic::{Arrival, Latencies, Limit, Window};
 
 use super::locked;
-use crate::{Content, Stream, Tracking, stamp};
+use crate::{Content, Stream, Timing, Tracking, stamp};
 
 /// A frame is late once it is overtaken by this many seconds of its stream, and by this many frames.
 const REMEMBERED_SECONDS: f64 = 8.0;
@@ -84,7 +84,9 @@ impl Track {
             Content::Recorded(_) => (Vec::new(), 0),
         };
         let tracking = stream.content.tracking();
-        let remembered = ((stream.pace.pps * REMEMBERED_SECONDS) as u64).max(LEAST_REMEMBERED);
+        // A flood's rate is far more than it will reach.
+        let pps = stream.pace.pps / if stream.pace.timing == Timing::Flood { 20.0 } else { stride as f64 };
+        let remembered = ((pps * REMEMBERED_SECONDS) as u64).max(LEAST_REMEMBERED);
         let remembered = remembered.min(stream.pace.frames.unwrap_or(u64::MAX)).max(1);
         let tally = Tally {
             received: 0,
@@ -137,42 +139,75 @@ impl Track {
 
     #[inline(always)]
     fn count_stamped(&self, tally: &mut Tally, packets: &[Packet], at: usize, reading: Reading) -> usize {
-        let Some(latest) = self.sending.built.load(Acquire).checked_sub(1) else { return 0 };
-        let (latest_time, mark) = (self.sending.latest_time.load(Relaxed), stamp::mark(self.tag));
-        let (mut highest, mut counted) = (tally.highest[reading.queue], 0);
-        for packet in packets {
-            let Some(stamp) = packet.head().get(at..at + stamp::FULL_LEN).filter(|stamp| stamp[..4] == mark)
-            else {
-                break;
-            };
-            let [sequence, time] = [4, 8].map(|at| u32::from_be_bytes(field(stamp, at)));
-            let is_whole = |&sequence: &u64| packet.len() - at >= self.tail(sequence).into();
-            let Some(sequence) = stamp::restore(sequence, latest).filter(is_whole) else { break };
-            counted += 1;
-            match tally.window.note(sequence) {
-                Arrival::Duplicate => tally.duplicate += 1,
-                Arrival::Forgotten => tally.late += 1,
-                Arrival::InOrder | Arrival::Reordered => {
-                    tally.reordered += u64::from(sequence < highest);
-                    highest = highest.max(sequence);
-                    tally.received += 1;
-                    tally.received_bytes += (packet.len() + FCS_LEN) as u64;
-                    if let Some(latencies) = &mut tally.latencies {
-                        let due = stamp::restore(time, latest_time).unwrap_or(0);
-                        latencies.record(reading.now.saturating_sub(due));
-                    }
+        let built = self.sending.built.load(Acquire);
+        let (latest_time, mut counted) = (self.sending.latest_time.load(Relaxed), 0);
+        while let rest @ [first, ..] = &packets[counted..]
+            && let Some(stamp) = stamp_of(first, at)
+            && let Some(sequence) = stamp::restore(u32::from_be_bytes(field(stamp, 4)), built.wrapping_sub(1))
+            && sequence < built
+            && self.in_order(&rest[..1], at, sequence).0 == 1
+        {
+            let most = match tally.window.note(sequence) {
+                Arrival::InOrder => (built - sequence).min(rest.len() as u64) as usize,
+                Arrival::Reordered => 1,
+                other => {
+                    *(if other == Arrival::Duplicate { &mut tally.duplicate } else { &mut tally.late }) += 1;
+                    counted += 1;
+                    continue;
                 }
+            };
+            let ((run, bytes), highest) =
+                (self.in_order(&rest[..most], at, sequence), &mut tally.highest[reading.queue]);
+            tally.window.note_next(run as u64 - 1);
+            tally.reordered += u64::from(sequence < *highest);
+            *highest = (sequence + run as u64 - 1).max(*highest);
+            tally.received += run as u64;
+            tally.received_bytes += (bytes + run * FCS_LEN) as u64;
+            if let Some(latencies) = &mut tally.latencies {
+                time(&rest[..run], at, [latest_time, reading.now], latencies);
             }
+            counted += run;
         }
-        tally.highest[reading.queue] = highest;
         counted
     }
 
+    /// How many of the first of `packets` are whole and are its frames from `sequence` on, and their bytes.
     #[inline(always)]
-    fn tail(&self, sequence: u64) -> u16 {
-        match self.tails[..] {
-            [only] => only,
-            _ => self.tails[((self.first + sequence * self.stride) % self.tails.len() as u64) as usize],
+    fn in_order(&self, packets: &[Packet], at: usize, sequence: u64) -> (usize, usize) {
+        let (tails, mark) = (&self.tails[..], u64::from(u32::from_be_bytes(stamp::mark(self.tag))) << 32);
+        let [mut place, stride] = match tails.len() as u64 {
+            1 => [0; 2],
+            round => {
+                [self.first + sequence * self.stride, self.stride].map(|number| (number % round) as usize)
+            }
+        };
+        let (mut run, mut bytes) = (0, 0);
+        for packet in packets {
+            let wanted = mark | u64::from((sequence + run as u64) as u32);
+            let is_next =
+                stamp_of(packet, at).is_some_and(|stamp| u64::from_be_bytes(field(stamp, 0)) == wanted);
+            if !is_next || packet.len() < at + usize::from(tails[place]) {
+                break;
+            }
+            place = (place + stride).checked_sub(tails.len()).unwrap_or(place + stride);
+            (run, bytes) = (run + 1, bytes + packet.len());
         }
+        (run, bytes)
     }
+}
+
+#[inline(always)]
+fn stamp_of(packet: &Packet, at: usize) -> Option<&[u8; stamp::FULL_LEN]> {
+    packet.head().get(at..)?.first_chunk()
+}
+
+/// Kept apart, so that it has the registers to itself.
+#[inline(never)]
+fn time(packets: &[Packet], at: usize, [latest_time, now]: [u64; 2], latencies: &mut Latencies) {
+    let due = |stamp: &[u8; _]| stamp::restore(u32::from_be_bytes(field(stamp, 8)), latest_time).unwrap_or(0);
+    let stamps = packets.iter().filter_map(|packet| stamp_of(packet, at));
+    Isa::best().run(
+        #[inline(always)]
+        |_| latencies.record_all(stamps.map(|stamp| now.saturating_sub(due(stamp)))),
+    );
 }

@@ -28,7 +28,7 @@ const PROGRESS_GAP: Duration = Duration::from_secs(1);
 pub struct Trial {
     /// Each must have an end.
     pub streams: Vec<Stream>,
-    /// For each port, or for none.
+    /// For each port. None are needed if no stream has a next hop.
     pub stations: Vec<Station>,
     /// How long to wait for the links, and again for the next hops.
     pub wait: Duration,
@@ -122,7 +122,7 @@ impl Trial {
                 continue;
             };
             let (port, tags) = (stream.from, template.tags());
-            let asker = engine.station(port).asker(next_hop, template.source()).unwrap_or(next_hop);
+            let asker = self.stations[port].asker(next_hop, template.source()).unwrap_or(next_hop);
             let question = engine.station(port).ask(asker, next_hop, &tags);
             for polls in 0.. {
                 if let Some(mac) = engine.station(port).found(next_hop, &tags) {

@@ -6,6 +6,20 @@ use hdrhistogram::{
 
 /// An hour, in nanoseconds. Percentiles go no higher.
 const LONGEST: u64 = 3_600_000_000_000;
+/// Each doubling has 2¹⁰ buckets, as in an HdrHistogram of three digits.
+const STEP_BITS: u32 = 10;
+const BUCKETS: usize = bucket_of(LONGEST) + 1;
+
+#[inline(always)]
+const fn bucket_of(nanos: u64) -> usize {
+    let shift = (nanos | 1 << STEP_BITS).ilog2() - STEP_BITS;
+    ((shift as usize) << STEP_BITS) + (nanos >> shift) as usize
+}
+
+fn least_in(bucket: usize) -> u64 {
+    let shift = (bucket >> STEP_BITS).saturating_sub(1);
+    ((bucket - (shift << STEP_BITS)) as u64) << shift
+}
 
 /// Nanoseconds from when frames were due to when they were read back. Percentiles are within 0.1%.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -23,7 +37,9 @@ pub struct Latency {
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(from = "Listed", into = "Listed")]
 pub struct Latencies {
-    histogram: Histogram<u64>,
+    /// Counting in the histogram itself takes three times as long.
+    buckets: Vec<u64>,
+    frames: u64,
     min: u64,
     max: u64,
     sum: u128,
@@ -39,9 +55,8 @@ struct Listed {
 }
 
 impl From<Latencies> for Listed {
-    fn from(Latencies { histogram, min, max, sum }: Latencies) -> Self {
-        let counts = histogram.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value()));
-        Self { counts: counts.collect(), ends: [min, max], sum }
+    fn from(all: Latencies) -> Self {
+        Self { counts: all.counts().collect(), ends: [all.min, all.max], sum: all.sum }
     }
 }
 
@@ -50,7 +65,9 @@ impl From<Listed> for Latencies {
         let mut all = Self { min, max, sum, ..Self::default() };
         // Only ends that are in order can have frames between them.
         for (nanos, count) in counts.into_iter().filter(|_| min <= max) {
-            all.histogram.saturating_record_n(nanos, count.min(1 << 48));
+            let count = count.min((1 << 56) - all.frames);
+            all.buckets[bucket_of(nanos.min(LONGEST))] += count;
+            all.frames += count;
         }
         all
     }
@@ -58,8 +75,10 @@ impl From<Listed> for Latencies {
 
 impl Default for Latencies {
     fn default() -> Self {
-        let histogram = Histogram::new_with_max(LONGEST, 3).expect("the bounds are valid constants");
-        Self { histogram, min: u64::MAX, max: 0, sum: 0 }
+        // Writing them now spares the trial the page faults.
+        let mut buckets = vec![0; BUCKETS];
+        std::hint::black_box(&mut buckets).fill(0);
+        Self { buckets, frames: 0, min: u64::MAX, max: 0, sum: 0 }
     }
 }
 
@@ -67,21 +86,43 @@ impl Latencies {
     /// Adds one frame.
     #[inline(always)]
     pub fn record(&mut self, nanos: u64) {
-        self.histogram.saturating_record(nanos);
-        (self.min, self.max) = (self.min.min(nanos), self.max.max(nanos));
-        self.sum += u128::from(nanos);
+        self.record_all([nanos]);
+    }
+
+    /// Adds several, which is quicker than adding each.
+    #[inline(always)]
+    pub fn record_all(&mut self, latencies: impl IntoIterator<Item = u64>) {
+        let Self { mut frames, mut min, mut max, mut sum, .. } = *self;
+        let buckets = &mut self.buckets[..];
+        for nanos in latencies {
+            buckets[bucket_of(nanos.min(LONGEST))] += 1;
+            (frames, min, max, sum) = (frames + 1, min.min(nanos), max.max(nanos), sum + u128::from(nanos));
+        }
+        (self.frames, self.min, self.max, self.sum) = (frames, min, max, sum);
     }
 
     /// Adds the frames of `other`.
     pub fn merge(&mut self, other: &Self) {
-        self.histogram.add(&other.histogram).expect("all histograms have the same bounds");
+        self.buckets.iter_mut().zip(&other.buckets).for_each(|(own, other)| *own += other);
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
-        self.sum += other.sum;
+        (self.frames, self.sum) = (self.frames + other.frames, self.sum + other.sum);
     }
 
     /// How many frames there are.
     pub fn frames(&self) -> u64 {
-        self.histogram.len()
+        self.frames
+    }
+
+    /// The least latency of each bucket that has frames, and their number.
+    fn counts(&self) -> impl Iterator<Item = (u64, u64)> {
+        let used = self.buckets.iter().enumerate().filter(|(_, frames)| **frames > 0);
+        used.map(|(bucket, &frames)| (least_in(bucket), frames))
+    }
+
+    fn histogram(&self) -> Histogram<u64> {
+        let mut histogram = Histogram::new_with_max(LONGEST, 3).expect("the bounds are valid constants");
+        self.counts().for_each(|(nanos, frames)| histogram.saturating_record_n(nanos, frames));
+        histogram
     }
 
     /// The least, the sum and the greatest, which take no time to read.
@@ -92,7 +133,7 @@ impl Latencies {
     /// The usual figures, if there are any frames.
     pub fn summary(&self) -> Option<Latency> {
         let mean = self.sum.checked_div(self.frames().into())? as u64;
-        let [p50, p90, p99] = [50.0, 90.0, 99.0].map(|percent| self.at(percent));
+        let [p50, p90, p99] = [50.0, 90.0, 99.0].map(self.latency_at());
         Some(Latency { min: self.min, mean, p50, p90, p99, max: self.max })
     }
 
@@ -103,21 +144,24 @@ impl Latencies {
         let body = [100, 95, 90, 80, 70, 60, 50, 40, 30, 25, 20, 15].map(|percent| percent * 10_000);
         let tail = [10_000, 1000, 100, 10, 1].into_iter().flat_map(|unit| [10, 7, 5, 3, 2].map(|n| n * unit));
         let millionths_beyond = body.into_iter().chain(tail).chain([1]);
+        let latency_at = self.latency_at();
         (millionths_beyond.take_while(|&beyond| self.frames().saturating_mul(beyond) >= MILLION))
             .map(|beyond| (MILLION - beyond) as f64 / 10_000.0)
-            .map(|percent| (percent, if percent == 0.0 { self.min } else { self.at(percent) }))
+            .map(|percent| (percent, if percent == 0.0 { self.min } else { latency_at(percent) }))
             .collect()
     }
 
     /// The histogram in HdrHistogram's compressed V2 format, in Base64.
     pub fn encoded(&self) -> String {
         let mut bytes = Vec::new();
-        V2DeflateSerializer::new().serialize(&self.histogram, &mut bytes).expect("no count reaches 2^63");
+        V2DeflateSerializer::new().serialize(&self.histogram(), &mut bytes).expect("no count reaches 2^63");
         BASE64_STANDARD.encode(bytes)
     }
 
-    fn at(&self, percent: f64) -> u64 {
-        self.histogram.value_at_percentile(percent).clamp(self.min, self.max)
+    /// Gives the latency at a percentile.
+    fn latency_at(&self) -> impl Fn(f64) -> u64 {
+        let histogram = self.histogram();
+        move |percent| histogram.value_at_percentile(percent).clamp(self.min, self.max)
     }
 }
 
@@ -137,6 +181,17 @@ mod tests {
         let points = odd.percentiles();
         assert_eq!((points.len(), points[37].0), (38, 99.9999));
         assert!(points.is_sorted_by(|a, b| a.0 < b.0 && a.1 <= b.1));
+    }
+
+    #[test]
+    fn its_buckets_are_the_histograms_own() {
+        let (mut latencies, mut random) = (Latencies::default(), fastrand::Rng::with_seed(1));
+        let mut direct = latencies.histogram();
+        for nanos in (0..5000).chain((0..50_000).map(|_| random.u64(..) >> random.u32(..64))) {
+            latencies.record(nanos);
+            direct.saturating_record(nanos.min(LONGEST));
+        }
+        assert!(latencies.histogram() == direct);
     }
 
     #[test]

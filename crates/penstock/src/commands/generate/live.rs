@@ -8,6 +8,7 @@ use std::{
 };
 
 use penstock_streams::{Progress, Stream, StreamCounts, Tracking};
+use ratatui::crossterm::terminal;
 
 use crate::{Failure, output::Table};
 
@@ -50,9 +51,9 @@ fn print(labels: &[Label], receiver: &Receiver<Progress>) {
         let text =
             format!("after {:.0} s\n{}\n", progress.0.as_secs_f64(), table(labels, &before, &progress));
         let _ = write!(io::stderr().lock(), "{back}{text}");
-        if io::stderr().is_terminal() {
-            back = format!("\x1b[{}A\x1b[J", text.lines().count());
-        }
+        let lines = text.lines().count();
+        let fits = io::stderr().is_terminal() && terminal::size().is_ok_and(|(_, rows)| lines < rows.into());
+        back = if fits { format!("\x1b[{lines}A\x1b[J") } else { String::new() };
         before = progress;
     }
 }
