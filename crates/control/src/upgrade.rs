@@ -1,9 +1,14 @@
 //! A connection that begins as an HTTP request, and then carries another protocol both ways.
 
 use std::{
+    collections::VecDeque,
     io::{self, ErrorKind, Write},
-    net::TcpStream,
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    net::{Shutdown, TcpStream},
+    os::fd::AsFd,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -14,7 +19,7 @@ use rustls::{ServerConnection, StreamOwned};
 
 use crate::{api::Refusal, client::Stream, server::Listener};
 
-const MOST_CLIENTS: usize = 64;
+const MOST_STRANGERS: usize = 64;
 const MOST_HEAD_BYTES: usize = 16 << 10;
 const HEAD_TIME: Duration = Duration::from_secs(10);
 pub(crate) const SWITCHING: &str = "HTTP/1.1 101 ";
@@ -41,26 +46,45 @@ pub struct Offer<'a> {
     pub patience: Duration,
 }
 
+/// A connection that is cut off when this is dropped, unless it has been answered by then.
+struct Stranger {
+    since: Instant,
+    held: Arc<Mutex<Option<TcpStream>>>,
+}
+
+impl Drop for Stranger {
+    fn drop(&mut self) {
+        let _ = self.held.lock().map(|held| held.as_ref().map(|stream| stream.shutdown(Shutdown::Both)));
+    }
+}
+
 impl Listener {
     /// Until `stop`, hands to `serve` each connection that has the token and asks for `offer`, on a thread
     /// of its own.
     pub fn serve_upgrades(&self, offer: Offer, stop: &AtomicBool, serve: impl Fn(Box<dyn Stream>) + Sync) {
-        let (clients, serve) = (&AtomicUsize::new(0), &serve);
+        let (mut strangers, serve) = (VecDeque::<Stranger>::new(), &serve);
         thread::scope(|scope| {
             while !stop.load(Relaxed) {
-                let socket = std::os::fd::AsFd::as_fd(&self.listener);
-                let accepted = wait_readable(&[socket], Some(Duration::from_millis(100)))
-                    .map(|_| self.listener.accept());
-                let Some(Ok((stream, _))) = accepted.filter(|_| clients.load(Relaxed) < MOST_CLIENTS) else {
-                    continue;
-                };
+                let is_due =
+                    wait_readable(&[self.listener.as_fd()], Some(Duration::from_millis(100))).is_some();
+                // The oldest gives way, so that idle connections cannot keep a controller out.
+                while strangers.len() >= MOST_STRANGERS
+                    || strangers.front().is_some_and(|oldest| oldest.since.elapsed() > HEAD_TIME)
+                {
+                    strangers.pop_front();
+                }
+                let Some(Ok((stream, _))) = is_due.then(|| self.listener.accept()) else { continue };
+                let Ok(copy) = stream.try_clone() else { continue };
+                let held = Arc::new(Mutex::new(Some(copy)));
+                strangers.push_back(Stranger { since: Instant::now(), held: held.clone() });
                 let converse = move || {
-                    clients.fetch_add(1, Relaxed);
-                    let _ = self.admit(stream, offer).map(serve);
-                    clients.fetch_sub(1, Relaxed);
+                    let admitted = self.admit(stream, offer);
+                    drop(held.lock().map(|mut copy| copy.take()));
+                    let _ = admitted.map(serve);
                 };
                 let _ = thread::Builder::new().spawn_scoped(scope, converse);
             }
+            strangers.clear();
         });
     }
 

@@ -146,11 +146,16 @@ pub struct Blocked {
     pub lower: Option<f64>,
     /// Its upper end.
     pub upper: Option<f64>,
+    /// The longest pause that the rings could have absorbed unseen.
+    pub resolution: f64,
+    /// The part of `change` for which the generator was behind, and could not have seen a pause.
+    pub unwatched: f64,
 }
 
 impl Blocked {
     /// Whether the changes lost more than the control trials, beyond doubt. None if there is no telling.
     pub fn is_evident(&self) -> Option<bool> {
-        self.lower.map(|lower| lower > 0.0)
+        let was_watched = self.unwatched < self.change * 2.0 / 3.0;
+        self.lower.map(|lower| lower > 0.0).filter(|&is_evident| is_evident || was_watched)
     }
 }

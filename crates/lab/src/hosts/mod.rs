@@ -25,12 +25,12 @@ impl Hosts {
                 let (own, gateway, name) = (side(port), link.address.addr(), generator_interface(port));
                 let moving = format!("ip link set {name} netns {}", host.path()?);
                 prepared.among_veths(|| run_script(&moving))??;
-                // A closed connection must not keep its port from the next.
+                // A closed connection must not keep its port from the next, and each frame must cross by itself.
                 let settings = format!(
                     "cd /proc/sys/net\n[ ! -d ipv6 ] || echo 1 >ipv6/conf/all/disable_ipv6\n\
                      echo 0 >ipv4/tcp_max_tw_buckets\necho 1024 65535 >ipv4/ip_local_port_range\n\
                      echo 65535 >core/somaxconn\n\
-                     ip link set {name} address {} mtu {mtu} up\nip address add {}/32 dev {name}\n\
+                     ip link set {name} address {} mtu {mtu} gso_max_segs 1 up\nip address add {}/32 dev {name}\n\
                      ip neighbor add {gateway} lladdr {} dev {name} nud permanent\n\
                      ip route add default via {gateway} dev {name} onlink",
                     own.mac, own.ip, link.mac

@@ -21,6 +21,10 @@ use crate::{
 
 /// Ethernet, its FCS, IPv4 and UDP.
 const UDP_OVERHEAD: usize = 46;
+/// The same with TCP, before its options.
+const TCP_OVERHEAD: usize = 58;
+/// Linux takes no smaller.
+const LEAST_MSS: usize = 88;
 /// Hosts whose CPU was idle for less of the time may have been the limit themselves.
 const LEAST_IDLE: f64 = 0.1;
 /// Has wrk end with its counts as JSON.
@@ -68,6 +72,13 @@ impl Tool {
         matches!(self, Self::Connections | Self::Requests)
     }
 
+    /// Why its frames cannot be of `size`.
+    pub(crate) fn refusal(self, size: usize) -> Option<String> {
+        let least = TCP_OVERHEAD + LEAST_MSS;
+        (self == Self::TcpGoodput && size < least)
+            .then(|| format!("Linux's TCP fills frames of {least} B or more"))
+    }
+
     /// The unit of its rates, and what one byte or request counts in that.
     pub(crate) fn unit(self) -> (Unit, f64) {
         match self {
@@ -111,7 +122,7 @@ impl Task {
             format!("iperf3 --client {server} --json --interval 0 --time {seconds} --parallel {parallel}");
         let wrk = format!("wrk --threads 1 --connections {parallel} --duration {seconds}s --script done.lua");
         let client = match tool {
-            Tool::TcpGoodput => format!("{iperf3} --set-mss {}", self.size.saturating_sub(58).max(88)),
+            Tool::TcpGoodput => format!("{iperf3} --congestion cubic --set-mss {}", self.size - TCP_OVERHEAD),
             Tool::UdpGoodput => format!("{iperf3} --udp --bitrate 0 --length {}", self.size - UDP_OVERHEAD),
             Tool::Connections => format!("{wrk} --header 'Connection: close' http://{server}/body"),
             Tool::Requests => format!("{wrk} http://{server}/body"),

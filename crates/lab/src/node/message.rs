@@ -20,8 +20,8 @@ const MOST_LINE_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Gives a [`Greeting`].
-    Hello,
+    /// Has a number that tells the controller from others, and gives a [`Greeting`].
+    Hello(u64),
     /// Opens the generator's ports.
     Generate(Part),
     /// Starts the device of that name as that member of the network, and gives a [`Started`].

@@ -100,10 +100,10 @@ fn deploy_under(
     device: &str,
 ) -> Result<Deployed, String> {
     let nodes: Vec<(String, &Node)> = topology.nodes().collect();
-    let (mut links, mut greetings) = (Vec::new(), Vec::new());
+    let (mut links, mut greetings, controller) = (Vec::new(), Vec::new(), fastrand::u64(..));
     for (name, node) in &nodes {
         let link = Link::open(name.clone(), node, &bench.penstock, alarm, &bench.stop)?;
-        let greeting: Greeting = link.ask(Request::Hello)?;
+        let greeting: Greeting = link.ask(Request::Hello(controller))?;
         if greeting.version != VERSION {
             return Err(format!("{name} has penstock {}, and this is {VERSION}", greeting.version));
         }

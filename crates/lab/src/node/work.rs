@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError, Weak,
         atomic::AtomicBool,
         mpsc::{Receiver, Sender},
     },
@@ -44,6 +44,15 @@ fn value(outcome: impl Serialize) -> Result<Value, String> {
     serde_json::to_value(outcome).map_err(|error| error.to_string())
 }
 
+/// Keeps other controllers off this process's cores and ports until it is dropped.
+fn claim(controller: u64) -> Result<Arc<u64>, String> {
+    static HOLDER: Mutex<Weak<u64>> = Mutex::new(Weak::new());
+    let mut holder = HOLDER.lock().unwrap_or_else(PoisonError::into_inner);
+    let held = holder.upgrade().unwrap_or_else(|| Arc::new(controller));
+    *holder = Arc::downgrade(&held);
+    if *held == controller { Ok(held) } else { Err("it is busy with another `bench`".into()) }
+}
+
 impl Work<'_> {
     pub fn run(self) {
         let failure = self.take_a_part().err();
@@ -56,13 +65,22 @@ impl Work<'_> {
     }
 
     fn take_a_part(&self) -> Result<(), Failure> {
+        let controller = loop {
+            match self.asked.recv() {
+                Ok(Request::Hello(controller)) => break controller,
+                Ok(Request::Check) => self.answer(Value::Null),
+                Ok(_) => return Err(OUT_OF_TURN.to_owned().into()),
+                Err(_) => return Ok(()),
+            }
+        };
+        let _claim = claim(controller)?;
+        self.answer(value(Greeting {
+            version: VERSION.into(),
+            machine: files::text("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+            cores: self.agent.cpus.ranked(&self.agent.cpus.allowed),
+        })?);
         for request in &self.asked {
             self.answer(match request {
-                Request::Hello => value(Greeting {
-                    version: VERSION.into(),
-                    machine: files::text("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
-                    cores: self.agent.cpus.ranked(&self.agent.cpus.allowed),
-                })?,
                 Request::Check => Value::Null,
                 Request::Generate(part) => return Ok(self.generate(&part)?),
                 Request::Forward(part, device, member) => return self.forward(&part, &device, member),
@@ -163,9 +181,12 @@ impl Work<'_> {
             instance: 0,
             wiring: Some(Wiring { plugs: &plugs, shares_cpu: part.shares_cpu }),
         };
+        devices::refusal_by(&*kind, &order).map_or(Ok(()), Err)?;
         let prepared = kind.prepare(&order)?;
         let configuration = prepared.configuration.clone();
         let mut running = prepared.start(SILENCE, self.halt.clone())?;
+        // The commands that change it inherit this, and so keep off its workers' CPUs.
+        let _aside = Confined::to(&[part.spare_cpu])?;
         let setup = format!("{version}, {}", running.setup());
         self.answer(value(Started { configuration, setup, handicaps: running.handicaps() })?);
         for request in &self.asked {

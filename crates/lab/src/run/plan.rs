@@ -198,6 +198,9 @@ fn shaped(
         other => other,
     };
     // The hosts send as fast as they can, so there is nothing to search for.
+    if is_of_hosts && !test.methods.contains(&Method::Mrr) {
+        return Err("its only method is mrr".into());
+    }
     let methods = if is_of_hosts { vec![Method::Mrr] } else { test.methods.clone() };
     let mut shapes = Vec::new();
     for &ports in &test.ports {

@@ -136,6 +136,7 @@ impl dyn Workload {
             Genre::Transactions(_) | Genre::Hosts(_) if shape.ports != 2 || !has_one_size => {
                 Some("clients and servers have two ports, and one size".into())
             }
+            Genre::Hosts(tool) => tool.refusal(shape.sizes.resolve(self.family()).ok()?.mean() as usize),
             Genre::Transactions(_) => {
                 let size = shape.sizes.resolve(self.family()).ok()?.mean() as usize;
                 loaded::scenario(self, shape, size)?.check().err().map(|error| error.to_string())

@@ -187,6 +187,7 @@ fn bad_usage_is_refused_before_anything_is_stored() {
         ("--label last", "--label"),
         ("--workers 0", "workers"),
         ("--topology tree-node", "three-node"),
+        ("http-rps --method mlr", "only method is mrr"),
         ("ip4 --services 2", "study of density"),
         ("chain --functions 17", "from 1 to 16"),
         ("--method reconfigure", "reconfigure"),

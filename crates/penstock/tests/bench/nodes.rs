@@ -1,6 +1,6 @@
 //! Generators and devices on other machines.
 
-use std::{fs, process::Child};
+use std::{fs, net::TcpStream, process::Child};
 
 use crate::{
     BRIEFLY,
@@ -138,6 +138,7 @@ fn a_lost_node_is_an_error_and_never_loss() {
 fn nodes_stop_for_a_controller_that_dies_or_falls_silent_and_serve_the_next() {
     for fate in ["KILL", "STOP"] {
         let (desk, nodes, mut bench) = in_a_long_trial();
+        desk.run("bench suite.toml --db other.db").expect(1, "busy with another `bench`");
         signal(fate, bench.id());
         nodes.iter().for_each(|node| node.await_log("its work has been stopped"));
         eventually(|| desk.is_clear().then_some(()));
@@ -165,4 +166,14 @@ fn a_node_serves_only_its_token_and_opens_only_what_it_was_allowed() {
     ] {
         desk.run(&format!("node {arguments}")).expect(2, wanted);
     }
+}
+
+#[test]
+fn idle_connections_neither_keep_a_controller_out_nor_a_node_alive() {
+    let (desk, mut nodes) = two_nodes("workloads = 'patch'");
+    let address = nodes[0].url.strip_prefix("http://").unwrap();
+    let _idle = Vec::from_iter((0..100).map(|_| TcpStream::connect(address).unwrap()));
+    desk.run(&format!("bench suite.toml {BRIEFLY}")).expect(0, "stored");
+    signal("TERM", nodes[0].process.id());
+    assert!(nodes[0].process.wait().unwrap().success());
 }

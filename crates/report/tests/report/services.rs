@@ -13,8 +13,21 @@ fn service(unit: Unit, value: f64, row: Row) -> Row {
 fn blocked(device: &str, net: f64) -> Row {
     let (added, lower, upper) = ("routes".into(), Some(net - 1e-3), Some(net + 1e-3));
     let (count, mpps, trials, change, control) = (100, 5.0, 10, 0.02, 1e-3);
-    let blocked =
-        Blocked { added, count, mpps, trials, change, gross: net + control, control, net, lower, upper };
+    let (gross, resolution, unwatched) = (net + control, 5e-4, if device == "ovs" { 0.019 } else { 0.0 });
+    let blocked = Blocked {
+        added,
+        count,
+        mpps,
+        trials,
+        change,
+        gross,
+        control,
+        net,
+        lower,
+        upper,
+        resolution,
+        unwatched,
+    };
     Row { blocked: Some(blocked), ..bare(&cell("ip4", device), "reconfigure") }
 }
 
@@ -28,6 +41,7 @@ pub fn all() -> Run {
         service(Unit::Gbps, 9.5, bare(&Cell { scale: Some(10), ..cell("tcp-goodput", "linux") }, "mrr")),
         blocked("penstock", -2e-4),
         blocked("vpp", 0.015),
+        blocked("ovs", 0.0),
         rate(&square(1, 1), "mrr", 20.0),
         Row { cpus: crowded, ..rate(&square(1, 2), "mrr", 4.0) },
         Row { error: Some("it hung".into()), ..bare(&square(2, 1), "mrr") },
@@ -47,8 +61,9 @@ fn each_study_has_its_table_and_section() {
             "nat44-tcp-cps, 64,512 sessions, NDR|penstock|2,000,000|connections/s|1,800,000–2,200,000|14.0|device",
             "nat44-tcp-cps, 16,515,072 sessions, NDR|penstock|≥ 1,000,000|connections/s|900,000–1,100,000|≥ 7.00|generator",
             "tcp-goodput, 10 streams, MRR|linux|≥ 9.50|Gbit/s|8.55–10.5",
-            "ip4|penstock|100 routes|5.00|20.0|0.800|1.00|-0.200|-1.20 to 0.800|not seen",
-            "ip4|vpp|100 routes|5.00|20.0|16.0|1.00|15.0|14.0 to 16.0|yes",
+            "ip4|penstock|100 routes|5.00|20.0|0|0.500|0.800|1.00|-0.200|-1.20 to 0.800|not seen",
+            "ip4|vpp|100 routes|5.00|20.0|0|0.500|16.0|1.00|15.0|14.0 to 16.0|yes",
+            "ip4|ovs|100 routes|5.00|20.0|19.0|0.500|1.00|1.00|0|-1.00 to 1.00|cannot tell",
             "1|20.0|4.00*",
             "2|failed|skipped",
         ]

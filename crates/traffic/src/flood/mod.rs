@@ -50,6 +50,8 @@ pub struct FloodReport {
     pub waiting: Duration,
     /// How long the generator was off its CPU when it would have been waiting.
     pub held_up: Duration,
+    /// How long frames were waiting to be read, beyond those that it took.
+    pub behind: Duration,
     /// Whether a link was down at the end.
     pub link_down: bool,
 }
@@ -63,10 +65,11 @@ impl FloodReport {
         self.received as f64 / self.duration.as_secs_f64().max(1e-9)
     }
 
-    /// Whether a tenth of the frames were lost, though the generator was on its CPU to read them. That
+    /// Whether a tenth of the frames were lost, though the generator kept up with reading them. That
     /// shows the limit of a device which drops frames instead of making the generator wait.
     pub fn shows_overload(&self) -> bool {
-        self.received < self.sent - self.sent / 10 && self.held_up <= self.duration.mul_f64(MOST_HELD_UP)
+        let kept_up = self.held_up <= self.duration.mul_f64(MOST_HELD_UP) && self.behind < self.duration / 2;
+        kept_up && self.received < self.sent - self.sent / 10
     }
 
     /// What kept that rate from being higher.
@@ -90,6 +93,7 @@ impl std::ops::AddAssign for FloodReport {
         self.received += later.received;
         self.waiting += later.waiting;
         self.held_up += later.held_up;
+        self.behind += later.behind;
         self.link_down = later.link_down;
     }
 }
@@ -148,17 +152,17 @@ impl<'a> Flood<'a> {
     ) -> Result<FloodReport, PortError> {
         self.fit(generator);
         let Generator { ports, context, timeline, .. } = &mut *generator;
-        let (mut sent, mut received, mut waiting, mut held_up) = (0, 0, 0, 0);
+        let (mut sent, mut received, mut waiting, mut held_up, mut behind) = (0, 0, 0, 0, 0);
         let start = timeline.now();
         let (mut now, end) = (start, start + duration);
         while now < end && !stop.load(Relaxed) {
             context.now = now;
-            let mut is_busy = false;
+            let (mut is_busy, mut is_behind) = (false, false);
             for (port, (lanes, queues)) in self.lanes.iter_mut().zip(ports.iter_mut()).enumerate() {
                 for (collector, queue) in lanes.collectors.iter_mut().zip(&mut queues.all) {
                     let arrived = collector.collect(queue.as_mut(), context, |frame| sample(port, frame));
                     received += arrived as u64;
-                    is_busy |= arrived >= BATCH;
+                    is_behind |= arrived >= BATCH;
                 }
                 for (feeder, queue) in lanes.feeders.iter_mut().zip(&mut queues.all) {
                     if SENDS && !feeder.is_resting(now) {
@@ -167,11 +171,13 @@ impl<'a> Flood<'a> {
                     }
                 }
             }
+            is_busy |= is_behind;
             if !is_busy {
                 timeline.idle(end.min(Time(now.0 + REST_NANOS)));
             }
             let before = std::mem::replace(&mut now, timeline.now());
             let idle = if is_busy { 0 } else { now.0 - before.0 };
+            behind += if is_behind { now.0 - before.0 } else { 0 };
             waiting += idle.min(LONGEST_POLL);
             held_up += idle.saturating_sub(LONGEST_POLL);
         }
@@ -184,7 +190,25 @@ impl<'a> Flood<'a> {
             received,
             waiting: Duration::from_nanos(waiting),
             held_up: Duration::from_nanos(held_up),
+            behind: Duration::from_nanos(behind),
             link_down,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loss_shows_an_overload_only_if_the_generator_was_reading() {
+        let (duration, most) = (Duration::from_millis(100), Duration::from_millis(60));
+        let lossy = FloodReport { duration, sent: 100, received: 80, ..FloodReport::default() };
+        let others = [
+            FloodReport { received: 95, ..lossy },
+            FloodReport { behind: most, ..lossy },
+            FloodReport { held_up: most, ..lossy },
+        ];
+        assert!(lossy.shows_overload() && !others.iter().any(FloodReport::shows_overload));
     }
 }

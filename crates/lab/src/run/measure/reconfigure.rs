@@ -13,8 +13,7 @@ use crate::run::session::Session;
 const LEAD: f64 = 0.1;
 /// How often a trial may be found too short for its change, and be done again for longer.
 const MOST_LENGTHENINGS: u32 = 3;
-const UNSEEN: &str =
-    "The change was made on the generator's CPU, so a stall while that waited could not show.";
+const UNSEEN: &str = "The generator was behind for over a tenth of the change, when a pause could not show.";
 
 /// The frames that the device lost or had no room for, as time. Those that the generator was too late for
 /// are its own affair.
@@ -36,22 +35,21 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
     };
     let load = mpps * 1e6 * f64::from(settings.percent) / 100.0;
     let (mut seconds, mut lengthenings, mut rounds) = (settings.duration, 0, Vec::new());
-    let mut has_lagged = false;
     while rounds.len() < settings.trials as usize {
         let control = session.lossy(load, seconds)?;
         let (report, taken) =
             session.changed(load, seconds, Duration::from_secs_f64(seconds * LEAD), count)?;
         let taken = taken.as_secs_f64();
         if taken < seconds * (1.0 - 2.0 * LEAD) {
-            has_lagged |= (report.lag - control.lag) * seconds > 0.1 * taken;
-            rounds.push([blocked(&report, load), blocked(&control, load), taken]);
+            let unwatched = ((report.lag - control.lag) * seconds).clamp(0.0, taken);
+            rounds.push([blocked(&report, load), blocked(&control, load), taken, unwatched]);
         } else if lengthenings < MOST_LENGTHENINGS {
             (seconds, lengthenings) = ((2.0 * taken).max(2.0 * seconds), lengthenings + 1);
         } else {
             return Err(format!("a change took {taken:.1} s, and its trials keep ending sooner"));
         }
     }
-    let spread = |of: fn(&[f64; 3]) -> f64| Spread::of(&Vec::from_iter(rounds.iter().map(of)));
+    let spread = |of: fn(&[f64; 4]) -> f64| Spread::of(&Vec::from_iter(rounds.iter().map(of)));
     let mean = |of| spread(of).map_or(0.0, |spread| spread.mean);
     let Spread { mean: net, margin, .. } = spread(|it| it[0] - it[1]).ok_or("reconfigure needs a trial")?;
     let blocked = Blocked {
@@ -65,7 +63,9 @@ pub fn measure(session: &mut Session, brief: &Brief) -> Result<Row, String> {
         net,
         lower: margin.map(|margin| net - margin),
         upper: margin.map(|margin| net + margin),
+        resolution: session.crew.first().in_flight() as f64 / load,
+        unwatched: mean(|it| it[3]),
     };
-    let caveats = Vec::from_iter(has_lagged.then(|| UNSEEN.into()));
+    let caveats = Vec::from_iter((blocked.unwatched > 0.1 * blocked.change).then(|| UNSEEN.into()));
     Ok(Row { blocked: Some(blocked), caveats, ..brief.blank.clone() })
 }

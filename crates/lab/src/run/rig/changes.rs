@@ -13,6 +13,8 @@ use crate::{devices::Errand, run::Confined};
 
 /// Sessions that have been idle for longer may soon expire, so they are opened again.
 const FRESH_FOR: Duration = Duration::from_secs(60);
+/// In seconds. With [`FRESH_FOR`] it is under the 240 s for which a closed TCP session is kept.
+const LONGEST_RAMP: f64 = 120.0;
 /// Of the device's rate: the loads at which its table is filled, until one opens every session.
 const RAMPS: [f64; 3] = [0.05, 0.01, 0.002];
 
@@ -59,7 +61,8 @@ impl Rig<'_> {
     fn fill(&mut self, scenario: &Scenario) -> Result<(), String> {
         let mut opened = 0;
         for share in RAMPS {
-            let tps = (self.sounding.capacity * share / scenario.kind.packets() as f64).max(1000.0);
+            let least = (f64::from(scenario.sessions) / LONGEST_RAMP).max(1000.0);
+            let tps = (self.sounding.capacity * share / scenario.kind.packets() as f64).max(least);
             opened = self.pass(tps)?.transactions.established;
             if self.filled.is_some_and(|when| when.elapsed() < FRESH_FOR) {
                 return Ok(());
