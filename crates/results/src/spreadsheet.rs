@@ -63,10 +63,14 @@ pub fn trials_as_csv(runs: &[Run]) -> String {
         let heading = heading(run);
         for measurement in &run.measurements {
             let cell = json!(measurement.cell);
+            // A host's trials count bytes or requests.
+            let has_frames =
+                measurement.results.iter().all(|row| row.service_rate.is_none() || row.mpps.is_some());
             for (index, trial) in measurement.trials.iter().enumerate() {
                 let more = json!({
                     "method": measurement.method, "measurement": measurement.id, "trial": index + 1,
-                    "max_load": measurement.max_load, "mpps": trial.mpps(), "loss_ratio": trial.loss_ratio(),
+                    "max_load": measurement.max_load, "mpps": has_frames.then(|| trial.mpps()),
+                    "loss_ratio": trial.loss_ratio(),
                 });
                 sheet.add(&[&heading, &cell, &more, &json!(trial)]);
             }

@@ -130,7 +130,7 @@ impl Drop for Link {
 
 impl Keeper {
     fn run(mut self, asked: &Receiver<(Request, Sender<Value>)>) {
-        let mut is_heard = true;
+        let (mut is_heard, mut has_spoken) = (true, false);
         while self.alarm.get().is_none() && !self.stop.load(Relaxed) {
             let (request, answer) = match asked.recv_timeout(BEAT) {
                 Ok((request, answer)) => (request, Some(answer)),
@@ -140,6 +140,7 @@ impl Keeper {
             let failure = match self.exchange(request) {
                 Ok(None) => break,
                 Ok(Some(Ok(value))) => {
+                    has_spoken = true;
                     let _ = answer.map(|answer| answer.send(value));
                     continue;
                 }
@@ -149,7 +150,11 @@ impl Keeper {
                 Err(error) => {
                     is_heard = false;
                     let log = self.carrier.as_ref().map(|(_, log)| log.tail()).unwrap_or_default();
-                    Failure { reason: format!("{} is lost: {error}", self.name), log }
+                    let fate = match self.carrier {
+                        Some(_) if !has_spoken => "did not start; see to its `prefix` and `program`",
+                        _ => "is lost",
+                    };
+                    Failure { reason: format!("{} {fate}: {error}", self.name), log }
                 }
             };
             // Before `answer` is dropped, which is what wakes the one who asked.

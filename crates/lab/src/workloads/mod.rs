@@ -130,9 +130,10 @@ impl dyn Workload {
         let has_one_size =
             shape.sizes == SizeSpec::Least || matches!(&shape.sizes, SizeSpec::Mix(mix) if mix.len() == 1);
         match self.genre() {
-            _ if arrangement == Arrangement::Paired && !self.can_be_paired(shape) => {
-                Some("the lab does not set it up so on two devices".into())
-            }
+            _ if arrangement == Arrangement::Paired && !self.can_be_paired(shape) => Some(format!(
+                "two devices back to back cannot do {} in this shape; use the topology two-node",
+                self.name()
+            )),
             Genre::Transactions(_) | Genre::Hosts(_) if shape.ports != 2 || !has_one_size => {
                 Some("clients and servers have two ports, and one size".into())
             }

@@ -115,7 +115,7 @@ fn a_prefix_leads_to_a_node_for_frames_transactions_and_changes() {
     assert!(rows[2]["service_rate"]["value"].as_f64() > Some(0.0) && desk.is_clear(), "{rows:?}");
 
     describe(&desk, "workloads = 'patch'", [way, "prefix = 'sh -c \"echo no route to host >&2\"'"]);
-    desk.run("bench suite.toml").expect(1, "the device's node (sh -c").expect(1, "| no route to host");
+    desk.run("bench suite.toml").expect(1, "did not start").expect(1, "| no route to host");
 }
 
 #[test]
@@ -158,6 +158,7 @@ fn a_node_serves_only_its_token_and_opens_only_what_it_was_allowed() {
     fs::write(desk.path("token"), TOKEN.to_uppercase()).unwrap();
     desk.run("bench suite.toml").expect(1, "the token is missing or wrong");
     drop(nodes);
+    desk.run("bench suite.toml --topology two-node --dry-run").expect(0, "no test runs on topology `rack`");
     desk.run("bench suite.toml").expect(1, "nothing listens there");
     for (arguments, wanted) in [
         ("--listen 0 --token-file token", "--allow"),

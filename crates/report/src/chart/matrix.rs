@@ -11,7 +11,7 @@ const DEEPEST: f64 = 55.0;
 pub struct Square {
     pub text: String,
     pub value: Option<f64>,
-    /// Why there is no value.
+    /// Shown on hovering.
     pub title: Option<String>,
 }
 
@@ -20,7 +20,7 @@ pub fn matrix(
     title: &str,
     unit: &str,
     [down, along]: [&str; 2],
-    columns: &[String],
+    columns: &[u32],
     lines: &[(String, Vec<Square>)],
 ) -> Markup {
     let most =

@@ -7,7 +7,7 @@ use penstock_results::Row;
 use super::{Section, throughput::MPPS};
 use crate::{
     chart::{Square, matrix},
-    estimate::Estimate,
+    estimate::{Bound, Estimate},
     facet::Facet::{Functions, Services},
     number::counted,
     table::Table,
@@ -16,14 +16,12 @@ use crate::{
 
 const OVERSUBSCRIBED: &str = "*";
 /// How to read a matrix that is only text.
-pub const LEGEND: &str = "A matrix has a row for each number of services, and a column for the functions in \
-    each. * marks a cell in which data planes took turns on a CPU. This machine could not run a cell that says \
-    skipped.";
+pub const LEGEND: &str = "In a matrix, * marks a cell in which data planes took turns on a CPU.";
 
 /// The rows that differ only in their services and functions.
 struct Matrix {
     title: String,
-    columns: Vec<String>,
+    columns: Vec<u32>,
     lines: Vec<(String, Vec<Square>)>,
 }
 
@@ -35,7 +33,9 @@ fn square(row: &Row) -> Square {
         None if row.skipped.is_some() => "skipped".into(),
         None => "none".into(),
     };
-    Square { text, value: rate.map(|rate| rate.value), title: row.error.clone().or(row.skipped.clone()) }
+    let title = row.error.clone().or(row.skipped.clone()).or(rate.map(Estimate::range));
+    // A bound is no measure of the device, so it gets no shade.
+    Square { text, value: rate.filter(|rate| rate.bound == Bound::Exact).map(|rate| rate.value), title }
 }
 
 fn matrices(view: &View) -> Vec<Matrix> {
@@ -53,7 +53,7 @@ fn matrices(view: &View) -> Vec<Matrix> {
         };
         Matrix {
             title: view.name(rows[0], &[Services, Functions]),
-            columns: functions.iter().map(u32::to_string).collect(),
+            columns: functions.iter().copied().collect(),
             lines: services.iter().map(line).collect(),
         }
     };
@@ -64,7 +64,7 @@ fn matrices(view: &View) -> Vec<Matrix> {
 
 pub fn in_brief(view: &View) -> Vec<Table> {
     let table = |Matrix { title, columns, lines }: Matrix| {
-        let headings = Vec::from_iter(columns.iter().map(|count| format!("× {count}")));
+        let headings = Vec::from_iter(columns.iter().map(|count| counted(*count as usize, "function")));
         let headings = Vec::from_iter(headings.iter().map(String::as_str));
         let mut table = Table::new(&format!("Service density in {MPPS}: {title}"), &["Services"], &headings);
         let line = |(name, squares): (String, Vec<Square>)| {
@@ -85,7 +85,8 @@ pub fn section(view: &View) -> Section {
         title: "Service density",
         guide: "The device switches for so many services, each a row of so many routers. The switch, the \
                 generator and each function have a core of their own, except where * marks that data planes \
-                took turns on a CPU. Rates are summed over services and directions. Darker is faster.",
+                took turns on a CPU. Rates are summed over services and directions. Darker is faster, and \
+                a bound has no shade.",
         charts: matrices(view).into_iter().map(draw).collect(),
         notes: Vec::from_iter((skipped > 0).then_some(note)),
         ..Section::default()

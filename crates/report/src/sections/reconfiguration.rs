@@ -67,7 +67,12 @@ pub fn section(view: &View) -> Section {
                 over that load. Trials with a change took turns with control trials without one, whose loss \
                 is taken off. A device blocks if the net time's 95% interval lies above zero. A pause cannot show if it is \
                 briefer than the resolution, or falls in the unwatched time, when the generator was behind.",
-        charts: side_by_side(view, view.run.rows(), Bars::Of("ms blocked, net"), net),
+        charts: side_by_side(
+            view,
+            view.run.rows(),
+            Bars::Of("ms blocked, net; 0 if less than in the control"),
+            net,
+        ),
         tables: vec![in_brief(view)],
         ..Section::default()
     }

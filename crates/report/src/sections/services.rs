@@ -1,8 +1,8 @@
 //! What clients and servers got done through a device: the generator's own, and Linux's.
 
-use penstock_results::{Row, Unit};
+use penstock_results::{Limit, Row, Unit};
 
-use super::{Section, line, side_by_side, sweeps::Sweep, table_by_device};
+use super::{Section, line, side_by_side, sweeps::Sweep, table_by_device, throughput::rival};
 use crate::{
     chart::Bars,
     estimate::Estimate,
@@ -22,7 +22,7 @@ fn rows<'a>(view: &View<'a>, of_hosts: bool) -> impl Iterator<Item = &'a Row> + 
 }
 
 fn table(view: &View, title: &str, of_hosts: bool) -> Table {
-    let headings = ["Rate", "Unit", "Bounds", "Mpps", "Failed", "Limited by"];
+    let headings = ["Rate", "Unit", "Bounds", "Mpps", "Failed", "Limited by", "Against"];
     let mut table = table_by_device(title, &headings).chief();
     for row in rows(view, of_hosts) {
         let figures = [
@@ -31,7 +31,11 @@ fn table(view: &View, title: &str, of_hosts: bool) -> Table {
             Estimate::service(row).map(Estimate::range),
             Estimate::mpps(row).map(Estimate::text),
             row.service_rate.and_then(|rate| rate.failed).map(percent),
-            row.limited_by.map(|limit| limit.to_string()),
+            row.limited_by.map(|limit| match limit {
+                Limit::Generator if of_hosts => "hosts".into(),
+                _ => limit.to_string(),
+            }),
+            view.ratio(row).zip(rival(row)).map(|(ratio, of)| format!("{of} {}", ratio.multiple())),
         ];
         table.rows.push(line(view, row, figures.map(Option::unwrap_or_default)));
     }

@@ -72,7 +72,12 @@ fn each_study_has_its_table_and_section() {
     assert_has(&html(&runs), &sections);
     assert_has(
         &html(&runs),
-        &["--shade:55%\">20.0<", "--shade:11%\">4.00*<", "it needs 6 cores\">skipped<", "0.75×"],
+        &[
+            "55%\" title=\"19.6–20.4\">20.0<",
+            "11%\" title=\"3.92–4.08\">4.00*<",
+            "it needs 6 cores\">skipped<",
+            "0.75×",
+        ],
     );
     assert_has(&markdown(&runs), &["| 1 | 20.0 | 4.00\\* |", "| vxlan, three-node | 30.0 |", "not seen"]);
 }

@@ -76,7 +76,8 @@ impl Device for Launcher {
         command.arg("run").arg(site.path(CONFIGURATION)).arg("--control").arg(site.path(CONTROL_SOCKET));
         // The launcher's paths may be relative.
         command.current_dir(path::absolute(".").unwrap_or_else(|_| site.root().into()));
-        let links = if order.wiring.is_some() { "on its topology's links" } else { "zero-copy memif" };
+        let links =
+            if order.wiring.is_some() { "joined to other data planes or nodes" } else { "zero-copy memif" };
         let links = order.socket_family().unwrap_or(links);
         let mut launch = Launch::new(order, site, command, "\nready\n", links.into());
         launch.has_stats = true;

@@ -52,6 +52,10 @@ pub fn warn_of_conditions(bench: &Bench) {
     if shares(Sharing::Cpu) {
         tracing::warn!("the generator and a worker share one CPU, so the figures show the scheduler");
     }
+    let is_used = |name: &&String| bench.suite.tests.iter().any(|test| test.topologies.contains(name));
+    for name in bench.suite.topologies.keys().filter(|name| !is_used(name)) {
+        tracing::warn!("no test runs on topology `{0}`; add topologies = \"{0}\"", printable(name));
+    }
     for entrant in bench.entrants.iter().skip(usize::from(forwarding().next().is_none())) {
         let name = entrant.device.name();
         if !bench.contests.iter().any(|contest| contest.devices.iter().any(|device| device == name)) {

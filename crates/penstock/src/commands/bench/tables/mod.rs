@@ -149,7 +149,7 @@ fn notes(run: &Run, rows: &[&Row]) -> String {
     }
     let notes = of_devices.into_iter().map(|(_, note)| note).chain(throughput::legend(rows));
     let has_matrix = rows.iter().any(|row| row.cell.services.is_some() && row.mpps.is_some());
-    let of_matrix = format!("{} `--dry-run` says why.", penstock_report::MATRIX_LEGEND);
+    let of_matrix = format!("{} `--dry-run` says why one is skipped.", penstock_report::MATRIX_LEGEND);
     notes
         .chain(has_matrix.then_some(of_matrix))
         .chain(penstock_report::warnings(run))
