@@ -58,7 +58,11 @@ enum Lone {
 }
 
 fn tps(text: &str) -> Result<f64, &'static str> {
-    match text.trim().strip_suffix("tps").map(|number| format!("{number}pps").parse()) {
+    match ["tps", "cps"]
+        .iter()
+        .find_map(|unit| text.trim().strip_suffix(unit))
+        .map(|number| format!("{number}pps").parse())
+    {
         Some(Ok(Rate::Frames(tps))) => Ok(tps),
         _ => Err("write a rate above zero such as 500tps or 1.5Mtps"),
     }

@@ -60,7 +60,7 @@ fn each_study_has_its_table_and_section() {
         [
             "nat44-tcp-cps, 64,512 sessions, NDR|penstock|2,000,000|connections/s|1,800,000–2,200,000|14.0|device",
             "nat44-tcp-cps, 16,515,072 sessions, NDR|penstock|≥ 1,000,000|connections/s|900,000–1,100,000|≥ 7.00|generator",
-            "tcp-goodput, 10 streams, MRR|linux|≥ 9.50|Gbit/s|8.55–10.5",
+            "tcp-goodput, 10 streams, MRR|linux|9.50|Gbit/s|8.55–10.5",
             "ip4|penstock|100 routes|5.00|20.0|0|0.500|0.800|1.00|-0.200|-1.20 to 0.800|not seen",
             "ip4|vpp|100 routes|5.00|20.0|0|0.500|16.0|1.00|15.0|14.0 to 16.0|yes",
             "ip4|ovs|100 routes|5.00|20.0|19.0|0.500|1.00|1.00|0|-1.00 to 1.00|cannot tell",

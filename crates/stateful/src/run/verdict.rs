@@ -44,6 +44,8 @@ impl<S: Session> Run<'_, S> {
         let was_late = self.backlog.lagged as f64 > MOST_HELD_UP * self.duration.as_nanos() as f64;
         match self.backlog.chief_cause() {
             _ if self.lost_link || !self.links().all(Link::is_up) => Limit::Link,
+            // No delay of the generator's loses every packet.
+            _ if outcome.packets.sent > 0 && outcome.packets.received == 0 && own == 0 => Limit::Device,
             Some(cause) if outcome.unstarted() > 0 => cause,
             _ if was_late || mishaps.max(1) <= own => Limit::Generator,
             _ => Limit::Device,

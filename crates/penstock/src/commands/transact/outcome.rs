@@ -48,6 +48,7 @@ impl Display for Tried {
         let counted = if kind.is_cps() { "transactions" } else { "packets" };
         writeln!(out, "Lost {lost} of {intended} {counted}.")?;
         out.write_str(match limited_by {
+            Some(Limit::Device) if received == 0 => "Nothing got through. Check --next-hop, --ip and --mac.",
             Some(Limit::Device) => "Limited by the device, or by what lies behind it.",
             Some(Limit::Generator) => {
                 "Limited by the generator: it fell behind, so the loss may be its own and not the device's.\n\
