@@ -85,12 +85,11 @@ impl TestBed {
         }
     }
 
-    /// Stops the flows that would never end by themselves, and names them.
-    pub fn stop_endless(&self) -> Vec<&str> {
+    /// Stops the flows that are sending, and names them.
+    pub fn stop_all(&self) -> Vec<&str> {
         let mut names = Vec::new();
         for (flow, state) in self.config.flows.iter().zip(&self.flows) {
-            let is_endless = flow.stream.pace.frames.is_none() && flow.stream.pace.duration.is_none();
-            if let (Some(running), true) = (&state.running, is_endless && state.transmit() == "started") {
+            if let (Some(running), true) = (&state.running, state.transmit() == "started") {
                 self.engine.stop(running);
                 names.push(flow.stream.name.as_str());
             }

@@ -17,7 +17,7 @@ use serde_json::{Value, json, ser::Formatter};
 
 use crate::{Refusal, Service};
 
-const MOST_BODY_BYTES: usize = 64 << 20;
+const MOST_BODY_BYTES: usize = 16 << 20;
 /// The part of the model that is served is the same in these.
 const VERSIONS: &str = ">=1.0.0,<2.0.0";
 

@@ -104,11 +104,8 @@ impl TestBed {
         let (is_tracked, rates) =
             (flow.stream.content.tracking() != Tracking::None, state.gauge.rates(totals));
         for (place, way) in ["tx", "rx"].into_iter().enumerate().take(1 + usize::from(is_tracked)) {
-            let [frames, bytes] = if way == "tx" && transmit != "started" {
-                [0.0; 2]
-            } else {
-                [rates[place], rates[2 + place]]
-            };
+            let [frames, bytes] =
+                if transmit != "started" { [0.0; 2] } else { [rates[place], rates[2 + place]] };
             row[format!("frames_{way}")] = totals.0[place].into();
             row[format!("bytes_{way}")] = totals.0[2 + place].into();
             row[format!("frames_{way}_rate")] = frames.into();

@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::Refusal;
 
+const LONGEST_LABEL: usize = 128;
+const MOST_ITEMS: usize = 1 << 20;
+
 /// One that was left out is null, and has no members.
 #[derive(Clone)]
 pub struct Node<'a> {
@@ -73,11 +76,16 @@ impl<'a> Node<'a> {
     /// Each is known by its `name`, or else by its place.
     pub fn items(&self) -> Result<Vec<Self>, Refusal> {
         let item = |(index, value): (usize, &'a Value)| {
-            let label = value["name"].as_str().map_or(index.to_string(), |name| format!("{name:?}"));
+            // Everything below it has a copy of its path.
+            let name = value["name"].as_str().filter(|name| name.len() <= LONGEST_LABEL);
+            let label = name.map_or(index.to_string(), |name| format!("{name:?}"));
             Self { value, path: format!("{}[{label}]", self.path) }
         };
         match self.value {
             Value::Null => Ok(Vec::new()),
+            Value::Array(items) if items.len() > MOST_ITEMS => {
+                Err(self.invalid(format!("it can have at most {MOST_ITEMS} items")))
+            }
             Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),
             _ => Err(self.invalid("it must be a list")),
         }
@@ -87,6 +95,13 @@ impl<'a> Node<'a> {
         self.value.as_str().ok_or_else(|| {
             self.invalid(if self.is_given() { "it must be a string" } else { "it is missing" })
         })
+    }
+
+    /// Which of `choices` it is, where the first is the usual one.
+    pub fn one_of(&self, choices: &[&'a str]) -> Result<&'a str, Refusal> {
+        let text = if self.is_given() { self.text()? } else { choices[0] };
+        let refusal = || self.invalid(format!("it must be {}", choices.join(" or ")));
+        choices.contains(&text).then_some(text).ok_or_else(refusal)
     }
 
     /// A number or a string, as text. 64-bit integers come as strings.

@@ -70,7 +70,7 @@ impl Service {
             });
         }
         let limit = self.settings.idle_limit;
-        for name in if asked_at.elapsed() > limit { bed.stop_endless() } else { Vec::new() } {
+        for name in if asked_at.elapsed() > limit { bed.stop_all() } else { Vec::new() } {
             let limit = humantime::format_duration(limit);
             warnings
                 .push(format!("flow {name:?} was stopped, as no request came for {limit} (--idle-limit)"));

@@ -130,7 +130,8 @@ fn chosen<T: Copy>(value: Value, choices: &[(&str, T)]) -> Result<T, Mistake> {
 fn forbid(table: Value, keys: &[&str], what: &str) -> Result<(), Mistake> {
     match table.members().find(|member| keys.contains(&member.key)) {
         Some(member) => {
-            Err(member.mistake(format!("`{}` does not go with {what}", member.key), "remove one of them"))
+            Err(member
+                .mistake(format!("`{}` does not go with {what}", member.key), "remove it, or change that"))
         }
         None => Ok(()),
     }

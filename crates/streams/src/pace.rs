@@ -167,6 +167,13 @@ impl Pacer {
         }
         not_due
     }
+
+    /// Whether its frames so far took clearly longer than was asked, so that the rate was lower.
+    pub fn is_stretched(&self, now: u64) -> bool {
+        const SLACK: u64 = 100_000_000;
+        let due = self.law.offset(self.number.min(self.frames).saturating_sub(1));
+        now.saturating_sub(self.start).saturating_sub(due) > due / 20 + SLACK
+    }
 }
 
 pub(crate) fn nanos(duration: Duration) -> u64 {

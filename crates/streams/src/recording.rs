@@ -1,6 +1,9 @@
 //! A capture, held in memory to be replayed.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use penstock_packet::{
     ethernet::{self, FCS_LEN},
@@ -12,6 +15,8 @@ const MOST_GIB: usize = 4;
 
 /// The whole frames of a capture file, with their times.
 pub struct Recording {
+    /// The file that it came from.
+    pub path: PathBuf,
     bytes: Vec<u8>,
     /// For each frame, the nanoseconds since the first, and where it ends in `bytes`.
     frames: Vec<(u64, usize)>,
@@ -27,7 +32,8 @@ impl Recording {
         let named = |error: &dyn std::fmt::Display| format!("{}: {error}", path.display());
         let mut reader =
             File::open(path).map_err(Error::Io).and_then(Reader::new).map_err(|error| named(&error))?;
-        let mut recording = Self { bytes: Vec::new(), frames: Vec::new(), skipped: 0, damage: None };
+        let mut recording =
+            Self { path: path.into(), bytes: Vec::new(), frames: Vec::new(), skipped: 0, damage: None };
         let (mut latest, mut elapsed) = (None, 0u64);
         loop {
             let number = reader.record_number();

@@ -25,6 +25,7 @@ pub fn read(node: &Node, config: &Config, warnings: &mut Vec<String>) -> Result<
     let metrics = node.get("metrics");
     let latency = metrics.only(&["enable", "loss", "timestamps", "latency"])?.get("latency");
     let has_latency = latency.only(&["enable", "mode"])?.get("enable").flag(false)?;
+    latency.get("mode").one_of(&["store_forward", "cut_through"])?;
     let (headers, size) = (headers::read(&node.get("packet"))?, size(&node.get("size"))?);
     let build = |tracking| Template::new(&headers, &size, tracking);
     let template = match (metrics.get("enable").flag(false)?, has_latency) {
@@ -33,7 +34,9 @@ pub fn read(node: &Node, config: &Config, warnings: &mut Vec<String>) -> Result<
         (false, false) => build(Tracking::None),
     };
     let template = template.map_err(|Flaw { header, message }| {
-        node.get(&header.map_or("size".into(), |index| format!("packet[{index}]"))).invalid(message)
+        let hint =
+            if has_latency && header.is_none() { "; without latency, the stamp takes only 4" } else { "" };
+        node.get(&header.map_or("size".into(), |index| format!("packet[{index}]"))).invalid(message + hint)
     })?;
     let content = Content::Built(Arc::new(template));
     let pace = pace::read(node, content.mean_size(), config.ports[from].speed, warnings)?;

@@ -68,7 +68,7 @@ fn with_fields(kind: Kind, node: &Node) -> Result<Header, Refusal> {
                 let field = field(kind, name).ok_or_else(|| member.unsupported())?;
                 match member.choice(if field.name == "checksum" { "generated" } else { "value" })? {
                     ("generated", how) if field.name == "checksum" => {
-                        header.has_bad_checksum = how.is_given() && how.text()? == "bad";
+                        header.has_bad_checksum = how.one_of(&["good", "bad"])? == "bad";
                     }
                     _ => {
                         header.fields.extend(patterns::read(&member, field)?.map(|pattern| (field, pattern)))

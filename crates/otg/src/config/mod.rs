@@ -74,11 +74,7 @@ impl Config {
     fn add_capture(&mut self, node: &Node) -> Result<(), Refusal> {
         const WHOLE: u32 = penstock_packet::pcap::LONGEST_RECORD as u32;
         let format = node.only(&["name", "port_names", "overwrite", "packet_size", "format"])?.get("format");
-        let is_pcapng = match if format.is_given() { format.text()? } else { "pcap" } {
-            "pcap" => false,
-            "pcapng" => true,
-            _ => return Err(format.invalid("it must be pcap or pcapng")),
-        };
+        let is_pcapng = format.one_of(&["pcap", "pcapng"])? == "pcapng";
         let (snap, overwrites) =
             (node.get("packet_size").number(WHOLE, 1..=WHOLE)?, node.get("overwrite").flag(true)?);
         for port in node.get("port_names").places_in(&self.port_names)? {

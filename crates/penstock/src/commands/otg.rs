@@ -29,7 +29,7 @@ pub struct Args {
     /// eth1=packet:eth1. On loopback, any memif device is allowed
     #[arg(long, value_name = "[LOCATION=]DEV")]
     allow: Vec<Allowance>,
-    /// Stop flows that have no end when no request has come for this long
+    /// Stop all flows when no request has come for this long
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = trial_duration)]
     idle_limit: Duration,
     /// Run a worker on each of these CPUs, such as 2-5; they share out the ports' queues

@@ -236,7 +236,7 @@ def silence(api):
         time.sleep(seconds)
         if (rows := flows(api))["endless"].transmit == "stopped":
             break
-    assert (rows["endless"].transmit, rows["bounded"].transmit) == ("stopped", "started")
+    assert (rows["endless"].transmit, rows["bounded"].transmit) == ("stopped", "stopped")
     assert "--idle-limit" in transmit(api, "stop").warnings[0]
 
 

@@ -110,3 +110,11 @@ fn its_frames_are_counted_beside_a_stamped_streams() {
         [&tape["received"], &tape["latency_ns"], &stamped["received"], &result["foreign"], &result["lost"]];
     assert_eq!(json!(counts), json!([27, null, 50, 0, 0]));
 }
+
+#[test]
+fn a_capture_is_not_overwritten_by_its_own_replay() {
+    let (folder, input) = (Folder::new(), PCAP.file(&at(0, &[0, 1])));
+    folder.write("in.pcap", &input);
+    assert!(ended(&folder, STREAM, "--port pcap:tx=./in.pcap", 2).log().contains("would overwrite"));
+    assert_eq!(folder.read("in.pcap"), input);
+}

@@ -219,7 +219,11 @@ impl Sender {
             let unsent = self.staging.remove(index, context)
                 + lane.pacer.overdue(lane.paused_at.unwrap_or(context.now.0));
             let (unsent, cause) = (if lane.is_flood() { 0 } else { unsent }, self.backlog.chief_cause());
-            let limit = (unsent > 0 || lane.is_flood()).then(|| cause.unwrap_or(Limit::Generator));
+            let is_only_counted =
+                lane.pace.duration.is_none() && lane.pace.frames.is_some_and(|it| lane.pacer.number >= it);
+            let is_stretched = is_only_counted && lane.pacer.is_stretched(context.now.0);
+            let limit =
+                (unsent > 0 || is_stretched || lane.is_flood()).then(|| cause.unwrap_or(Limit::Generator));
             *locked(&lane.track.sending.shortfall) = (unsent, limit);
             lane.track.sending.is_over.store(true, Release);
         }

@@ -75,8 +75,12 @@ impl Field {
         value.filter(|&value| value <= self.most()).ok_or_else(|| match self.notation {
             Notation::Number => format!("write a whole number from 0 to {}", self.most()),
             Notation::Mac => "write a MAC address such as 02:00:00:00:00:01".into(),
-            Notation::Ipv4 => "write an IPv4 address such as 192.0.2.1".into(),
-            Notation::Ipv6 => "write an IPv6 address such as 2001:db8::1".into(),
+            Notation::Ipv4 => {
+                "write an IPv4 address such as 192.0.2.1, or a range as { from = A, to = B }".into()
+            }
+            Notation::Ipv6 => {
+                "write an IPv6 address such as 2001:db8::1, or a range as { from = A, to = B }".into()
+            }
         })
     }
 

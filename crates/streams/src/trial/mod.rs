@@ -15,7 +15,7 @@ use penstock_ports::PortError;
 use penstock_runtime::Time;
 pub use report::{Report, StreamReport};
 
-use crate::{Content, Engine, Running, Station, Stream, StreamCounts};
+use crate::{Content, Engine, Running, Station, Stream, StreamCounts, Timing};
 
 const LINK_POLL: Duration = Duration::from_millis(1);
 const NEIGHBOR_POLL: Duration = Duration::from_millis(5);
@@ -84,7 +84,14 @@ impl Trial {
         outcome.and(engine.finish_files()).and(engine.check())?;
         let ends = streams.iter().map(|stream| Some(stream.pace.delay + stream.pace.duration?));
         let longest = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
-        let duration = now.since(start).min(longest.unwrap_or(Duration::MAX));
+        // The last frame has its gap too, or a count would seem to have gone faster than its rate.
+        let with_gap = |(stream, running): (&Stream, &Running)| {
+            let is_even = matches!(stream.pace.timing, Timing::Constant | Timing::Burst { .. });
+            let seconds = Duration::try_from_secs_f64(running.counts().sent as f64 / stream.pace.pps).ok()?;
+            (is_even && !stop.load(Relaxed)).then(|| stream.pace.delay.saturating_add(seconds))
+        };
+        let taken = streams.iter().zip(&running).filter_map(with_gap).fold(now.since(start), Duration::max);
+        let duration = taken.min(longest.unwrap_or(Duration::MAX));
         Ok(Report::new(duration, &streams, &running, engine, &before))
     }
 

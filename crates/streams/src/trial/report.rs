@@ -13,7 +13,7 @@ pub struct Report {
     pub counts: Counts,
     /// Of all frames that were timed.
     pub latency: Option<Latency>,
-    /// Why frames were unsent. If none were, it is the generator if its reading can explain the loss.
+    /// Why frames were unsent or slow. If none were, it is the generator if its reading can explain the loss.
     pub limited_by: Option<Limit>,
     /// In the trial's order.
     pub streams: Vec<StreamReport>,

@@ -1,8 +1,9 @@
 //! `gen --profile`: a trial of streams.
 
-use std::{path::Path, sync::atomic::Ordering::Relaxed};
+use std::{os::unix::fs::MetadataExt, path::Path, sync::atomic::Ordering::Relaxed};
 
 use penstock_host::CpuList;
+use penstock_ports::DeviceSpec;
 use penstock_streams::{Content, Engine, Progress, Trial, TrialError, Workers};
 
 use super::{Args, live::View, outcome::Outcome};
@@ -47,6 +48,7 @@ pub fn run(args: &Args, path: &Path) -> Result<(), Failure> {
     };
     let trial = penstock_profile::read(path, &options).map_err(Failure::input)?;
     let workers = Workers { cpus: cpus_of(args.profiles.workers.as_ref())?, in_background: false };
+    spare_captures(&trial, &args.ports)?;
     let damage = review_captures(&trial);
     let stop = signals::stop_flag()?;
     let view = args.profiles.live.then(|| View::start(&trial.streams)).transpose()?;
@@ -74,6 +76,27 @@ pub fn run(args: &Args, path: &Path) -> Result<(), Failure> {
         Some(damage) => Err(Failure::input(damage)),
         None => Ok(()),
     }
+}
+
+/// Refuses to write over a capture that is replayed.
+fn spare_captures(trial: &Trial, ports: &[DeviceSpec]) -> Result<(), Failure> {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    let written = |port: &DeviceSpec| {
+        if let DeviceSpec::Pcap(spec) = port { identity(spec.tx.as_ref()?) } else { None }
+    };
+    let written = Vec::from_iter(ports.iter().filter_map(written));
+    for stream in &trial.streams {
+        if let Content::Recorded(recording) = &stream.content
+            && identity(&recording.path).is_some_and(|it| written.contains(&it))
+        {
+            let (name, path) = (&stream.name, recording.path.display());
+            return Err(Failure::input(format!(
+                "stream `{name}` replays {path}, which a port would overwrite"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Warns of records that are left out, and gives the first damage.
