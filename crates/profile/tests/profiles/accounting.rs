@@ -189,3 +189,13 @@ fn queues_share_a_stream_and_none_is_reordered_by_another() {
         assert_eq!((*queue, usize::from(frame[19])), (number % 3, number));
     }
 }
+
+#[test]
+fn a_count_takes_its_time_and_says_when_it_took_longer() {
+    let (profile, slow) = (format!("[streams.a]\nrate = '10kpps'\ncount = 5000\n{UDP}"), cable(2));
+    let report = run(&cable(2), &profile, &options(2));
+    assert_eq!((report.duration, report.limited_by), (millis(500), None));
+    slow.world().ring = Some((16, Duration::from_micros(200)));
+    let report = run(&slow, &profile, &options(2));
+    assert_eq!((report.counts.sent, report.limited_by), (5000, Some(Limit::Device)));
+}
