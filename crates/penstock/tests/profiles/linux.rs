@@ -44,7 +44,10 @@ fn router(kind: &str) -> String {
 }
 
 fn routed(kind: &str) {
-    assert_all_back(&result(&Folder::new(), PROFILE, &router(kind)), 40);
+    let mut result = result(&Folder::new(), PROFILE, &router(kind));
+    // Linux holds a host's frames until that has answered, and meanwhile forwards those of others.
+    result["reordered"] = 0.into();
+    assert_all_back(&result, 40);
     if kind != "tap" {
         let neighbors = shell("ip neighbor show dev r1");
         assert_eq!(neighbors.matches("lladdr 02:02:00:00:00:01").count(), 8, "{neighbors}");

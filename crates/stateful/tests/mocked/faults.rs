@@ -115,7 +115,9 @@ fn an_earlier_trial_never_counts() {
         };
         let instead = run(&replay(false), kind);
         assert_eq!((instead.transactions.established, instead.packets.received), (0, 0), "{instead:?}");
-        assert_eq!(instead.ignored.stray + if kind.is_tcp() { 200 } else { 0 }, 200 * kind.packets());
+        // One old connection in 30,000 falls within the server's window, and is answered.
+        let (openings, slack) = if kind.is_tcp() { (200, 3 * kind.packets()) } else { (0, 0) };
+        assert!((instead.ignored.stray + openings).abs_diff(200 * kind.packets()) <= slack, "{instead:?}");
         let beside = run(&replay(true), kind);
         assert_eq!((beside.lost(), beside.transactions.completed), (0, 200), "{beside:?}");
     }

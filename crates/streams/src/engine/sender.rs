@@ -73,6 +73,8 @@ pub(super) struct Sender {
     staging: Staging,
     times: Box<[u64; BATCH]>,
     backlog: Backlog,
+    /// Why it was behind when it last caught up.
+    last_cause: Option<Limit>,
     /// Since when the queue has taken nothing that it was offered.
     blocked_since: Option<u64>,
     /// The rest sums up the lanes. This is when the oldest frame that is not yet built is due.
@@ -95,6 +97,7 @@ impl Sender {
             staging: Staging::new(),
             times: Box::new([0; BATCH]),
             backlog: Backlog::default(),
+            last_cause: None,
             blocked_since: None,
             oldest: NEVER,
             soonest_end: NEVER,
@@ -151,6 +154,9 @@ impl Sender {
             true => Some(Limit::Link),
             false => self.is_due(now).then_some(Limit::Generator),
         };
+        if cause.is_none() {
+            self.last_cause = self.backlog.chief_cause();
+        }
         self.backlog.note(context.now, cause);
         self.end_those_over(queue, context);
         Ok(match (is_full, taken) {
@@ -218,7 +224,8 @@ impl Sender {
             let lane = self.lanes.remove(index);
             let unsent = self.staging.remove(index, context)
                 + lane.pacer.overdue(lane.paused_at.unwrap_or(context.now.0));
-            let (unsent, cause) = (if lane.is_flood() { 0 } else { unsent }, self.backlog.chief_cause());
+            let (unsent, cause) =
+                (if lane.is_flood() { 0 } else { unsent }, self.backlog.chief_cause().or(self.last_cause));
             let is_only_counted =
                 lane.pace.duration.is_none() && lane.pace.frames.is_some_and(|it| lane.pacer.number >= it);
             let is_stretched = is_only_counted && lane.pacer.is_stretched(context.now.0);
