@@ -1,0 +1,3 @@
+//! The CNI plugin, which joins pods to the data plane of their node.
+
+#![forbid(unsafe_code)]
