@@ -1,0 +1,5 @@
+//! penstock against a real etcd and kube-apiserver on loopback. There is no kubelet.
+
+mod cluster;
+#[path = "../common/mod.rs"]
+mod common;
