@@ -48,12 +48,18 @@ pub async fn connect() -> Result<Client, Error> {
 /// The API server's own words, or else what kept a request from it.
 pub fn cause(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
-        return if status.message.is_empty() { format!("status {}", status.code) } else { status.message.clone() };
+        return if status.message.is_empty() {
+            format!("status {}", status.code)
+        } else {
+            status.message.clone()
+        };
     }
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
     let root = root.map_or_else(|| error.to_string(), ToString::to_string);
     match error {
-        kube::Error::Service(_) | kube::Error::HyperError(_) => format!("cannot reach the API server: {root}"),
+        kube::Error::Service(_) | kube::Error::HyperError(_) => {
+            format!("cannot reach the API server: {root}")
+        }
         _ => root,
     }
 }

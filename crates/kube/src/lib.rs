@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod agent;
 pub mod client;
+pub mod manifests;
 
 pub use client::Error;
 

@@ -98,6 +98,22 @@ impl Cgroup {
         folders.map(|(name, _)| self.child(&name)).collect()
     }
 
+    /// Its own limit in CPUs' worth of time, and the file that sets it.
+    pub fn quota(&self) -> Option<(f64, PathBuf)> {
+        let (file, time, period): (_, u64, u64) = match self.version {
+            Version::V1 => {
+                let file = self.file("cpu.cfs_quota_us");
+                (file.clone(), value(file)?, value(self.file("cpu.cfs_period_us"))?)
+            }
+            Version::V2 => {
+                let (file, both) = (self.file("cpu.max"), text(self.file("cpu.max"))?);
+                let (time, period) = both.split_once(' ')?;
+                (file, time.parse().ok()?, period.parse().ok()?)
+            }
+        };
+        (period > 0).then(|| (time as f64 / period as f64, file))
+    }
+
     /// The CPUs that its tasks can use, if it has a cpuset of its own.
     pub fn cpus(&self) -> Option<CpuList> {
         self.effective("cpus")

@@ -13,6 +13,7 @@ mod nic;
 mod nic_users;
 pub mod pools;
 pub mod prepare;
+pub mod shield;
 pub mod survey;
 mod task;
 mod tree;

@@ -32,7 +32,7 @@ impl Task {
     }
 
     /// A name may hold spaces and brackets.
-    fn parse(stat: &str) -> Option<Self> {
+    pub fn parse(stat: &str) -> Option<Self> {
         let (head, rest) = stat.rsplit_once(") ")?;
         let (id, name) = head.split_once(" (")?;
         let fields = Vec::from_iter(rest.split(' '));

@@ -83,7 +83,8 @@ impl Tree {
         Ok(())
     }
 
-    pub(crate) fn root(&self) -> &Path {
+    /// The folder that its `sys` and `proc` are in.
+    pub fn root(&self) -> &Path {
         &self.root
     }
 

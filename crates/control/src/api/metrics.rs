@@ -9,7 +9,7 @@ use std::{
 use axum::{
     extract::State,
     http::{Method, header::CONTENT_TYPE},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
 };
 use penstock_dataplane::{Control, Handle, PortStats, StageStats, Stats};
 
@@ -30,7 +30,7 @@ async fn read(State(handle): State<Handle>) -> Result<impl IntoResponse, Refusal
             handle.control_at_once()
         };
         (0..15).find_map(attempt).inspect(|control| write_levels(&mut page, control));
-        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0))
+        Ok(page)
     };
     blocking(work).await
 }
@@ -104,11 +104,24 @@ fn write_counters(page: &mut Page, stats: &Stats) {
     });
 }
 
-#[derive(Default)]
-struct Page(String);
+/// What a scrape is answered with.
+#[derive(Clone, Default)]
+pub struct Page(String);
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], self.0).into_response()
+    }
+}
 
 impl Page {
-    fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (String, impl Display)>) {
+    /// Adds a metric. Each sample has its [`label`]s, joined by commas.
+    pub fn family(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (String, impl Display)>,
+    ) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let _ = writeln!(self.0, "# HELP penstock_{name} {help}.\n# TYPE penstock_{name} {kind}");
         for (labels, value) in samples {
@@ -118,6 +131,7 @@ impl Page {
     }
 }
 
-fn label(name: &str, value: &str) -> String {
+/// One of a sample's labels.
+pub fn label(name: &str, value: &str) -> String {
     format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }

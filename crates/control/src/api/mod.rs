@@ -5,7 +5,7 @@
 pub mod acls;
 pub mod config;
 mod endpoint;
-mod metrics;
+pub mod metrics;
 pub mod nat;
 pub mod observe;
 pub mod openapi;

@@ -13,6 +13,7 @@ pub mod generate;
 mod host;
 mod isolate;
 mod keep_lease;
+mod kube;
 mod merge;
 mod node;
 mod otg;
@@ -84,6 +85,8 @@ pub enum Command {
     Cores(cores::Args),
     /// Run a command on cores from a pool
     Isolate(isolate::Args),
+    /// Install in a Kubernetes cluster, and look after its nodes
+    Kube(kube::Args),
     #[command(hide = true)]
     KeepLease(keep_lease::Args),
 }
@@ -112,6 +115,7 @@ impl Command {
             Self::Cores(args) => cores::run(args),
             Self::KeepLease(args) => keep_lease::run(args),
             Self::Isolate(args) => isolate::run(args),
+            Self::Kube(args) => kube::run(args),
             Self::Merge(args) => merge::run(args),
             Self::Trend(args) => trend::run(args),
             Self::Compare(args) => compare::run(args),

@@ -15,14 +15,14 @@ use crate::{
 
 const FOLDER: &str = "proc/irq";
 const LIST: &str = "smp_affinity_list";
-const DEFAULT: &str = "proc/irq/default_smp_affinity";
-const WORK_QUEUES: &str = "sys/devices/virtual/workqueue/cpumask";
+pub const DEFAULT: &str = "proc/irq/default_smp_affinity";
+pub const WORK_QUEUES: &str = "sys/devices/virtual/workqueue/cpumask";
 
 pub fn numbers(root: &Path) -> Vec<u32> {
     numbered(root.join(FOLDER), "").into_iter().map(|(number, _)| number).collect()
 }
 
-fn list_of(root: &Path, number: u32) -> PathBuf {
+pub fn list_of(root: &Path, number: u32) -> PathBuf {
     root.join(format!("{FOLDER}/{number}/{LIST}"))
 }
 
@@ -42,7 +42,7 @@ fn chosen(root: &Path, division: &Division) -> Vec<(u32, usize)> {
     division.nic_interrupts.iter().flat_map(of_nic).collect()
 }
 
-pub fn plan(root: &Path, division: &Division) -> Vec<Change> {
+pub(super) fn plan(root: &Path, division: &Division) -> Vec<Change> {
     let mask = |name: &str| {
         let old =
             CpuList::from_mask(&text(root.join(name))?).filter(|old| old.meets(&division.reserved()))?;
@@ -65,7 +65,7 @@ pub fn plan(root: &Path, division: &Division) -> Vec<Change> {
 }
 
 /// For a reset: the interrupts that came later, and were born with the narrowed default.
-pub fn to_undo(root: &Path, division: &Division, recorded: &[Change]) -> Vec<Change> {
+pub(super) fn to_undo(root: &Path, division: &Division, recorded: &[Change]) -> Vec<Change> {
     let recorded_at = |path: &Path| {
         recorded.iter().find_map(|change| match change {
             Change::Setting(setting) if setting.path == path => Some(setting),

@@ -4,7 +4,7 @@ mod choice;
 mod cpusets;
 mod division;
 mod eviction;
-mod interrupts;
+pub(crate) mod interrupts;
 mod isolate;
 mod lease;
 mod making;

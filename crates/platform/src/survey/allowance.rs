@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-use penstock_host::{
-    CpuList,
-    files::{text, value},
-};
+use penstock_host::{CpuList, files::value};
 use serde::Serialize;
 
 use crate::{
@@ -40,7 +37,7 @@ pub struct PageLimit {
 impl Allowance {
     pub(super) fn of(tree: &Tree, online: &CpuList) -> Self {
         let cpusets = upwards(tree, "cpuset");
-        let quotas = upwards(tree, "cpu").into_iter().filter_map(|group| quota(&group));
+        let quotas = upwards(tree, "cpu").into_iter().filter_map(|group| group.quota());
         let (cpu_quota, quota_file) = quotas.min_by(|a, b| a.0.total_cmp(&b.0)).unzip();
         let memory = upwards(tree, "memory").into_iter().flat_map(|group| {
             ["memory.max", "memory.limit_in_bytes"].map(|name| value::<u64>(group.file(name)))
@@ -65,21 +62,6 @@ impl Allowance {
 
 fn upwards(tree: &Tree, controller: &str) -> Vec<Cgroup> {
     tree.membership(controller).iter().flat_map(|member| member.upwards()).collect()
-}
-
-fn quota(group: &Cgroup) -> Option<(f64, PathBuf)> {
-    let (file, time, period): (_, u64, u64) = match group.version {
-        Version::V1 => {
-            let file = group.file("cpu.cfs_quota_us");
-            (file.clone(), value(file)?, value(group.file("cpu.cfs_period_us"))?)
-        }
-        Version::V2 => {
-            let (file, both) = (group.file("cpu.max"), text(group.file("cpu.max"))?);
-            let (time, period) = both.split_once(' ')?;
-            (file, time.parse().ok()?, period.parse().ok()?)
-        }
-    };
-    (period > 0).then(|| (time as f64 / period as f64, file))
 }
 
 /// Pages are charged both when they are reserved and when they are touched, each against a limit.
