@@ -32,7 +32,7 @@ make_images() (
     ln bin/penstock image/penstock/usr/local/libexec/penstock-cni
     ldd bin/penstock | grep -o '/[^ ]*' | xargs -r cp --parents --dereference -t image/penstock
     version=$(penstock --version)
-    cd image
+    cd image || exit
     for layer in base penstock; do tar -C "$layer" --owner=0 --group=0 -cf "$layer.tar" .; done
     digest() { echo "\"sha256:$(sha256sum "$1.tar" | cut -d' ' -f1)\""; }
     describe() {
@@ -77,7 +77,7 @@ CONFIG
 
 # start_node GUEST_SCRIPT
 start_node() {
-    "$1" --cpus 6 --sockets 1 node.sh -device virtio-net-pci,netdev=net,romfile= \
+    "$1" --cpus 8 --sockets 1 node.sh -device virtio-net-pci,netdev=net,romfile= \
         -netdev "user,id=net,ipv6=off,net=10.96.0.0/24,host=$api_address,hostfwd=tcp:$node_address:10250-$node_address:10250" \
         &>console.log &
     wait_for 900 'the node' kubectl wait --for=condition=Ready node/guest --timeout=0
