@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod client;
+pub mod jobs;
 pub mod manifests;
 
 pub use client::Error;

@@ -9,6 +9,7 @@ pub mod devices;
 mod hosts;
 pub mod job;
 pub mod node;
+pub mod pods;
 mod reference;
 mod run;
 mod shell;

@@ -51,6 +51,12 @@ pub fn services(run: &Run) -> Vec<(String, Vec<Vec<String>>)> {
     tables.map(|table| (table.title.clone(), table.lines())).collect()
 }
 
+/// The rates on several nodes of a cluster, for a terminal: a title, and the lines with the headings first.
+pub fn nodes(runs: &[Run]) -> Option<(String, Vec<Vec<String>>)> {
+    let table = sections::nodes::section(&View::of_all(runs)).tables.pop()?;
+    (!table.rows.is_empty()).then(|| (table.title.clone(), table.lines()))
+}
+
 /// Lines for a terminal about the cells whose rates lie far apart: one for each likely cause.
 pub fn warnings(run: &Run) -> Vec<String> {
     View::of_all(std::slice::from_ref(run)).iter().flat_map(warnings::apart::lines).collect()

@@ -17,6 +17,7 @@ use crate::{
 
 pub fn document(views: &[View]) -> String {
     let mut blocks: Vec<_> = views.iter().skip(1).map(|view| changes(&views[0], view)).collect();
+    blocks.splice(..0, sections::nodes::section(views).tables.iter().map(captioned));
     for (index, view) in views.iter().enumerate() {
         let (title, particulars) = (headline::title(view), headline::particulars(view).join("; "));
         blocks.push(paragraph(&format!("{title}: {particulars}.")));

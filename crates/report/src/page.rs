@@ -42,7 +42,9 @@ fn chapters(views: &[View]) -> Vec<Chapter> {
     let findings = Chapter::of(views.iter().map(|view| (view, findings::section(view))));
     let parts = views.iter().map(|view| (view.title(), environment::html(view))).collect();
     let environment = Chapter { title: "Environment", guide: "", parts };
-    compared.into_iter().chain(measured.into_iter().flatten()).chain(findings).chain([environment]).collect()
+    let nodes = sections::nodes::section(views);
+    let nodes = (!nodes.is_empty()).then(|| Chapter { title: nodes.title, guide: nodes.guide, parts: vec![("All nodes".into(), body(&nodes))] });
+    nodes.into_iter().chain(compared).chain(measured.into_iter().flatten()).chain(findings).chain([environment]).collect()
 }
 
 pub fn html(views: &[View]) -> Markup {

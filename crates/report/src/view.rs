@@ -50,7 +50,13 @@ impl<'a> View<'a> {
     /// Such as `run 3 (after the fix)`.
     pub fn title(&self) -> String {
         let label = self.run.heading.label.as_ref().map(|label| format!(" ({label})"));
-        format!("run {}{}", self.run.id, label.unwrap_or_default())
+        let node = self.node().map(|node| format!(" on {node}"));
+        format!("run {}{}{}", self.run.id, node.unwrap_or_default(), label.unwrap_or_default())
+    }
+
+    /// The node of a cluster that it ran on, if it did.
+    pub fn node(&self) -> Option<&'a str> {
+        self.run.heading.environment.get("node").map(String::as_str)
     }
 
     /// The settings that names leave out, such as `64 B, 2 ports, 1 worker`.

@@ -25,6 +25,6 @@ pub use row::{Cell, Cpus, Limit, Ratio, Row};
 pub use run::{Finding, Heading, Measurement, Run};
 pub use speed_up::SpeedUp;
 pub use spreadsheet::{rows_as_csv, trials_as_csv};
-pub use store::{Alert, History, Reading, RunSummary, Store, StoreError, Unit, check_label};
+pub use store::{Alert, Batch, History, Reading, RunSummary, Store, StoreError, Unit, check_label};
 pub use text::{printable, printable_json};
 pub use trial::Trial;

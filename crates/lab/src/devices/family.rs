@@ -12,6 +12,7 @@ use penstock_host::{CpuList, confine_thread};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
 use crate::{
+    pods::lodger_of,
     site::Site,
     tasks::{Task, tasks_in},
 };
@@ -64,7 +65,8 @@ impl Family {
     /// The leader, and then the rest.
     pub fn members(&self) -> Vec<u32> {
         let (mut members, mut others) = (vec![self.leader.id()], Vec::from_iter(tasks_in("/proc")));
-        others.retain(|task| task.id != self.leader.id());
+        members.extend(lodger_of(&self.site));
+        others.retain(|task| !members.contains(&task.id));
         let is_kin =
             |task: &Task, members: &[u32]| members.contains(&task.parent) || members.contains(&task.session);
         while let Some(at) = others.iter().position(|task| is_kin(task, &members)) {

@@ -6,13 +6,15 @@ use penstock_host::CpuList;
 use rustix::io::Errno;
 
 use super::installed::ask;
-use crate::site::Site;
+use crate::{pods::Door, site::Site};
 
 /// A cpuset, or without one some CPUs to keep to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Home {
     pub cgroup: Option<PathBuf>,
     pub cpus: CpuList,
+    /// The way there, if it is another pod.
+    pub door: Option<Door>,
 }
 
 /// Namespaces of one's own.
@@ -48,7 +50,9 @@ impl Home {
         let words = self.entrance();
         let mut wrapped = Command::new(&words[0]);
         wrapped.args(&words[1..]);
-        if let Some(Container { keeps_network }) = container {
+        if let Some(door) = &self.door {
+            wrapped = door.entrance(site, container.is_some_and(|it| it.keeps_network));
+        } else if let Some(Container { keeps_network }) = container {
             wrapped.arg("unshare").args(Container::UNSHARE).args((!keeps_network).then_some("--net"));
             // A new /proc would hide a site that is named through the old one.
             wrapped.args((!site.root().starts_with("/proc")).then_some("--mount-proc"));

@@ -38,8 +38,9 @@ pub(crate) fn wire(
         match role {
             Role::Device => kind.prepare(&order),
             Role::VirtualMachine => vm::prepare(&order),
+            Role::Container if placement.pods.is_some() => penstock.prepare(&order),
             Role::Container => penstock.prepare(&order).map(|mut prepared| {
-                let home = Home { cgroup: None, cpus: order.all_cpus() };
+                let home = Home { door: None, cgroup: None, cpus: order.all_cpus() };
                 prepared.move_to(&home, Some(Container { keeps_network: false }));
                 prepared
             }),
@@ -49,6 +50,8 @@ pub(crate) fn wire(
     for (member, workers) in network.others.iter().zip(placement.others.chunks(queues)) {
         first.others.push(prepare(Order { job: &member.job, workers, ..*order }, &member.ends, member.role)?);
     }
+    let pods = placement.pods.iter().flat_map(|pods| &pods.homes);
+    first.others.iter_mut().zip(pods).for_each(|(other, home)| other.move_to(home, None));
     let beside = first.others.first().map(|other| other.configuration.clone()).unwrap_or_default();
     let both = format!("{}\n# The first of the others:\n{beside}", first.configuration);
     first.configuration = both.replace(&*site.root().to_string_lossy(), ".");

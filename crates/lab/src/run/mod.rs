@@ -131,7 +131,7 @@ impl Bench {
     }
 
     /// The rows that a measurement without figures gets: for `mlr`, one for each goal.
-    fn rows_like(&self, row: Row) -> Vec<Row> {
+    pub(crate) fn rows_like(&self, row: Row) -> Vec<Row> {
         if row.method != Method::Mlr.name() {
             return vec![row];
         }

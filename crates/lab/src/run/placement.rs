@@ -3,7 +3,7 @@ use std::io;
 use penstock_host::{CpuList, Frequency, Topology, allowed_cpus, confine_thread};
 use penstock_results::Cell;
 
-use crate::{devices::spare_cpu, study::Room};
+use crate::{devices::spare_cpu, pods::Pods, study::Room};
 
 /// The CPUs that the busy threads run on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,11 +20,13 @@ pub struct Placement {
     pub is_oversubscribed: bool,
     /// In a study of isolation, where `workers` are those of all the instances.
     pub(crate) room: Option<Room>,
+    /// Where the others run, or a study's instances, if that is in pods of their own.
+    pub(crate) pods: Option<Pods>,
 }
 
 impl Placement {
     pub(crate) fn new(workers: Vec<usize>, generator: usize, spare: usize, sharing: Sharing) -> Self {
-        Self { workers, generator, spare, sharing, others: Vec::new(), is_oversubscribed: false, room: None }
+        Self { workers, generator, spare, sharing, others: Vec::new(), is_oversubscribed: false, room: None, pods: None }
     }
 
     /// The CPU of each instance's generator. Linux's TCP and UDP have none.

@@ -62,7 +62,7 @@ impl Fittings {
     ) -> Result<Self, String> {
         let (host, pools, site) = (ground.add("host")?, ground.add("pools")?, Site::new()?);
         let (state, home) =
-            (site.path("state"), |path| Home { cgroup: Some(path), cpus: room.arena.clone() });
+            (site.path("state"), |path| Home { door: None, cgroup: Some(path), cpus: room.arena.clone() });
         let containers = (0..room.seats.len()).map(|seat| match contest.cell.container {
             Some(true) => ground.add(&format!("container-{seat}")).map(|group| home(group.path)),
             _ => Ok(home(host.path.clone())),
@@ -107,7 +107,7 @@ impl Fittings {
             it.holders.push(holder);
             it.seats.push(Seat { shared: home.clone(), isolated: home });
         }
-        let outside = Home { cgroup: None, cpus: room.arena.without(&taken(&room.seats)) };
+        let outside = Home { door: None, cgroup: None, cpus: room.arena.without(&taken(&room.seats)) };
         let inside = it.seats.iter().flat_map(|seat| vec![seat.shared.clone(); seat.shared.cpus.len()]);
         let everywhere = Vec::from_iter(inside.chain(iter::repeat(outside.clone())).take(room.neighbours));
         it.invite(bench, contest, Condition::SharedNoisy, &everywhere)?;
@@ -117,7 +117,7 @@ impl Fittings {
 
     /// CPU masks alone, since there can be no cpusets for the reason `why`.
     pub fn by_affinity(bench: &Bench, contest: &Contest, room: &Room, why: &str) -> Result<Self, String> {
-        let home = |cpus: &CpuList| Home { cgroup: None, cpus: cpus.clone() };
+        let home = |cpus: &CpuList| Home { door: None, cgroup: None, cpus: cpus.clone() };
         let seats = room.seats.iter().map(|seat| Seat { shared: home(&room.arena), isolated: home(seat) });
         let caveat =
             Some((true, format!("It had no cpuset, and only a CPU mask kept the neighbour off: {why}.")));

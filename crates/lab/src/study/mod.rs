@@ -2,6 +2,7 @@
 
 mod cgroups;
 mod fittings;
+mod in_pods;
 mod neighbour;
 mod plan;
 mod qperf;

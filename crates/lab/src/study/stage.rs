@@ -46,6 +46,7 @@ impl Stage {
         room: &Room,
     ) -> Result<Self, String> {
         let fittings = match (!room.is_pooled).then(|| Ground::new(&room.arena)) {
+            _ if let Some(pods) = &planned.pods => super::in_pods::fittings(bench, contest, room, pods)?,
             None => Fittings::pooled(bench, penstock, contest, room)?,
             Some(Ok(ground)) => Fittings::private(bench, penstock, contest, room, ground)?,
             Some(Err(why)) => Fittings::by_affinity(bench, contest, room, &why)?,

@@ -1,6 +1,7 @@
 //! `bench`: runs a suite, and stores and prints its results.
 
 pub mod choice;
+pub mod cluster;
 mod findings;
 mod heading;
 mod plan;
@@ -10,6 +11,7 @@ mod tables;
 use std::sync::atomic::Ordering::Relaxed;
 
 use choice::Choice;
+use cluster::ClusterOptions;
 use penstock_host::{Topology, allowed_cpus};
 use penstock_lab::{
     Bench, Cpus,
@@ -27,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     choice: Choice,
     /// Go on with an interrupted run [default: the last]
-    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "last", conflicts_with_all = ["Choice", "label"])]
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "last", conflicts_with_all = ["Choice", "label"], conflicts_with_all = ClusterOptions::STORED)]
     resume: Option<String>,
     /// A name to find the run by
     #[arg(long, value_name = "TEXT", value_parser = |text: &str| check_label(text).map(|()| text.to_owned()))]
@@ -39,12 +41,17 @@ pub struct Args {
     db: DbOption,
     #[command(flatten)]
     output: Output,
+    #[command(flatten, next_help_heading = "On Kubernetes")]
+    cluster: ClusterOptions,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
     // The links are the bench's own affair, and a row reports one that fails.
     logging::mute_ports();
     let (stop, path) = (signals::stop_flag()?, args.db.path());
+    if cluster::is_meant(&args) {
+        return cluster::run(args, stop);
+    }
     let find = |name: &str| Store::open_existing(&path).and_then(|store| store.run(store.find(name)?));
     let interrupted = args.resume.as_deref().map(find).transpose()?;
     let suite = interrupted.as_ref().map_or_else(|| args.choice.suite(), choice::suite_of)?;

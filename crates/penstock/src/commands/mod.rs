@@ -88,6 +88,8 @@ pub enum Command {
     /// Install in a Kubernetes cluster, and look after its nodes
     Kube(kube::Args),
     #[command(hide = true)]
+    BenchPod(bench::cluster::pod::Args),
+    #[command(hide = true)]
     KeepLease(keep_lease::Args),
 }
 
@@ -108,6 +110,7 @@ impl Command {
             Self::Otg(args) => otg::run(args),
             Self::Transact(args) => transact::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::BenchPod(args) => bench::cluster::pod::run(args),
             Self::Node(args) => node::run(args),
             Self::Runs(args) => runs::run(args),
             Self::Report(args) => report::run(args),

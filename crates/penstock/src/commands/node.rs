@@ -2,7 +2,7 @@
 
 use std::{io::IsTerminal, net::SocketAddr, path::PathBuf};
 
-use penstock_control::{token::Token, upgrade::Offer};
+use penstock_control::{server::Listener, token::Token, upgrade::Offer};
 use penstock_lab::node::{Agent, PATH, PROTOCOL};
 use penstock_ports::DeviceSpec;
 
@@ -47,6 +47,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let token = Token::find(args.token_file.as_deref()).map_err(Failure::input)?;
     let token = token.ok_or_else(|| Failure::input("a node needs a token\n  hint: give --token-file"))?;
     let listener = listen::bind(address, Some(token), args.tls_cert.as_deref().zip(args.tls_key.as_deref()))?;
+    serve(&listener, &agent);
+    Ok(())
+}
+
+/// Serves each controller that comes, until the agent is stopped.
+pub fn serve(listener: &Listener, agent: &Agent) {
     let offer = Offer { path: PATH, protocol: PROTOCOL, patience: Agent::SILENCE };
     listener.serve_upgrades(offer, &agent.stop, |stream| {
         tracing::info!("a controller has come");
@@ -55,5 +61,4 @@ pub fn run(args: Args) -> Result<(), Failure> {
             Err(loss) => tracing::warn!("{loss}"),
         }
     });
-    Ok(())
 }

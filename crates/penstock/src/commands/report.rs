@@ -19,6 +19,9 @@ pub struct Args {
     /// Runs by number or label. The first of several is the baseline
     #[arg(value_name = "RUN", default_value = "last")]
     runs: Vec<String>,
+    /// Add the runs that the same `bench --kube` made on the other nodes
+    #[arg(long, conflicts_with = "dashboard")]
+    nodes: bool,
     #[command(flatten)]
     db: DbOption,
     /// The file to write [default: penstock-report.html, or standard output for Markdown]
@@ -46,7 +49,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
     if let Some(folder) = &args.dashboard {
         return write_dashboard(folder, &store, &args.trends);
     }
-    let runs = args.runs.iter().map(|name| store.run(store.find(name)?)).collect::<Result<Vec<_>, _>>()?;
+    let mut ids = args.runs.iter().map(|name| store.find(name)).collect::<Result<Vec<_>, _>>()?;
+    for id in ids.clone().into_iter().filter(|_| args.nodes) {
+        let batch = store.batch_of(id)?.ok_or_else(|| Failure::input(format!("`bench --kube` did not make run {id} in this store")))?;
+        ids.extend(Vec::from_iter(batch.runs.into_iter().filter(|run| !ids.contains(run))));
+    }
+    let runs = ids.into_iter().map(|id| store.run(id)).collect::<Result<Vec<_>, _>>()?;
     let extension = args.output.as_deref().and_then(Path::extension);
     let is_markdown = extension.is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
     let format = args.format.unwrap_or(if is_markdown { Format::Markdown } else { Format::Html });

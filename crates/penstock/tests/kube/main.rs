@@ -4,5 +4,6 @@ mod agent;
 mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
+mod jobs;
 mod manifests;
 mod node;

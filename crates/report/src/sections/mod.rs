@@ -10,6 +10,7 @@ mod isolation;
 mod latency;
 mod latency_by_load;
 mod loss;
+pub mod nodes;
 mod reconfiguration;
 mod searches;
 mod services;

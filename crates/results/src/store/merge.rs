@@ -1,10 +1,10 @@
 //! Taking in the runs of another store.
 
-use rusqlite::{OptionalExtension, TransactionBehavior::Immediate};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate};
 use serde_json::json;
 
-use super::{Store, StoreError, record::insert};
-use crate::{Row, Run};
+use super::{Fault, Store, StoreError, record::insert};
+use crate::{Measurement, Row, Run};
 
 impl Store {
     /// Adds `run` whole, and says whether it was new. A finished one takes the place of an unfinished
@@ -20,7 +20,15 @@ impl Store {
             };
             let identity = json!({"id": copy.map(|it| it.0), "uid": run.uid, "started": run.started, "finished": run.finished});
             let id = insert(connection, "runs", &run.heading, identity)?;
-            for each in &run.measurements {
+            insert_measurements(connection, id, &run.measurements)?;
+            Ok(true)
+        })
+    }
+}
+
+/// Adds them to run `id`, with their trials and results.
+pub(super) fn insert_measurements(connection: &Connection, id: i64, measurements: &[Measurement]) -> Result<(), Fault> {
+            for each in measurements {
                 let more = json!({"run": id, "method": each.method, "configuration": each.configuration, "max_load": each.max_load});
                 let owner = json!({"measurement": insert(connection, "measurements", &each.cell, more)?});
                 for trial in &each.trials {
@@ -30,7 +38,5 @@ impl Store {
                     insert(connection, "results", Row { speed_up: None, ..row.clone() }, owner.clone())?;
                 }
             }
-            Ok(true)
-        })
-    }
+Ok(())
 }

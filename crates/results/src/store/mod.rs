@@ -1,6 +1,7 @@
 //! An SQLite file of runs, which any number of processes may read and write at once.
 
 mod alerts;
+mod batch;
 mod claim;
 mod error;
 mod file;
@@ -17,6 +18,7 @@ use std::{
 };
 
 pub use alerts::Alert;
+pub use batch::Batch;
 use claim::Claim;
 use error::Fault;
 pub use error::StoreError;

@@ -49,7 +49,7 @@ fn figure(value: f64) -> String {
 }
 
 /// A cell of one of the report's tables, with the marks that the notes below these tables explain.
-fn in_a_terminal(text: &str) -> String {
+pub fn in_a_terminal(text: &str) -> String {
     let marks = [("†", "!"), ("≥ ", "≥"), ("≤ ", "≤"), ("? ", "?")];
     let text = if text.is_empty() { "-".into() } else { printable(text) };
     marks.iter().fold(text, |text, (theirs, ours)| text.replace(theirs, ours))
