@@ -43,8 +43,18 @@ fn chapters(views: &[View]) -> Vec<Chapter> {
     let parts = views.iter().map(|view| (view.title(), environment::html(view))).collect();
     let environment = Chapter { title: "Environment", guide: "", parts };
     let nodes = sections::nodes::section(views);
-    let nodes = (!nodes.is_empty()).then(|| Chapter { title: nodes.title, guide: nodes.guide, parts: vec![("All nodes".into(), body(&nodes))] });
-    nodes.into_iter().chain(compared).chain(measured.into_iter().flatten()).chain(findings).chain([environment]).collect()
+    let nodes = (!nodes.is_empty()).then(|| Chapter {
+        title: nodes.title,
+        guide: nodes.guide,
+        parts: vec![("All nodes".into(), body(&nodes))],
+    });
+    nodes
+        .into_iter()
+        .chain(compared)
+        .chain(measured.into_iter().flatten())
+        .chain(findings)
+        .chain([environment])
+        .collect()
 }
 
 pub fn html(views: &[View]) -> Markup {

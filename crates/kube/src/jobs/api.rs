@@ -91,7 +91,9 @@ impl Api {
         let request = request.map_err(|error| Refusal { status: Some(400), words: error.to_string() })?;
         let start = Instant::now();
         loop {
-            let (refusal, may_pass) = match timeout(ANSWERING, self.client.request_text(request.clone())).await {
+            let (refusal, may_pass) = match timeout(ANSWERING, self.client.request_text(request.clone()))
+                .await
+            {
                 Ok(Ok(text)) => return Ok(text),
                 Ok(Err(error)) => {
                     let status = if let kube::Error::Api(status) = &error { Some(status.code) } else { None };
@@ -99,7 +101,9 @@ impl Api {
                 }
                 Err(_) => (Refusal { status: None, words: "the API server does not answer".into() }, true),
             };
-            if !may_pass || start.elapsed() >= if self.is_stopped() { LAST_WORDS } else { self.patience.get() } {
+            if !may_pass
+                || start.elapsed() >= if self.is_stopped() { LAST_WORDS } else { self.patience.get() }
+            {
                 return Err(refusal);
             }
             sleep((start.elapsed() / 2).clamp(Duration::from_millis(100), Duration::from_secs(2))).await;
@@ -134,7 +138,9 @@ impl Api {
     /// Deletes those with these `labels`, and their pods.
     pub async fn delete(&self, kind: Kind, labels: &str) -> Result<(), Refusal> {
         let which = ListParams::default().labels(labels);
-        self.send(self.requests_for(kind).delete_collection(&DeleteParams::background(), &which)).await.map(drop)
+        self.send(self.requests_for(kind).delete_collection(&DeleteParams::background(), &which))
+            .await
+            .map(drop)
     }
 
     pub async fn log(&self, pod: &str) -> Result<String, Refusal> {

@@ -40,7 +40,13 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     /// Makes the Jobs. The one that measures comes last, once the others run.
-    pub async fn start(&self, index: usize, node: &Node, cpus: u32, generator: Option<&Node>) -> Result<(), Setback> {
+    pub async fn start(
+        &self,
+        index: usize,
+        node: &Node,
+        cpus: u32,
+        generator: Option<&Node>,
+    ) -> Result<(), Setback> {
         let manifests = Manifests { plan: self.plan, attempt: &self.name, index, node };
         let mut others = manifests.tenants();
         others.extend(generator.map(|node| (GENERATE.into(), manifests.generator(node))));
@@ -84,10 +90,13 @@ impl Attempt<'_> {
     pub async fn result(&self) -> Result<Run, Setback> {
         let pod = match self.wait(MEASURE, Instant::now(), |state| matches!(state, State::Succeeded)).await {
             Ok(pod) => pod,
-            Err(setback @ (Setback::Failed(_) | Setback::Interrupted)) => return self.salvage().await.ok_or(setback),
+            Err(setback @ (Setback::Failed(_) | Setback::Interrupted)) => {
+                return self.salvage().await.ok_or(setback);
+            }
             Err(setback) => return Err(setback),
         };
-        let no_result = || Setback::Failed(Failure::passing("its pod ended without a whole result in its log"));
+        let no_result =
+            || Setback::Failed(Failure::passing("its pod ended without a whole result in its log"));
         let run: Run = marked(&self.log(&pod).await?, RESULT_MARK).ok_or_else(no_result)?;
         if run.rows().any(|row| row.error.is_some()) && self.group.pods.borrow().len() > 1 {
             // The cluster may have taken a device's pod away, which is not the device's failure.
@@ -123,9 +132,14 @@ impl Attempt<'_> {
     }
 
     /// Waits until the pod of `role` is as wanted. It has the patience, from `since`, to start.
-    async fn wait(&self, role: &str, mut since: Instant, is_wanted: impl Fn(&State) -> bool) -> Result<Pod, Setback> {
-        let mut is_overdue = false;
-        loop {
+    async fn wait(
+        &self,
+        role: &str,
+        since: Instant,
+        is_wanted: impl Fn(&State) -> bool,
+    ) -> Result<Pod, Setback> {
+        let patience = self.plan.settings.patience;
+        let why = loop {
             let pod = self.group.pod(role);
             if let Some(pod) = pod.clone().filter(|pod| is_wanted(&pod.state)) {
                 return Ok(pod);
@@ -133,44 +147,33 @@ impl Attempt<'_> {
                 return Err(Setback::Failed(self.with_the_jobs_reason(&role, failure).await));
             } else if self.plan.api.is_stopped() {
                 return Err(Setback::Interrupted);
-            } else if let Some(why) = self.watch.outage.borrow().clone() {
+            } else if let Some(why) = self.watch.outage() {
                 return Err(Setback::OutOfReach(format!("cannot follow the pods: {why}")));
             }
-            let patience = self.plan.settings.patience;
-            let why = match pod.map(|pod| pod.state) {
-                Some(State::Succeeded) => return Err(Setback::Failed(Failure::passing(format!("its pod {role} ended early")))),
-                Some(State::Running) => None,
-                _ if since.elapsed() <= patience => None,
-                Some(State::Waiting(why)) => Some(why),
-                _ => Some(self.why_no_pod(role).await),
-            };
-            match why {
-                Some(why) if is_overdue => {
-                    let reason = format!("the pod of Job {}-{role} did not start within {patience:?}: {why}", self.name);
-                    return Err(Setback::Failed(Failure::lasting(reason)));
+            match pod.map(|pod| pod.state) {
+                Some(State::Succeeded) => {
+                    return Err(Setback::Failed(Failure::passing(format!("its pod {role} ended early"))));
                 }
-                // The watch may be behind, if the API server was away for much of that time.
-                Some(_) => {
-                    let asked = Instant::now();
-                    let job = self.job(role).await;
-                    is_overdue = job.is_none() || asked.elapsed() < LATE_NEWS;
-                    since = if is_overdue { since } else { Instant::now() };
-                }
-                None => {}
+                Some(State::Running) => {}
+                _ if since.elapsed() <= patience || self.watch.is_behind.get() => {}
+                Some(State::Waiting(why)) => break why,
+                _ => break self.why_no_pod(role).await,
             }
             self.group.tick().await;
-        }
-    }
-
-    async fn job(&self, role: &str) -> Option<Value> {
-        let api = &self.plan.api;
-        api.get(Kind::Jobs, &api.namespace, &format!("{}-{role}", self.name)).await.ok()
+        };
+        let reason = format!("the pod of Job {}-{role} did not start within {patience:?}: {why}", self.name);
+        Err(Setback::Failed(Failure::lasting(reason)))
     }
 
     /// A Job that is past its deadline deletes its pod, which then does not say why it went.
     async fn with_the_jobs_reason(&self, role: &str, failure: Failure) -> Failure {
-        let job = if failure.reason.ends_with(DELETED) { self.job(role).await } else { None };
-        let ends = job.iter().flat_map(|job| ["FailureTarget", "Failed"].map(|kind| condition(job, kind, "True")));
+        if !failure.reason.ends_with(DELETED) {
+            return failure;
+        }
+        let api = &self.plan.api;
+        let job = api.get(Kind::Jobs, &api.namespace, &format!("{}-{role}", self.name)).await.ok();
+        let ends =
+            job.iter().flat_map(|job| ["FailureTarget", "Failed"].map(|kind| condition(job, kind, "True")));
         match ends.flatten().find(|end| end["reason"] == "DeadlineExceeded").and_then(explanation) {
             Some(why) => Failure::lasting(format!("Job {}-{role} failed: {why}", self.name)),
             None => failure,
@@ -179,8 +182,10 @@ impl Attempt<'_> {
 
     /// A pod that a quota or a policy refuses leaves only an event.
     async fn why_no_pod(&self, role: &str) -> String {
-        let which = ListParams::default().fields(&format!("involvedObject.name={}-{role},type=Warning", self.name));
-        let events = self.plan.api.list(Kind::Events, &which).await.map(|(events, _)| events).unwrap_or_default();
+        let which =
+            ListParams::default().fields(&format!("involvedObject.name={}-{role},type=Warning", self.name));
+        let events =
+            self.plan.api.list(Kind::Events, &which).await.map(|(events, _)| events).unwrap_or_default();
         events.last().and_then(explanation).unwrap_or("the Job controller has not made it".into())
     }
 

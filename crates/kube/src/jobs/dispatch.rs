@@ -71,12 +71,15 @@ impl Plan {
             let locks = nodes.map(|node| (&*node.name, Mutex::new(()))).collect();
             let queue = |lane: &Lane| {
                 let is_mine = |node: &str| self.settings.spread || node == lane.node();
-                let taken = BTreeSet::from_iter(orphans.iter().filter(|it| is_mine(it.0)).map(|(_, it)| it.0));
+                let taken =
+                    BTreeSet::from_iter(orphans.iter().filter(|it| is_mine(it.0)).map(|(_, it)| it.0));
                 RefCell::new(lane.left.iter().copied().filter(|index| !taken.contains(index)).collect())
             };
             let queues = self.lanes.iter().take(if self.settings.spread { 1 } else { usize::MAX }).map(queue);
-            let dispatcher = Dispatcher { plan: self, store, watch: &watch, observer, locks, queues: queues.collect() };
-            let mut starts = Vec::from_iter(self.lanes.iter().map(|lane| orphans.remove(lane.node())).enumerate());
+            let dispatcher =
+                Dispatcher { plan: self, store, watch: &watch, observer, locks, queues: queues.collect() };
+            let mut starts =
+                Vec::from_iter(self.lanes.iter().map(|lane| orphans.remove(lane.node())).enumerate());
             // Those that have pods already take their nodes' locks first.
             starts.sort_by_key(|(_, orphan)| orphan.is_none());
             let lanes = join_all(starts.into_iter().map(|(at, orphan)| dispatcher.drive(at, orphan)));
@@ -190,7 +193,9 @@ impl Dispatcher<'_> {
     ) -> Result<Option<bool>, String> {
         let (Self { plan, watch, .. }, piece) = (self, &self.plan.pieces[index]);
         let keep = |heading: &Heading, measurements: &[Measurement]| {
-            self.store.add_measurements(lane.run, heading, measurements).map_err(|error| error.to_string())?;
+            self.store
+                .add_measurements(lane.run, heading, measurements)
+                .map_err(|error| error.to_string())?;
             (self.observer)(lane.node(), Event::Stored(piece, measurements));
             Ok::<_, String>(())
         };
@@ -214,31 +219,37 @@ impl Dispatcher<'_> {
             let is_new = adopted.is_none();
             let name = adopted.take().unwrap_or_else(|| format!("{}-{index}-{}", plan.name, random_word(6)));
             let attempt = Attempt { plan, watch, group: watch.follow(&name), name };
-            let started = if is_new { attempt.start(index, &lane.node, cpus, generator).await } else { Ok(()) };
+            let started =
+                if is_new { attempt.start(index, &lane.node, cpus, generator).await } else { Ok(()) };
             let result = match started {
                 Ok(()) => attempt.result().await,
                 Err(setback) => Err(setback),
             };
-            let stray = || Setback::Failed(Failure::lasting("its pod measured something other than this cell"));
-            let outcome = match result.and_then(|run| harvest::answers(&run, piece).then_some(run).ok_or_else(stray)) {
-                Ok(run) => match harvest::learn(heading, run.heading) {
-                    Ok(()) => keep(heading, &run.measurements).map(|()| Some(false))?,
-                    Err(why) => return attempt.clear().await.and(Err(why)),
-                },
-                Err(Setback::OutOfReach(why)) => return Err(why),
-                Err(Setback::Failed(Failure { reason, log, may_retry })) if !may_retry || number == MOST_ATTEMPTS => {
-                    let reason = if number > 1 { format!("after {number} attempts, {reason}") } else { reason };
-                    let failed = harvest::without_figures(piece, |row| {
-                        (row.error, row.log) = (Some(reason.clone()), log.clone());
-                    });
-                    keep(heading, &failed).map(|()| Some(true))?
-                }
-                Err(Setback::Failed(failure)) => {
-                    (self.observer)(lane.node(), Event::Retrying(piece, &failure.reason));
-                    None
-                }
-                Err(Setback::Interrupted) => None,
-            };
+            let stray =
+                || Setback::Failed(Failure::lasting("its pod measured something other than this cell"));
+            let outcome =
+                match result.and_then(|run| harvest::answers(&run, piece).then_some(run).ok_or_else(stray)) {
+                    Ok(run) => match harvest::learn(heading, run.heading) {
+                        Ok(()) => keep(heading, &run.measurements).map(|()| Some(false))?,
+                        Err(why) => return attempt.clear().await.and(Err(why)),
+                    },
+                    Err(Setback::OutOfReach(why)) => return Err(why),
+                    Err(Setback::Failed(Failure { reason, log, may_retry }))
+                        if !may_retry || number == MOST_ATTEMPTS =>
+                    {
+                        let reason =
+                            if number > 1 { format!("after {number} attempts, {reason}") } else { reason };
+                        let failed = harvest::without_figures(piece, |row| {
+                            (row.error, row.log) = (Some(reason.clone()), log.clone());
+                        });
+                        keep(heading, &failed).map(|()| Some(true))?
+                    }
+                    Err(Setback::Failed(failure)) => {
+                        (self.observer)(lane.node(), Event::Retrying(piece, &failure.reason));
+                        None
+                    }
+                    Err(Setback::Interrupted) => None,
+                };
             // What is stored must not go back in the queue, so this is no reason to give up.
             attempt.clear().await.unwrap_or_else(|why| tracing::warn!("{why}"));
             if outcome.is_some() {

@@ -3,11 +3,7 @@
 use penstock_lab::pods::{Piece, Tenant};
 use serde_json::{Map, Value, json};
 
-use super::{
-    Announcement, Plan,
-    networks::named_by,
-    nodes::Node,
-};
+use super::{Announcement, Plan, networks::named_by, nodes::Node};
 use crate::PROGRAM;
 
 /// Holds the measuring pod's suite.
@@ -78,7 +74,8 @@ impl Manifests<'_> {
 
     pub fn measurer(&self, cpus: u32, generator: Option<&Announcement>) -> Value {
         let piece = self.piece();
-        let (mut variables, mut ports) = (vec![variable(SUITE_VARIABLE, &piece.suite)], Vec::from_iter(&piece.ports));
+        let (mut variables, mut ports) =
+            (vec![variable(SUITE_VARIABLE, &piece.suite)], Vec::from_iter(&piece.ports));
         if let Some(announcement) = generator {
             variables.extend([
                 variable(GENERATOR_VARIABLE, &json!(announcement).to_string()),
@@ -95,7 +92,8 @@ impl Manifests<'_> {
 
     pub fn generator(&self, node: &Node) -> Value {
         let ports = Vec::from_iter(&self.piece().generator_ports);
-        let address = json!({"name": "PENSTOCK_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
+        let address =
+            json!({"name": "PENSTOCK_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         self.job(Part {
             role: GENERATE,
             node,
@@ -120,10 +118,13 @@ impl Manifests<'_> {
                     ("device", self.guaranteed(millicpus, &self.plan.settings.memory))
                 }
                 Tenant::Function => ("function", self.guaranteed(millicpus, self.function_memory())),
-                Tenant::CrowdedFunction => ("function", burstable(self.guaranteed(millicpus, self.function_memory()))),
-                Tenant::Neighbour => {
-                    ("neighbour", json!({"requests": {"cpu": format!("{millicpus}m"), "memory": SMALL_MEMORY}}))
+                Tenant::CrowdedFunction => {
+                    ("function", burstable(self.guaranteed(millicpus, self.function_memory())))
                 }
+                Tenant::Neighbour => (
+                    "neighbour",
+                    json!({"requests": {"cpu": format!("{millicpus}m"), "memory": SMALL_MEMORY}}),
+                ),
             };
             let (role, arguments) = (format!("{kind}-{seat}"), vec!["host".into(), seat.to_string()]);
             let (variables, ports) = (Vec::new(), Vec::new());
@@ -197,7 +198,8 @@ impl Manifests<'_> {
 
     /// The scheduler still checks that it fits, and keeps it from the pods of any other attempt or `bench`.
     fn affinity(&self, node: &Node) -> Value {
-        let here = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]});
+        let here =
+            json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]});
         let others = json!({
             "matchLabels": {"app.kubernetes.io/name": "penstock", COMPONENT_LABEL: "bench"},
             "matchExpressions": [{"key": ATTEMPT_LABEL, "operator": "NotIn", "values": [self.attempt]}],

@@ -24,7 +24,8 @@ pub async fn of(api: &Api, pieces: &[Piece]) -> Result<Networks, Error> {
         if !networks.contains_key(network) {
             let (namespace, name) = network.split_once('/').unwrap_or((&api.namespace, network));
             let found = api.get(Kind::Networks, namespace, name).await;
-            let found = found.map_err(|refusal| refusal.of(&format!("find the network {namespace}/{name}")))?;
+            let found =
+                found.map_err(|refusal| refusal.of(&format!("find the network {namespace}/{name}")))?;
             let resource = found["metadata"]["annotations"][RESOURCE_ANNOTATION].as_str();
             networks.insert(network.into(), resource.map(Into::into));
         }

@@ -75,9 +75,12 @@ impl Plan {
         if !is_a_name(&settings.namespace) {
             let namespace = settings.namespace.escape_debug();
             return Err(Error::BadInput(format!("`{namespace}` cannot name a namespace")));
-        } else if settings.generator_nodes.is_some() && pieces.iter().all(|it| it.generator_ports.is_empty()) {
+        } else if settings.generator_nodes.is_some() && pieces.iter().all(|it| it.generator_ports.is_empty())
+        {
             let hint = "describe one under [topology.NAME], with the ports of its generator and device";
-            return Err(Error::BadInput(format!("--generator-nodes needs a test with a topology\n  hint: {hint}")));
+            return Err(Error::BadInput(format!(
+                "--generator-nodes needs a test with a topology\n  hint: {hint}"
+            )));
         }
         let runtime = client::runtime()?;
         let (client, namespace) = (runtime.block_on(client::connect())?, settings.namespace.clone());
@@ -99,7 +102,8 @@ impl Plan {
             run.measurements.iter().map(|it| (&it.cell, &*it.method))
         }
         let left_of = |stored: HashSet<_>| {
-            let is_stored = |piece: &Piece| piece.blanks.iter().all(|it| stored.contains(&(&it.cell, &*it.method)));
+            let is_stored =
+                |piece: &Piece| piece.blanks.iter().all(|it| stored.contains(&(&it.cell, &*it.method)));
             Vec::from_iter((0..self.pieces.len()).filter(|&index| !is_stored(&self.pieces[index])))
         };
         let of_all = self.settings.spread.then(|| left_of(runs.iter().flat_map(begun).collect()));
@@ -133,7 +137,9 @@ async fn lanes(api: &Api, settings: &Settings, pieces: usize) -> Result<Vec<Lane
         lanes.push(Lane { node, generator, run: 0, left: (0..pieces).collect() });
     }
     match lanes.is_empty() {
-        true => Err(Error::BadInput("--nodes and --generator-nodes must match two nodes between them".into())),
+        true => {
+            Err(Error::BadInput("--nodes and --generator-nodes must match two nodes between them".into()))
+        }
         false => Ok(lanes),
     }
 }

@@ -60,9 +60,13 @@ impl Pod {
                 let unscheduled = condition(pod, "PodScheduled", "False").and_then(explanation);
                 let why = unscheduled.or_else(|| explanation(&container["waiting"]));
                 match (why, text(&container["waiting"]["reason"])) {
-                    (Some(why), "InvalidImageName" | "ErrImageNeverPull") => State::Failed(Failure::lasting(why)),
+                    (Some(why), "InvalidImageName" | "ErrImageNeverPull") => {
+                        State::Failed(Failure::lasting(why))
+                    }
                     (Some(why), _) => State::Waiting(why),
-                    _ if pod["spec"]["nodeName"].is_null() => State::Waiting("no scheduler has placed it".into()),
+                    _ if pod["spec"]["nodeName"].is_null() => {
+                        State::Waiting("no scheduler has placed it".into())
+                    }
                     _ => State::Waiting("its node has not started it".into()),
                 }
             }
@@ -86,7 +90,9 @@ fn exit(terminated: &Value) -> Failure {
     let last_error = log.lines().rev().find_map(|line| line.strip_prefix("error: ")).or(log.lines().last());
     let reason = match (text(&terminated["reason"]), status) {
         ("OOMKilled", _) => return Failure::lasting("OOMKilled; see --memory"),
-        (_, Some(status)) => format!("exit status {status}{}", last_error.map_or(String::new(), |it| format!(": {it}"))),
+        (_, Some(status)) => {
+            format!("exit status {status}{}", last_error.map_or(String::new(), |it| format!(": {it}")))
+        }
         (_, None) => "the cluster does not say why".into(),
     };
     // Status 2 is bad input, which would be as bad again.

@@ -1,7 +1,7 @@
 //! One watch on all of a batch's pods, so that following an attempt takes no request of its own.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{BTreeMap, HashMap, HashSet},
     pin::pin,
     rc::Rc,
@@ -51,12 +51,24 @@ pub struct Watch<'a> {
     labels: &'a str,
     groups: RefCell<HashMap<String, Rc<Group>>>,
     /// Why the pods cannot be listed, for as long as that is so.
-    pub outage: RefCell<Option<String>>,
+    outage: RefCell<Option<String>>,
+    /// Whether the watch has broken off, so that a pod may be further than it seems.
+    pub is_behind: Cell<bool>,
 }
 
 impl<'a> Watch<'a> {
     pub fn new(api: &'a Api, labels: &'a str) -> Self {
-        Self { api, labels, groups: RefCell::default(), outage: RefCell::default() }
+        Self {
+            api,
+            labels,
+            groups: RefCell::default(),
+            outage: RefCell::default(),
+            is_behind: Cell::new(false),
+        }
+    }
+
+    pub fn outage(&self) -> Option<String> {
+        self.outage.borrow().clone()
     }
 
     /// It must come before the attempt's Jobs are made, or before [`list`](Self::list).
@@ -98,9 +110,13 @@ impl<'a> Watch<'a> {
             if timeout(limit, self.watch(&mut version)).await == Ok(Some(())) {
                 continue;
             }
+            self.is_behind.set(true);
             sleep(Duration::from_secs(1)).await;
             let listed = self.list().await;
+            self.is_behind.set(false);
             self.outage.replace(listed.map(|latest| version = latest).err().map(|refusal| refusal.words));
+            // Where pods may be listed but not watched, waiters still get to see them up to date.
+            sleep(2 * TICK).await;
         }
     }
 

@@ -80,10 +80,14 @@ pub(super) fn tenants(contest: &Contest, oversubscribe: bool) -> Vec<Tenant> {
 
 /// Cuts `suite` up. What a node lacks is found out there. An error is a mistake in the suite.
 pub fn pieces(mut suite: Suite, penstock: &Launcher, cpus: &Cpus) -> Result<Vec<Piece>, String> {
-    for (name, topology) in suite.tests.iter().flat_map(|test| &test.topologies).filter_map(|name| {
-        Some((name, suite.topologies.get(name)?))
-    }) {
-        let is_elsewhere = |node: &Node| node.url.is_some() || node.prefix.is_some() || node.program.is_some();
+    for (name, topology) in suite
+        .tests
+        .iter()
+        .flat_map(|test| &test.topologies)
+        .filter_map(|name| Some((name, suite.topologies.get(name)?)))
+    {
+        let is_elsewhere =
+            |node: &Node| node.url.is_some() || node.prefix.is_some() || node.program.is_some();
         if topology.nodes().any(|(_, node)| is_elsewhere(node)) {
             return Err(format!(
                 "topology `{name}` names a machine, but in a cluster its nodes are pods\n  \

@@ -45,7 +45,10 @@ impl Bench {
         if tenants.is_empty() {
             return Ok(());
         }
-        let door = |tenant| Door { penstock: self.penstock.program.clone(), socket: Door::socket_of(folder, tenant) };
+        let door = |tenant| Door {
+            penstock: self.penstock.program.clone(),
+            socket: Door::socket_of(folder, tenant),
+        };
         let doors = Vec::from_iter((0..tenants.len()).map(door));
         let hosts = doors.iter().map(|door| self.host_at(door)).collect::<Result<Vec<_>, _>>()?;
         let (granted, are_apart) = self.grants(&hosts, &tenants, &cpus.allowed)?;
@@ -71,14 +74,21 @@ impl Bench {
     }
 
     /// The CPUs of each pod once the kubelet has settled them, and whether it set apart all that asked.
-    fn grants(&self, hosts: &[u32], tenants: &[Tenant], ours: &CpuList) -> Result<(Vec<CpuList>, bool), String> {
+    fn grants(
+        &self,
+        hosts: &[u32],
+        tenants: &[Tenant],
+        ours: &CpuList,
+    ) -> Result<(Vec<CpuList>, bool), String> {
         let start = Instant::now();
         loop {
             let granted = hosts.iter().map(|&host| cpus_of_task(host)).collect::<Result<Vec<_>, _>>();
             let granted = granted.map_err(|error| format!("cannot read another pod's CPUs: {error}"))?;
             let is_apart = |(at, cpus): (usize, &CpuList)| {
-                let is_alone = || granted.iter().enumerate().all(|(other, its)| other == at || !its.meets(cpus));
-                !cpus.meets(ours) && (!matches!(tenants[at], Tenant::Isolated(_) | Tenant::Function) || is_alone())
+                let is_alone =
+                    || granted.iter().enumerate().all(|(other, its)| other == at || !its.meets(cpus));
+                !cpus.meets(ours)
+                    && (!matches!(tenants[at], Tenant::Isolated(_) | Tenant::Function) || is_alone())
             };
             let are_apart = granted.iter().enumerate().all(is_apart);
             // Without the static policy, every pod has every CPU for good.
@@ -100,8 +110,12 @@ fn lack(contest: &Contest) -> Result<(), String> {
         (Some(work), _) if contest.conditions.is_empty() && work.cabling != Cabling::Memif => {
             Some("the lab joins several data planes only by memif".into())
         }
-        (Some(work), _) if work.workload.genre() == Genre::Services(Role::VirtualMachine) => Image::find().err(),
-        (Some(work), _) => work.workload.refusal(&work.shape, work.arrangement).or_else(|| obstacle(work.cabling)),
+        (Some(work), _) if work.workload.genre() == Genre::Services(Role::VirtualMachine) => {
+            Image::find().err()
+        }
+        (Some(work), _) => {
+            work.workload.refusal(&work.shape, work.arrangement).or_else(|| obstacle(work.cabling))
+        }
         // It has no size if the plan found fault with that, or with its ports.
         (_, Some(sockets)) if sockets.bytes == 0 => contest.placement.clone().err(),
         _ => need("qperf", "qperf").err().or_else(|| obstacle(Cabling::VethPacket)),
@@ -120,7 +134,8 @@ fn seat(
         let placement = ours.place(cell.workers as usize, cell.smt, oversubscribe)?;
         (placement.clone(), vec![placement.generator])
     } else {
-        let (cores, count) = (ours.ranked(&ours.allowed), if sockets.is_some() { 0 } else { cell.instances.unwrap_or(1) });
+        let (cores, count) =
+            (ours.ranked(&ours.allowed), if sockets.is_some() { 0 } else { cell.instances.unwrap_or(1) });
         let too_few = || format!("it needs {count} cores for generators, and its pod has {}", cores.len());
         let first = cores.len().checked_sub(count.max(1) as usize).ok_or_else(too_few)?;
         let placement = Placement::new(Vec::new(), cores[first], cores[first], Sharing::Nothing);
@@ -140,9 +155,11 @@ fn seat(
         cores.sort_by_key(|core| (generators.contains(core), busy.iter().filter(|&cpu| cpu == core).count()));
         let too_few = || format!("it needs {count} cores in a pod that has {}", cores.len());
         let cores = cores.get(..count).ok_or_else(too_few)?;
-        placement.is_oversubscribed |= cores.iter().any(|core| busy.contains(core) || generators.contains(core));
+        placement.is_oversubscribed |=
+            cores.iter().any(|core| busy.contains(core) || generators.contains(core));
         busy.extend(cores);
-        let whole = cores.iter().fold(CpuList::default(), |all, &core| all.with(&ours.topology.siblings(core)));
+        let whole =
+            cores.iter().fold(CpuList::default(), |all, &core| all.with(&ours.topology.siblings(core)));
         let cpus = whole.among(&home.cpus).with(&cores.iter().copied().collect());
         if cell.smt && !conditions.is_empty() && cpus.len() < 2 * count {
             return Err("its pod has no core with two hardware threads".into());
@@ -158,7 +175,8 @@ fn seat(
         let seats = pods.homes.iter().map(|home| home.cpus.clone()).collect();
         let arena = pods.neighbour.as_ref().map(|home| home.cpus.clone()).unwrap_or_default();
         let neighbours = arena.without(&generators.iter().copied().collect()).len().max(1);
-        placement.room = Some(Room { seats, is_pooled: true, generators, arena, neighbours, is_crowded: false });
+        placement.room =
+            Some(Room { seats, is_pooled: true, generators, arena, neighbours, is_crowded: false });
     }
     Ok(Placement { pods: Some(pods), ..placement })
 }

@@ -26,7 +26,16 @@ pub struct Placement {
 
 impl Placement {
     pub(crate) fn new(workers: Vec<usize>, generator: usize, spare: usize, sharing: Sharing) -> Self {
-        Self { workers, generator, spare, sharing, others: Vec::new(), is_oversubscribed: false, room: None, pods: None }
+        Self {
+            workers,
+            generator,
+            spare,
+            sharing,
+            others: Vec::new(),
+            is_oversubscribed: false,
+            room: None,
+            pods: None,
+        }
     }
 
     /// The CPU of each instance's generator. Linux's TCP and UDP have none.

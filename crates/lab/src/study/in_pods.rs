@@ -12,7 +12,8 @@ use crate::{
 pub fn fittings(bench: &Bench, contest: &Contest, room: &Room, pods: &Pods) -> Result<Fittings, String> {
     let mut it = Fittings::default();
     for (home, granted) in pods.homes.iter().zip(&pods.granted) {
-        it.seats.push(Seat { shared: Home { cpus: granted.clone(), ..home.clone() }, isolated: home.clone() });
+        it.seats
+            .push(Seat { shared: Home { cpus: granted.clone(), ..home.clone() }, isolated: home.clone() });
     }
     it.means = "in a pod, on the kubelet's CPUs";
     let caveat = "The kubelet did not keep other pods off its CPUs, so it was not isolated.";

@@ -45,5 +45,8 @@ pub fn hold(
     let top = Cgroup { path: status.cgroup.clone(), version: Version::V2 };
     let cgroup =
         (status.means != Means::Affinity).then(|| holding(top, process).ok_or("a holder has no cgroup"));
-    Ok((holder, Home { door: None, cgroup: cgroup.transpose()?.map(|group| group.path), cpus: held.cpus.clone() }))
+    Ok((
+        holder,
+        Home { door: None, cgroup: cgroup.transpose()?.map(|group| group.path), cpus: held.cpus.clone() },
+    ))
 }

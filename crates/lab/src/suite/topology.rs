@@ -94,6 +94,8 @@ impl Node {
 fn port(value: Value) -> Result<String, Mistake> {
     let text = value.text("xdp:eth1")?;
     match text.parse::<DeviceSpec>() {
+        // Only the pod that is on it can tell which device that is.
+        _ if text.starts_with("network:") => Ok(text.into()),
         Err(error) => Err(value.mistake(error.message, error.hint)),
         Ok(spec) if spec.is_file() => Err(value.mistake("a node's port cannot be a file", "name a link")),
         Ok(spec) if spec.clone().relative_to("/".as_ref()) != spec => {

@@ -51,7 +51,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     let mut ids = args.runs.iter().map(|name| store.find(name)).collect::<Result<Vec<_>, _>>()?;
     for id in ids.clone().into_iter().filter(|_| args.nodes) {
-        let batch = store.batch_of(id)?.ok_or_else(|| Failure::input(format!("`bench --kube` did not make run {id} in this store")))?;
+        let batch = store
+            .batch_of(id)?
+            .ok_or_else(|| Failure::input(format!("`bench --kube` did not make run {id} in this store")))?;
         ids.extend(Vec::from_iter(batch.runs.into_iter().filter(|run| !ids.contains(run))));
     }
     let runs = ids.into_iter().map(|id| store.run(id)).collect::<Result<Vec<_>, _>>()?;

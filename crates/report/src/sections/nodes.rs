@@ -33,11 +33,15 @@ pub fn section(views: &[View]) -> Section {
         return Section::default();
     }
     let entries = nodes.iter().enumerate().flat_map(|(column, &(node, view))| {
-        view.run.rows().filter_map(move |row| Some(Entry { column, node, view, row, rate: Estimate::mpps(row)? }))
+        view.run
+            .rows()
+            .filter_map(move |row| Some(Entry { column, node, view, row, rate: Estimate::mpps(row)? }))
     });
     let cells = group(entries, |entry| (&entry.row.cell, &entry.row.method));
-    let varies = |facet: &Facet| cells.iter().any(|cell| facet.text(cell[0].row) != facet.text(cells[0][0].row));
-    let facets = Facet::all_but(&[Facet::Device]).filter(|facet| !Facet::SETTINGS.contains(facet) || varies(facet));
+    let varies =
+        |facet: &Facet| cells.iter().any(|cell| facet.text(cell[0].row) != facet.text(cells[0][0].row));
+    let facets =
+        Facet::all_but(&[Facet::Device]).filter(|facet| !Facet::SETTINGS.contains(facet) || varies(facet));
     let facets = Vec::from_iter(facets);
 
     let is_wide = names.len() > MOST_COLUMNS;
@@ -45,7 +49,8 @@ pub fn section(views: &[View]) -> Section {
     let mut table = Table::new("Rates by node, Mpps", &["Workload", "Device"], columns).chief();
     let mut charts = Vec::new();
     for mut cell in cells {
-        let (name, device) = (Facet::join(cell[0].row, facets.iter().copied()), cell[0].row.cell.device.clone());
+        let (name, device) =
+            (Facet::join(cell[0].row, facets.iter().copied()), cell[0].row.cell.device.clone());
         let mut figures = vec![String::new(); columns.len()];
         cell.sort_by(|a, b| a.rate.value.total_cmp(&b.rate.value));
         if is_wide {
@@ -61,7 +66,9 @@ pub fn section(views: &[View]) -> Section {
             estimate: entry.rate,
             trials: entry.view.trial_rates(entry.row),
         }));
-        charts.extend(bars.chunks(MOST_BARS).filter(|_| bars.len() > 1).map(|bars| Bars::Of(MPPS).draw(&name, bars)));
+        charts.extend(
+            bars.chunks(MOST_BARS).filter(|_| bars.len() > 1).map(|bars| Bars::Of(MPPS).draw(&name, bars)),
+        );
         table.rows.push([vec![name, device], figures].concat());
     }
     let guide = "The same cells on each node of a cluster, the fastest first.";

@@ -34,7 +34,8 @@ impl Store {
         self.transact(Immediate, |connection| {
             connection.execute(TABLE, [])?;
             for run in &runs {
-                connection.execute("INSERT OR REPLACE INTO batches VALUES (?, ?, ?)", (run, name, settings))?;
+                connection
+                    .execute("INSERT OR REPLACE INTO batches VALUES (?, ?, ?)", (run, name, settings))?;
             }
             Ok(())
         })?;
@@ -48,7 +49,8 @@ impl Store {
                 return Ok(None);
             }
             let query = "SELECT name, settings FROM batches WHERE run = ?";
-            let found = connection.query_row(query, [run], |it| <(String, String)>::try_from(it)).optional()?;
+            let found =
+                connection.query_row(query, [run], |it| <(String, String)>::try_from(it)).optional()?;
             let Some((name, settings)) = found else { return Ok(None) };
             let query = "SELECT run FROM batches JOIN runs ON run = id WHERE name = ? ORDER BY run";
             let mut query = connection.prepare(query)?;
@@ -66,10 +68,12 @@ impl Store {
     ) -> Result<(), StoreError> {
         let Heading { build, environment, versions, findings, .. } = heading;
         let [build, environment, versions, findings] =
-            [json!(build), json!(environment), json!(versions), json!(findings)].map(|facts| facts.to_string());
+            [json!(build), json!(environment), json!(versions), json!(findings)]
+                .map(|facts| facts.to_string());
         self.transact(Immediate, |connection| {
             require(connection, "run", run)?;
-            let update = "UPDATE runs SET build = ?, environment = ?, versions = ?, findings = ? WHERE id = ?";
+            let update =
+                "UPDATE runs SET build = ?, environment = ?, versions = ?, findings = ? WHERE id = ?";
             connection.execute(update, (build, environment, versions, findings, run))?;
             insert_measurements(connection, run, measurements)
         })

@@ -27,16 +27,20 @@ impl Store {
 }
 
 /// Adds them to run `id`, with their trials and results.
-pub(super) fn insert_measurements(connection: &Connection, id: i64, measurements: &[Measurement]) -> Result<(), Fault> {
-            for each in measurements {
-                let more = json!({"run": id, "method": each.method, "configuration": each.configuration, "max_load": each.max_load});
-                let owner = json!({"measurement": insert(connection, "measurements", &each.cell, more)?});
-                for trial in &each.trials {
-                    insert(connection, "trials", trial, owner.clone())?;
-                }
-                for row in &each.results {
-                    insert(connection, "results", Row { speed_up: None, ..row.clone() }, owner.clone())?;
-                }
-            }
-Ok(())
+pub(super) fn insert_measurements(
+    connection: &Connection,
+    id: i64,
+    measurements: &[Measurement],
+) -> Result<(), Fault> {
+    for each in measurements {
+        let more = json!({"run": id, "method": each.method, "configuration": each.configuration, "max_load": each.max_load});
+        let owner = json!({"measurement": insert(connection, "measurements", &each.cell, more)?});
+        for trial in &each.trials {
+            insert(connection, "trials", trial, owner.clone())?;
+        }
+        for row in &each.results {
+            insert(connection, "results", Row { speed_up: None, ..row.clone() }, owner.clone())?;
+        }
+    }
+    Ok(())
 }

@@ -90,7 +90,9 @@ impl Kubelet<'_> {
         while !self.record.lock().unwrap().is_over {
             thread::sleep(std::time::Duration::from_millis(100));
             let Some(list) = self.api.send("GET", "/api/v1/pods", None) else { continue };
-            for pod in list["items"].as_array().unwrap().iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
+            for pod in
+                list["items"].as_array().unwrap().iter().filter(|pod| pod["spec"]["nodeName"].is_string())
+            {
                 let (path, is_going) = (path_of(pod), pod["metadata"]["deletionTimestamp"].is_string());
                 match containers.get_mut(&path) {
                     Some(Some(container)) => {
@@ -98,12 +100,16 @@ impl Kubelet<'_> {
                             containers.insert(path, None);
                         }
                     }
-                    _ if is_going => drop(self.api.send("DELETE", &path, Some(json!({"gracePeriodSeconds": 0})))),
+                    _ if is_going => {
+                        drop(self.api.send("DELETE", &path, Some(json!({"gracePeriodSeconds": 0}))))
+                    }
                     Some(None) => {}
                     None => {
-                        let attempt = |pod: &Value| pod["metadata"]["labels"]["app.kubernetes.io/part-of"].clone();
+                        let attempt =
+                            |pod: &Value| pod["metadata"]["labels"]["app.kubernetes.io/part-of"].clone();
                         let node = &pod["spec"]["nodeName"];
-                        let mut here = containers.values().flatten().filter(|it| it.pod["spec"]["nodeName"] == *node);
+                        let mut here =
+                            containers.values().flatten().filter(|it| it.pod["spec"]["nodeName"] == *node);
                         if here.any(|other| attempt(&other.pod) != attempt(pod)) {
                             self.record.lock().unwrap().crowded.push(text(node).into());
                         }
@@ -125,9 +131,12 @@ impl Kubelet<'_> {
             pods.push(pod.clone());
             pods.iter().filter(|other| other["spec"]["nodeName"] == node).count() == 1
         };
-        let labels = &self.api.send("GET", &format!("/api/v1/nodes/{node}"), None).unwrap()["metadata"]["labels"];
+        let labels =
+            &self.api.send("GET", &format!("/api/v1/nodes/{node}"), None).unwrap()["metadata"]["labels"];
         let status = match text(&labels["fate"]) {
-            "evicts" => json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on memory."}),
+            "evicts" => {
+                json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on memory."})
+            }
             "lacks-image" => {
                 let waiting = json!({"reason": "ImagePullBackOff", "message": "Back-off pulling image"});
                 container_status(pod, "Pending", json!({"waiting": waiting}))
@@ -168,7 +177,8 @@ impl Kubelet<'_> {
             match from["secretKeyRef"]["name"].as_str() {
                 // Its Base64 is as good a token, as long as all pods get the same.
                 Some(secret) => {
-                    let path = format!("/api/v1/namespaces/{}/secrets/{secret}", text(&metadata["namespace"]));
+                    let path =
+                        format!("/api/v1/namespaces/{}/secrets/{secret}", text(&metadata["namespace"]));
                     let data = &self.api.send("GET", &path, None).unwrap()["data"];
                     command.env(name, text(&data[text(&from["secretKeyRef"]["key"])]))
                 }
@@ -188,7 +198,8 @@ impl Kubelet<'_> {
             }
             return false;
         };
-        if !is_going && self.record.lock().unwrap().held.iter().any(|node| pod["spec"]["nodeName"] == **node) {
+        if !is_going && self.record.lock().unwrap().held.iter().any(|node| pod["spec"]["nodeName"] == **node)
+        {
             return false;
         }
         let code = end.code().or(end.signal().map(|signal| 128 + signal));

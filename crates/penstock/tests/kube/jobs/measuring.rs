@@ -13,7 +13,8 @@ fn assert_measured(rows: &[Value], count: usize) {
 fn shapes(desk: &Desk) -> Vec<String> {
     let shape = |pod: &Value| {
         let container = &pod["spec"]["containers"][0];
-        let parts = [&container["name"], &pod["status"]["qosClass"], &container["resources"]["requests"]["cpu"]];
+        let parts =
+            [&container["name"], &pod["status"]["qosClass"], &container["resources"]["requests"]["cpu"]];
         parts.map(text).join(" ")
     };
     let mut shapes = Vec::from_iter(desk.pods().iter().map(shape));
@@ -26,8 +27,13 @@ pub fn each_node_gets_a_run(rig: &Rig) {
     let suite = "[[tests]]\nworkloads = 'ip6'\nscales = 100\nline_rate = '10Gbps'\n[[tests]]\nworkloads = 'patch'\nworkers = 8";
     desk.folder.write("suite.toml", suite);
     let plan = expect(desk.bench("suite.toml --dry-run"), 0, "plain-cordoned is left out, as it is cordoned");
-    let jobs = Vec::from_iter(plan["plan"].as_array().unwrap().iter().map(|it| (text(&it["node"]), it["jobs"] == 1)));
-    assert_eq!(jobs, [("plain-large", true), ("plain-large", false), ("plain-small", true), ("plain-small", false)]);
+    let jobs = Vec::from_iter(
+        plan["plan"].as_array().unwrap().iter().map(|it| (text(&it["node"]), it["jobs"] == 1)),
+    );
+    assert_eq!(
+        jobs,
+        [("plain-large", true), ("plain-large", false), ("plain-small", true), ("plain-small", false)]
+    );
     assert!(desk.pods().is_empty() && !desk.folder.path("results.db").exists());
 
     let document = expect(desk.bench("suite.toml"), 0, "`penstock report 1 --nodes`");
@@ -38,7 +44,8 @@ pub fn each_node_gets_a_run(rig: &Rig) {
     assert_eq!(shapes(&desk), ["measure Guaranteed 1", "measure Guaranteed 2"]);
     desk.assert_clear();
     let calls = rig.cluster.lock().unwrap().calls_of("default", "bench");
-    let calls = Vec::from_iter(calls.iter().filter(|call| call["verb"] != "watch").map(|call| &call["requestURI"]));
+    let calls =
+        Vec::from_iter(calls.iter().filter(|call| call["verb"] != "watch").map(|call| &call["requestURI"]));
     assert_eq!(calls.len(), 2 + 4 + 2 * 3, "{calls:#?}");
 
     let exported = expect(desk.start("export 2"), 0, "");
@@ -55,11 +62,17 @@ pub fn each_node_gets_a_run(rig: &Rig) {
 pub fn a_generator_serves_from_another_node(rig: &Rig) {
     let desk = rig.desk("apart", &["device", "generator"]);
     let socket = desk.folder.path("link.sock");
-    let ports = |role| format!("{:?}", [0, 1].map(|id| format!("memif:{},id={id},role={role}", socket.display())));
+    let ports =
+        |role| format!("{:?}", [0, 1].map(|id| format!("memif:{},id={id},role={role}", socket.display())));
     let (generator, device) = (ports("server"), ports("client"));
     let topology = format!("generator.ports = {generator}\ndevices = [{{ ports = {device} }}]");
-    desk.folder.write("two.toml", format!("workloads = 'patch'\ntopologies = 'rack'\n[topology.rack]\n{topology}"));
-    let document = expect(desk.bench("two.toml --oversubscribe --nodes fate=device --generator-nodes fate=generator"), 0, "");
+    desk.folder
+        .write("two.toml", format!("workloads = 'patch'\ntopologies = 'rack'\n[topology.rack]\n{topology}"));
+    let document = expect(
+        desk.bench("two.toml --oversubscribe --nodes fate=device --generator-nodes fate=generator"),
+        0,
+        "",
+    );
     assert_measured(rows(&document, "device"), 1);
     let nodes = Vec::from_iter(desk.pods().iter().map(|pod| pod["spec"]["nodeName"].clone()));
     assert_eq!(nodes, ["apart-generator", "apart-device"]);
@@ -72,13 +85,17 @@ pub fn functions_are_pods(rig: &Rig) {
     let desk = rig.desk("density", &["large"]);
     let document = expect(desk.bench("chain --functions 2 --oversubscribe"), 0, "");
     assert_measured(rows(&document, "large"), 1);
-    assert_eq!(shapes(&desk), ["function-0 Burstable 10m", "function-1 Burstable 10m", "measure Guaranteed 2"]);
+    assert_eq!(
+        shapes(&desk),
+        ["function-0 Burstable 10m", "function-1 Burstable 10m", "measure Guaranteed 2"]
+    );
     desk.assert_clear();
 }
 
 pub fn devices_and_neighbours_are_pods(rig: &Rig) {
     let desk = rig.desk("isolation", &["large"]);
-    let mut suite = "[[tests]]\nworkloads = 'patch'\nconditions = ['shared', 'isolated', 'isolated-noisy']\n".to_owned();
+    let mut suite =
+        "[[tests]]\nworkloads = 'patch'\nconditions = ['shared', 'isolated', 'isolated-noisy']\n".to_owned();
     suite += "[[tests]]\nworkloads = 'tcp'\ndevices = 'linux'\nconditions = 'isolated'";
     desk.folder.write("study.toml", suite);
     let document = expect(desk.bench("study.toml --oversubscribe"), 0, "");
@@ -97,7 +114,13 @@ pub fn devices_and_neighbours_are_pods(rig: &Rig) {
     }
     let mut shapes = shapes(&desk);
     shapes.dedup();
-    let wanted = ["device-0 Guaranteed 1", "device-0 Guaranteed 1500m", "device-1 Guaranteed 1", "measure Guaranteed 1", "neighbour-1 Burstable 500m"];
+    let wanted = [
+        "device-0 Guaranteed 1",
+        "device-0 Guaranteed 1500m",
+        "device-1 Guaranteed 1",
+        "measure Guaranteed 1",
+        "neighbour-1 Burstable 500m",
+    ];
     assert_eq!(shapes, wanted);
     desk.assert_clear();
     assert_eq!(rig.folder.path("host").read_dir().unwrap().count(), 0);

@@ -61,7 +61,9 @@ impl Rig {
             start("kube-controller-manager", &format!("{flags} --controllers=job,garbagecollector")),
         ];
         let proxy = start("kubectl", "proxy --address=127.0.0.1 --port=0");
-        let address = eventually("the proxy", || Some(proxy.stdout().split_once(" on ")?.1.strip_suffix('\n')?.to_owned()));
+        let address = eventually("the proxy", || {
+            Some(proxy.stdout().split_once(" on ")?.1.strip_suffix('\n')?.to_owned())
+        });
         let client = Client::new(Place::parse(format!("http://{address}").as_ref()).unwrap(), None);
         cluster.apply(SET_UP);
         Self {
@@ -80,7 +82,8 @@ impl Rig {
         self.api.send("POST", "/api/v1/namespaces", Some(json!({"metadata": {"name": name}}))).unwrap();
         for &fate in fates {
             let node = format!("{name}-{fate}");
-            let room = json!({"cpu": if fate == "small" { "1500m" } else { "8" }, "memory": "16Gi", "pods": "110"});
+            let room =
+                json!({"cpu": if fate == "small" { "1500m" } else { "8" }, "memory": "16Gi", "pods": "110"});
             let node = json!({
                 "metadata": {"name": node, "labels": {"kubernetes.io/hostname": node, "desk": name, "fate": fate}},
                 "spec": {"unschedulable": fate == "cordoned"},
@@ -112,7 +115,8 @@ impl Desk<'_> {
 
     /// `bench` of a few brief trials, on this desk's nodes unless `arguments` name others.
     pub fn bench(&self, arguments: &str) -> Process {
-        let nodes = if arguments.contains("--nodes") { String::new() } else { format!("--nodes desk={}", self.name) };
+        let nodes =
+            if arguments.contains("--nodes") { String::new() } else { format!("--nodes desk={}", self.name) };
         let briefly = "--method mrr --trials 2 --duration 20ms";
         self.start(&format!("bench {arguments} --kube --json {briefly} --namespace {} {nodes}", self.name))
     }
@@ -124,7 +128,9 @@ impl Desk<'_> {
     }
 
     pub fn list(&self, group: &str, kind: &str) -> Vec<Value> {
-        let list = eventually("a list", || self.rig.api.send("GET", &format!("/{group}/namespaces/{}/{kind}", self.name), None));
+        let list = eventually("a list", || {
+            self.rig.api.send("GET", &format!("/{group}/namespaces/{}/{kind}", self.name), None)
+        });
         list["items"].as_array().unwrap().clone()
     }
 
@@ -144,7 +150,10 @@ pub fn expect(mut process: Process, status: i32, in_log: &str) -> Value {
             thread::sleep(Duration::from_millis(100));
         }
     }
-    assert!(process.wait().code() == Some(status) && process.log().contains(in_log), "wanted {status}, {in_log}");
+    assert!(
+        process.wait().code() == Some(status) && process.log().contains(in_log),
+        "wanted {status}, {in_log}"
+    );
     serde_json::from_str(&process.stdout()).unwrap_or(json!({"text": process.stdout()}))
 }
 

@@ -10,7 +10,8 @@ pub fn bad_input_makes_nothing(rig: &Rig) {
     let desk = rig.desk("input", &["large"]);
     let ports = "ports = ['packet:a', 'packet:b']";
     let topology = format!("generator = {{ {ports} }}\ndevices = [{{ prefix = 'true', {ports} }}]");
-    desk.folder.write("afar.toml", format!("workloads = 'patch'\ntopologies = 'rack'\n[topology.rack]\n{topology}"));
+    desk.folder
+        .write("afar.toml", format!("workloads = 'patch'\ntopologies = 'rack'\n[topology.rack]\n{topology}"));
     for (arguments, words) in [
         ("--kube --nodes desk=none", "no node with the labels `desk=none`"),
         ("--kube --nodes ==", "cannot list the nodes"),
@@ -32,7 +33,8 @@ pub fn failures_are_retried_or_reported(rig: &Rig) {
     let fates = ["drains-once", "crashes-once", "evicts", "has-an-old-image"];
     let desk = rig.desk("faults", &fates);
     let document = expect(desk.bench("compute"), 1, "EvictionByEvictionAPI");
-    let attempts = |fate: &str| desk.pods().iter().filter(|pod| text(&pod["spec"]["nodeName"]).ends_with(fate)).count();
+    let attempts =
+        |fate: &str| desk.pods().iter().filter(|pod| text(&pod["spec"]["nodeName"]).ends_with(fate)).count();
     assert_eq!(fates.map(attempts), [2, 2, 3, 1]);
     let [drained, crashed, evicted, old] = fates.map(|fate| rows(&document, fate));
     assert!([drained, crashed].iter().all(|rows| rows.len() == 1 && rows[0]["compute"].is_object()));
@@ -59,11 +61,16 @@ pub fn pods_that_never_start_are_reported(rig: &Rig) {
     let path = "/apis/k8s.cni.cncf.io/v1/namespaces/waiting/network-attachment-definitions";
     rig.api.send("POST", path, Some(network)).unwrap();
     let bench = desk.bench("vf.toml --patience 5s");
-    let is_attached = |pod: &serde_json::Value| pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"] == "fast,fast";
-    let pod = eventually("a pod on the network", || desk.list("api/v1", "pods").into_iter().find(is_attached));
+    let is_attached = |pod: &serde_json::Value| {
+        pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"] == "fast,fast"
+    };
+    let pod =
+        eventually("a pod on the network", || desk.list("api/v1", "pods").into_iter().find(is_attached));
     assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"]["example.com/vf"], "2");
     let document = expect(bench, 1, "2 of 2 results failed");
-    for (row, words) in rows(&document, "image").iter().zip(["ImagePullBackOff", "Insufficient example.com/vf"]) {
+    for (row, words) in
+        rows(&document, "image").iter().zip(["ImagePullBackOff", "Insufficient example.com/vf"])
+    {
         assert!(text(&row["error"]).contains(words), "{row}");
     }
     desk.assert_clear();
@@ -71,9 +78,12 @@ pub fn pods_that_never_start_are_reported(rig: &Rig) {
 
 pub fn interruptions_lose_and_repeat_nothing(rig: &Rig) {
     let desk = rig.desk("resumed", &["large"]);
-    let hold = |nodes: &[&str]| rig.record.lock().unwrap().held = nodes.iter().map(|&node| node.into()).collect();
+    let hold =
+        |nodes: &[&str]| rig.record.lock().unwrap().held = nodes.iter().map(|&node| node.into()).collect();
     let await_result = |number: usize| {
-        let log = || std::fs::read_to_string(rig.folder.path(text(&desk.pods().get(number)?["metadata"]["name"]))).ok();
+        let log = || {
+            std::fs::read_to_string(rig.folder.path(text(&desk.pods().get(number)?["metadata"]["name"]))).ok()
+        };
         eventually("a result", || log().filter(|log| log.contains("penstock-result") && log.ends_with('\n')));
     };
     hold(&["resumed-large"]);
@@ -81,7 +91,10 @@ pub fn interruptions_lose_and_repeat_nothing(rig: &Rig) {
     let bench = desk.bench("patch --size 64 --size 65 --size 66");
     await_result(0);
     bench.signal(Signal::INT);
-    assert_eq!(rows(&expect(bench, 1, "interrupted; go on with `penstock bench --resume 1`"), "large").len(), 1);
+    assert_eq!(
+        rows(&expect(bench, 1, "interrupted; go on with `penstock bench --resume 1`"), "large").len(),
+        1
+    );
     desk.assert_clear();
 
     let bench = desk.start("bench --resume");

@@ -35,8 +35,10 @@ struct World {
 impl World {
     fn answer(&mut self, method: &str, target: &str, body: &[u8]) -> String {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let list = |items: Vec<Value>| json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string();
-        let node = |at| json!({"metadata": {"name": format!("n{at:03}")}, "status": {"allocatable": {"cpu": "8"}}});
+        let list =
+            |items: Vec<Value>| json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string();
+        let node =
+            |at| json!({"metadata": {"name": format!("n{at:03}")}, "status": {"allocatable": {"cpu": "8"}}});
         self.calls += 1;
         match (method, path.rsplit('/').next().unwrap()) {
             ("GET", "nodes") => return list((0..NODES).map(node).collect()),
@@ -58,12 +60,15 @@ impl World {
         let size = suite.split_once("sizes = [").and_then(|(_, rest)| rest.split(']').next()).map(Into::into);
         let (workload, device, cabling) = ("patch".into(), "penstock".into(), Some("memif".into()));
         let cell = Cell { workload, device, size, ports: 2, workers: 1, cabling, ..Cell::default() };
-        let results = vec![Row { cell: cell.clone(), method: "mrr".into(), mpps: Some(1.0), ..Row::default() }];
+        let results =
+            vec![Row { cell: cell.clone(), method: "mrr".into(), mpps: Some(1.0), ..Row::default() }];
         let trials = vec![Trial::default(); 10];
-        let measurements = vec![Measurement { cell, method: "mrr".into(), trials, results, ..Measurement::default() }];
+        let measurements =
+            vec![Measurement { cell, method: "mrr".into(), trials, results, ..Measurement::default() }];
         let log = format!("penstock-result: {}\n", json!(Run { measurements, ..Run::default() }));
         self.logs.insert(text(&metadata["name"]).into(), log);
-        (pod["metadata"]["name"], pod["metadata"]["resourceVersion"]) = (metadata["name"].clone(), json!("2"));
+        (pod["metadata"]["name"], pod["metadata"]["resourceVersion"]) =
+            (metadata["name"].clone(), json!("2"));
         pod["status"] = json!({"phase": "Succeeded"});
         self.news += &format!("{}\n", json!({"type": "ADDED", "object": pod}));
     }
@@ -80,7 +85,8 @@ fn converse(mut stream: TcpStream, world: &Mutex<World>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream.try_clone()?);
     loop {
-        let head = Vec::from_iter((&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
+        let head =
+            Vec::from_iter((&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
         let Some(request) = head.first() else { return Ok(()) };
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let (words, mut body) = (Vec::from_iter(request.split(' ')), vec![0; length.unwrap_or(0)]);
@@ -91,7 +97,9 @@ fn converse(mut stream: TcpStream, world: &Mutex<World>) -> io::Result<()> {
             world.watcher = Some(stream.try_clone()?);
         } else {
             let answer = world.answer(words[0], words[1], &body);
-            stream.write_all(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{answer}", answer.len()).as_bytes())?;
+            stream.write_all(
+                format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{answer}", answer.len()).as_bytes(),
+            )?;
         }
         world.tell();
     }
@@ -99,7 +107,8 @@ fn converse(mut stream: TcpStream, world: &Mutex<World>) -> io::Result<()> {
 
 /// The API calls of a suite of so many `cells`, and the rows that it stored, which must all differ.
 fn calls_and_rows(cells: usize, options: &[&str]) -> (usize, usize) {
-    let (listener, world) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(World::default())));
+    let (listener, world) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(World::default())));
     let (server, shared) = (format!("http://{}", listener.local_addr().unwrap()), world.clone());
     thread::spawn(move || {
         for (stream, world) in listener.incoming().flatten().zip(std::iter::repeat(shared)) {
@@ -116,11 +125,14 @@ fn calls_and_rows(cells: usize, options: &[&str]) -> (usize, usize) {
     let mut command = Command::new(PENSTOCK);
     command.args(["bench", "suite.toml", "--kube", "--json", "--db", "results.db"]).args(options);
     let started = Instant::now();
-    let document = expect(Process::spawn(command.current_dir(folder.root()).env("KUBECONFIG", "kubeconfig")), 0, "");
+    let document =
+        expect(Process::spawn(command.current_dir(folder.root()).env("KUBECONFIG", "kubeconfig")), 0, "");
     println!("{cells} cells {options:?}: {:?}", started.elapsed());
     let runs = document["runs"].as_array().unwrap().iter();
     let rows = runs.flat_map(|run| run["results"].as_array().unwrap().iter().map(move |row| (run, row)));
-    let rows = Vec::from_iter(rows.map(|(run, row)| (text(&row["size"]), options.is_empty().then(|| text(&run["node"])))));
+    let rows = Vec::from_iter(
+        rows.map(|(run, row)| (text(&row["size"]), options.is_empty().then(|| text(&run["node"])))),
+    );
     let world = world.lock().unwrap();
     assert!(world.busy.is_empty() && HashSet::<_>::from_iter(&rows).len() == rows.len());
     (world.calls, rows.len())

@@ -45,7 +45,8 @@ fn interrupted(path: &Path, name: &str) -> Result<(Batch, Vec<Run>), Failure> {
     let store = Store::open_existing(path)?;
     let id = store.find(name)?;
     let batch = store.batch_of(id)?;
-    let batch = batch.ok_or_else(|| Failure::input(format!("run {id} was not on a cluster; leave out --kube")))?;
+    let batch =
+        batch.ok_or_else(|| Failure::input(format!("run {id} was not on a cluster; leave out --kube")))?;
     runs_of(&store, &batch).map(|runs| (batch, runs))
 }
 
@@ -60,7 +61,8 @@ pub fn run(args: Args, stop: Arc<AtomicBool>) -> Result<(), Failure> {
             } else if runs[0].heading.build.get("version").is_none_or(|it| it != env!("CARGO_PKG_VERSION")) {
                 return Err(refuse("another version of penstock began it"));
             }
-            let settings = serde_json::from_str(&batch.settings).map_err(|_| refuse("its options are damaged"))?;
+            let settings =
+                serde_json::from_str(&batch.settings).map_err(|_| refuse("its options are damaged"))?;
             (choice::suite_of(&runs[0])?, settings)
         }
         None => (args.choice.suite()?, args.cluster.settings()),
@@ -91,20 +93,26 @@ pub fn run(args: Args, stop: Arc<AtomicBool>) -> Result<(), Failure> {
     let outcome = follow(&plan, &store);
 
     let runs = runs_of(&store, &batch)?;
-    let entry = |run: &Run| {
-        json!({"node": run.heading.environment.get(NODE_FACT), "run": run.id, "results": Vec::from_iter(run.rows())})
-    };
+    let entry = |run: &Run| json!({"node": run.heading.environment.get(NODE_FACT), "run": run.id, "results": Vec::from_iter(run.rows())});
     let document = json!({"suite": heading.suite, "runs": Vec::from_iter(runs.iter().map(entry))});
     args.output.print(&document, for_people(&runs))?;
     outcome.map_err(failure)?;
-    let (id, db) = (runs[0].id, args.db.named().map_or(String::new(), |path| format!(" --db {}", path.display())));
+    let (id, db) =
+        (runs[0].id, args.db.named().map_or(String::new(), |path| format!(" --db {}", path.display())));
     let unfinished = runs.iter().filter(|run| run.finished.is_none()).count();
     if unfinished > 0 {
-        let why = if stop.load(Relaxed) { "interrupted" } else { &format!("unfinished on {unfinished} of the nodes") };
+        let why = if stop.load(Relaxed) {
+            "interrupted"
+        } else {
+            &format!("unfinished on {unfinished} of the nodes")
+        };
         return Err(Failure::work(format!("{why}; go on with `penstock bench --resume {id}{db}`")));
     }
     tracing::info!("stored as a run for each node; `penstock report {id} --nodes{db}` compares them");
-    super::verdict(&Run { measurements: runs.into_iter().flat_map(|run| run.measurements).collect(), ..Run::default() })
+    super::verdict(&Run {
+        measurements: runs.into_iter().flat_map(|run| run.measurements).collect(),
+        ..Run::default()
+    })
 }
 
 /// The rest of each heading comes with its node's first result.
@@ -126,7 +134,10 @@ fn follow(plan: &Plan, store: &Store) -> Result<(), Error> {
     let (shares, done) = (plan::shares(plan), Cell::new(0));
     let (cells, seconds) = (shares.iter().map(Vec::len).sum::<usize>(), plan::seconds(plan, &shares));
     let (name, nodes) = (&plan.name, plan.lanes.len());
-    tracing::info!("Jobs {name}-*; cells: {cells}, nodes: {nodes}; about {}, and the pods' start", about(seconds));
+    tracing::info!(
+        "Jobs {name}-*; cells: {cells}, nodes: {nodes}; about {}, and the pods' start",
+        about(seconds)
+    );
     plan.run(store, &|node, event| match event {
         Event::Retrying(piece, why) => {
             tracing::warn!("{node}: trying {} again, as {}", plan::title(piece), printable(why));
@@ -135,7 +146,8 @@ fn follow(plan: &Plan, store: &Store) -> Result<(), Error> {
         Event::Stored(piece, measurements) => {
             done.set(done.get() + 1);
             tracing::info!("[{}/{cells}] {node}: {}", done.get(), plan::title(piece));
-            if let Some(row) = measurements.iter().flat_map(|it| &it.results).find(|row| row.error.is_some()) {
+            if let Some(row) = measurements.iter().flat_map(|it| &it.results).find(|row| row.error.is_some())
+            {
                 let lines = row.log.iter().flat_map(|log| log.lines());
                 let log = String::from_iter(lines.map(|line| format!("\n  | {}", printable(line))));
                 tracing::error!("{node}: {}{log}", printable(row.error.as_deref().unwrap_or_default()));

@@ -40,11 +40,31 @@ pub struct ClusterOptions {
 
 impl ClusterOptions {
     /// All but `--kube`. A run that is resumed has its own.
-    pub const STORED: [&str; 9] =
-        ["nodes", "spread", "generator_nodes", "tolerate", "namespace", "image", "memory", "huge_pages", "patience"];
+    pub const STORED: [&str; 9] = [
+        "nodes",
+        "spread",
+        "generator_nodes",
+        "tolerate",
+        "namespace",
+        "image",
+        "memory",
+        "huge_pages",
+        "patience",
+    ];
 
     pub fn settings(self) -> Settings {
-        let Self { nodes, spread, generator_nodes, tolerate, namespace, image, memory, huge_pages, patience, .. } = self;
+        let Self {
+            nodes,
+            spread,
+            generator_nodes,
+            tolerate,
+            namespace,
+            image,
+            memory,
+            huge_pages,
+            patience,
+            ..
+        } = self;
         let nodes = nodes.unwrap_or_default();
         Settings { namespace, image, nodes, generator_nodes, tolerate, spread, memory, huge_pages, patience }
     }

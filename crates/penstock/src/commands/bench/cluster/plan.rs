@@ -36,9 +36,12 @@ pub fn seconds(plan: &Plan, shares: &[Vec<usize>]) -> f64 {
 pub fn print(plan: &Plan, output: Output) -> Result<(), Failure> {
     let mut table = Table::new(&["node", "workload", "devices", "methods", "time", "pods"]);
     let (shares, mut entries) = (shares(plan), Vec::new());
-    for (lane, piece) in plan.lanes.iter().zip(&shares).flat_map(|(lane, share)| {
-        share.iter().map(move |&index| (lane, &plan.pieces[index]))
-    }) {
+    for (lane, piece) in plan
+        .lanes
+        .iter()
+        .zip(&shares)
+        .flat_map(|(lane, share)| share.iter().map(move |&index| (lane, &plan.pieces[index])))
+    {
         let mut methods = Vec::from_iter(piece.blanks.iter().map(|blank| blank.method.as_str()));
         methods.dedup();
         let (cpus, generator) = (lane.cpus_for(piece), lane.generator_of(piece));
@@ -56,7 +59,8 @@ pub fn print(plan: &Plan, output: Output) -> Result<(), Failure> {
             "node": lane.node(), "generator_node": generator, "devices": piece.devices, "methods": methods,
             "conditions": piece.conditions, "seconds": seconds, "jobs": jobs, "skipped": cpus.err(),
         });
-        for (key, value) in json!(piece.cell).as_object().into_iter().flatten().filter(|it| it.0 != "device") {
+        for (key, value) in json!(piece.cell).as_object().into_iter().flatten().filter(|it| it.0 != "device")
+        {
             entry[key] = value.clone();
         }
         entries.push(entry);

@@ -25,7 +25,8 @@ use crate::{
 };
 
 const ONLY_IN_A_POD: &str = "only the pods of `bench --kube` run this";
-const NOT_EXCLUSIVE: &str = "The kubelet gave its pod no CPUs of its own, which takes the static CPU manager policy.";
+const NOT_EXCLUSIVE: &str =
+    "The kubelet gave its pod no CPUs of its own, which takes the static CPU manager policy.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,10 +59,12 @@ enum Part {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     match args.part {
-        Part::Measure { version, .. } if version != env!("CARGO_PKG_VERSION") => Err(Failure::input(format!(
-            "the image has penstock {}, and `bench` is {version}; see --image",
-            env!("CARGO_PKG_VERSION")
-        ))),
+        Part::Measure { version, .. } if version != env!("CARGO_PKG_VERSION") => {
+            Err(Failure::input(format!(
+                "the image has penstock {}, and `bench` is {version}; see --image",
+                env!("CARGO_PKG_VERSION")
+            )))
+        }
         Part::Measure { cpus, .. } => {
             let definition = env::var(SUITE_VARIABLE).map_err(|_| Failure::input(ONLY_IN_A_POD))?;
             in_a_folder(|folder| measure(folder, definition, cpus))
@@ -70,7 +73,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Part::Host { tenant } => pods::host(&env::temp_dir(), tenant).map_err(Failure::work),
         Part::Enter { keep_network, socket, site, command } => {
             let status = pods::enter(&socket, site, keep_network, command);
-            let status = status.map_err(|error| Failure::work(format!("cannot run it in its pod: {error}")))?;
+            let status =
+                status.map_err(|error| Failure::work(format!("cannot run it in its pod: {error}")))?;
             std::process::exit(status.into())
         }
     }
@@ -83,7 +87,8 @@ fn in_a_folder(work: impl FnOnce(&Path) -> Result<(), Failure>) -> Result<(), Fa
     if !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"penstock-")) {
         return Err(Failure::input(ONLY_IN_A_POD));
     }
-    fs::create_dir_all(&folder).map_err(|error| Failure::work(format!("cannot make {}: {error}", folder.display())))?;
+    fs::create_dir_all(&folder)
+        .map_err(|error| Failure::work(format!("cannot make {}: {error}", folder.display())))?;
     let outcome = work(&folder);
     let _ = fs::remove_dir_all(&folder);
     outcome
@@ -91,9 +96,11 @@ fn in_a_folder(work: impl FnOnce(&Path) -> Result<(), Failure>) -> Result<(), Fa
 
 fn measure(folder: &Path, definition: String, granted: usize) -> Result<(), Failure> {
     logging::mute_ports();
-    let mut suite = choice::suite_of(&Run { heading: Heading { definition, ..Heading::default() }, ..Run::default() })?;
+    let mut suite =
+        choice::suite_of(&Run { heading: Heading { definition, ..Heading::default() }, ..Run::default() })?;
     if let Ok(announcement) = env::var(GENERATOR_VARIABLE) {
-        let Announcement { url, certificate } = serde_json::from_str(&announcement).map_err(Failure::input)?;
+        let Announcement { url, certificate } =
+            serde_json::from_str(&announcement).map_err(Failure::input)?;
         // `SSL_CERT_FILE` names it.
         fs::write(folder.join("generator.pem"), certificate).map_err(Failure::work)?;
         suite.topologies.values_mut().for_each(|topology| topology.generator.url = Some(url.clone()));
@@ -113,19 +120,23 @@ fn measure(folder: &Path, definition: String, granted: usize) -> Result<(), Fail
         return Err(Failure::work("it was stopped by a signal"));
     }
     let rows = run.measurements.iter_mut().flat_map(|measurement| &mut measurement.results);
-    for row in rows.filter(|row| cpus.allowed.len() > granted && row.skipped.is_none() && row.error.is_none()) {
+    for row in rows.filter(|row| cpus.allowed.len() > granted && row.skipped.is_none() && row.error.is_none())
+    {
         row.caveats.push(NOT_EXCLUSIVE.into());
     }
     Output::default().print(&(), format!("{RESULT_MARK}{}", json!(run)))
 }
 
 fn generate(folder: &Path, address: IpAddr, ports: Vec<DeviceSpec>) -> Result<(), Failure> {
-    let agent = Agent { penstock: launcher()?, cpus: cpus()?, allowed: Some(ports), stop: signals::stop_flag()? };
-    let token = Token::find(None).map_err(Failure::input)?.ok_or_else(|| Failure::input("it has no token"))?;
+    let agent =
+        Agent { penstock: launcher()?, cpus: cpus()?, allowed: Some(ports), stop: signals::stop_flag()? };
+    let token =
+        Token::find(None).map_err(Failure::input)?.ok_or_else(|| Failure::input("it has no token"))?;
     let made = rcgen::generate_simple_self_signed([address.to_string()]).map_err(Failure::work)?;
     let (certificate, private) = (made.cert.pem(), tempfile::tempdir_in(folder).map_err(Failure::work)?);
     let [chain, key] = ["chain.pem", "key.pem"].map(|name| private.path().join(name));
-    let written = fs::write(&chain, &certificate).and_then(|()| fs::write(&key, made.signing_key.serialize_pem()));
+    let written =
+        fs::write(&chain, &certificate).and_then(|()| fs::write(&key, made.signing_key.serialize_pem()));
     written.map_err(Failure::work)?;
     let listener = listen::bind(SocketAddr::new(address, 0), Some(token), Some((&chain, &key)))?;
     drop(private);
