@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::TryStreamExt;
+use futures_util::StreamExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use serde_json::Value;
 use tokio::{
@@ -125,9 +125,9 @@ impl<'a> Watch<'a> {
         let which = WatchParams::default().labels(self.labels).timeout(WATCH_SECONDS);
         let request = self.api.requests_for(Kind::Pods).watch(&which, version).ok()?;
         let events = self.api.client.request_events::<Value>(request).await.ok()?;
-        let (mut events, mut has_news) = (pin!(events.into_stream()), false);
-        while let Some(event) = events.try_next().await.ok()? {
-            let (pod, is_gone) = match event {
+        let (mut events, mut has_news) = (pin!(events), false);
+        while let Some(event) = events.next().await {
+            let (pod, is_gone) = match event.ok()? {
                 WatchEvent::Added(pod) | WatchEvent::Modified(pod) => (pod, false),
                 WatchEvent::Deleted(pod) => (pod, true),
                 WatchEvent::Bookmark(mark) => {
