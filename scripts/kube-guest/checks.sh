@@ -37,7 +37,7 @@ kubectl exec --stdin --namespace penstock daemonset/penstock-dataplane --contain
 check "it answers the node's data plane over memif" '"received": 3' in_dataplane penstock ping 10.7.0.2 --count 3 --json
 check 'its half of a core is reported' SplitSiblings kubectl events --for pod/pinned
 
-on_node "kill \$(cat /run/kubelet.pid); sleep 5; start-kubelet"
+on_node "id=\$(cat /run/kubelet.pid); kill \$id; while kill -0 \$id 2>/dev/null; do sleep 1; done; start-kubelet"
 offers() { kubectl logs --namespace penstock daemonset/penstock-agent | grep -c '^offering 64'; }
 check 'the agent registers with the next kubelet' 2 offers
 
