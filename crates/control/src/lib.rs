@@ -3,10 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod api;
+pub mod attachments;
 pub mod change;
 pub mod client;
 pub mod config;
 pub mod linux;
+pub mod pod;
 mod route_list;
 pub mod server;
 pub mod socket;

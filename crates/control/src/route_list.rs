@@ -1,6 +1,6 @@
 //! A copy of routes, small and quick to make, so that slow readers do not hold the tables' lock.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ipnet::IpNet;
 use penstock_dataplane::{Control, Owner, RouteEntry, Settings, Target};
@@ -24,9 +24,18 @@ pub struct Listed {
 }
 
 impl RouteList {
-    /// The routes of a VRF that a configuration can state: the file's and the API's.
+    /// The routes of a VRF that a configuration can state: the file's, and the API's unless they lead
+    /// to an attachment.
     pub fn stated(control: &Control, vrf: usize) -> Self {
-        control.routes(vrf).filter(|route| matches!(route.owner, Owner::File | Owner::Api)).collect()
+        let settings = control.settings();
+        let attached: HashSet<_> = settings.attachments().iter().map(|it| &it.name).collect();
+        let is_stated = |route: &RouteEntry| match route.owner {
+            Owner::Api => {
+                route.target.hops().iter().all(|hop| !attached.contains(&settings.ports[hop.port].name))
+            }
+            owner => owner == Owner::File,
+        };
+        control.routes(vrf).filter(is_stated).collect()
     }
 
     /// The routes of each prefix and metric, of which the first wins.

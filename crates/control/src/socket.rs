@@ -82,6 +82,7 @@ fn make_private_folder(folder: &Path) -> io::Result<()> {
 #[derive(Debug)]
 pub struct Socket {
     _file: Transient,
+    path: PathBuf,
     pub(crate) listener: UnixListener,
 }
 
@@ -91,10 +92,16 @@ impl Socket {
         Self::listen(path).map_err(|reason| Error { path: path.into(), reason })
     }
 
+    /// Where it listens.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn listen(path: &Path) -> io::Result<Self> {
         address(path)?;
         let listener = new_socket()?;
-        let socket = Self { _file: socket_file::bind(&listener, path)?, listener: listener.into() };
+        let _file = socket_file::bind(&listener, path)?;
+        let socket = Self { _file, path: path.into(), listener: listener.into() };
         // Nobody can connect until it listens, so there is no moment at which it is open to others.
         fs::set_permissions(path, Permissions::from_mode(0o600))?;
         net::listen(&socket.listener, BACKLOG)?;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod acl;
+mod attachments;
 mod bridge;
 mod engine;
 mod features;
@@ -32,6 +33,7 @@ pub use acl::{
     AclCounts, AclSession, AclSessions,
     settings::{AclRule, AclSettings, Binding, Verdict},
 };
+pub use attachments::{Attached, Attachment, Network};
 pub use bridge::{MacEntry, settings::BridgeSettings};
 pub use engine::{Control, Dataplane, Handle};
 pub use filters::{Direction, FilterSettings};

@@ -6,7 +6,7 @@ use penstock_packet::Mac;
 use penstock_ports::DeviceSpec;
 
 use crate::{
-    AclSettings, BridgeSettings, EspSettings, FilterSettings, Model, NatSettings, PolicerSettings,
+    AclSettings, Attached, BridgeSettings, EspSettings, FilterSettings, Model, NatSettings, PolicerSettings,
     SteeringSettings, TunnelSettings, VlanSettings, VrfSettings,
 };
 
@@ -35,6 +35,8 @@ pub struct Settings {
     pub acls: Vec<AclSettings>,
     pub policers: Vec<PolicerSettings>,
     pub nat44: Option<NatSettings>,
+    /// Set by [`with_attachments`](Self::with_attachments).
+    pub attached: Option<Attached>,
 }
 
 impl Settings {
@@ -70,7 +72,8 @@ impl Settings {
 
     /// Whether every device is made of files, so that a run goes by their clock and ends with them.
     pub fn has_only_files(&self) -> bool {
-        self.devices().all(|(_, device)| device.is_file())
+        // With no device at all, it waits for attachments.
+        self.devices().next().is_some() && self.devices().all(|(_, device)| device.is_file())
     }
 
     pub(crate) fn has_offloads(&self) -> bool {

@@ -30,7 +30,11 @@ struct CommandLine {
 }
 
 fn main() -> ExitCode {
-    let CommandLine { command } = CommandLine::parse();
+    if std::env::args_os().len() <= 1 && std::env::var_os("CNI_COMMAND").is_some() {
+        return penstock_cni::run();
+    }
+    // Reading a device that is named by its network may have to say that it waits.
     logging::start();
+    let CommandLine { command } = CommandLine::parse();
     command.run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -69,7 +69,7 @@ fn in_force(handle: &Handle) -> Vec<Section> {
     let settings = control.settings().clone();
     let lists: Vec<_> = (0..settings.vrfs.len()).map(|vrf| RouteList::stated(&control, vrf)).collect();
     drop(control);
-    write::sections(&settings, |vrf| {
+    write::sections(settings.stated(), |vrf| {
         lists[vrf].rivals().map(|it| lists[vrf].write(&settings, &it[0])).collect()
     })
 }

@@ -3,6 +3,7 @@
 //! All handlers share one thread, so one that may wait does its work in `blocking` or `stream`.
 
 pub mod acls;
+pub mod attachments;
 pub mod config;
 mod endpoint;
 pub mod metrics;
@@ -27,6 +28,7 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
     let groups = [
         // Add a group here.
         config::endpoints(),
+        attachments::endpoints(),
         routes::endpoints(),
         stations::endpoints(),
         tunnels::endpoints(),

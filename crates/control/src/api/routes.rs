@@ -45,7 +45,7 @@ pub struct Route {
     pub r#type: String,
     /// Empty unless it is unicast.
     pub nexthops: Vec<NextHop>,
-    /// `port` for a port's subnet, `file`, `api` or `linux`.
+    /// `port` for a port's subnet, `attachment`, `file`, `api` or `linux`.
     pub owner: String,
     /// Whether it is the one that packets for its prefix follow.
     pub used: bool,
@@ -117,6 +117,7 @@ fn describe(settings: &Settings, route: Listed, target: &Target) -> Route {
     };
     let owner = match route.owner {
         Owner::Port => "port",
+        Owner::Attachment => "attachment",
         Owner::File => "file",
         Owner::Api => "api",
         Owner::Linux => "linux",

@@ -4,6 +4,8 @@ mod routes;
 mod sections;
 mod tally;
 
+use std::sync::Arc;
+
 use penstock_dataplane::Handle;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,9 +43,16 @@ pub fn apply(handle: &Handle, source: Source, is_dry_run: bool) -> Result<Report
     drop((source, running));
 
     let mut control = handle.control();
-    control.check(&settings)?;
-    let mut changes = sections::compare(control.settings(), &settings);
+    let attachments = control.settings().attachments().to_vec();
+    let mut changes = sections::compare(control.settings().stated(), &settings);
     changes.push(routes::compare(&control, &settings));
+    let settings = match attachments.is_empty() {
+        true => settings,
+        false => Arc::new(settings).with_attachments(attachments).map_err(|why| {
+            Refusal::work(why).hint("keep what the attachments need until they have been deleted")
+        })?,
+    };
+    control.check(&settings)?;
     changes.retain(|tally| !tally.sample.is_empty());
     if !is_dry_run {
         control.apply(settings)?;

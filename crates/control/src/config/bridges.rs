@@ -8,9 +8,9 @@ pub fn read<'a>(bridge: Value<'a>, ports: &mut Ports<'a>) -> Result<BridgeSettin
     bridge.allow_keys(&["ports", "max_macs", "ageing"])?;
     let list = bridge.require("ports", "[\"a\", \"b\"]")?;
     let names = list.list()?;
-    if !(1..=BridgeSettings::MOST_PORTS).contains(&names.len()) {
+    if names.len() > BridgeSettings::MOST_PORTS {
         let message = format!("bridge `{}` has {} ports", bridge.key, names.len());
-        return Err(list.mistake(message, format!("name from 1 to {}", BridgeSettings::MOST_PORTS)));
+        return Err(list.mistake(message, format!("name at most {}", BridgeSettings::MOST_PORTS)));
     }
     let max_macs = bridge.get("max_macs").map(|most| most.number(BridgeSettings::MAX_MACS));
     let ageing = bridge.get("ageing").map(|ageing| ageing.duration(BridgeSettings::AGEING));

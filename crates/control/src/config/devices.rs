@@ -5,10 +5,11 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path};
 use penstock_ports::{DeviceSpec, check_together};
 
 use super::{Mistake, Ports, Value};
+use crate::pod::Device;
 
 /// The device as it is written, with its paths still relative to the file.
-pub fn read(device: Value) -> Result<DeviceSpec, Mistake> {
-    let spec = device.text("memif:/run/a.sock")?.parse::<DeviceSpec>();
+pub fn read(device: Value) -> Result<Device, Mistake> {
+    let spec = device.text("memif:/run/a.sock")?.parse::<Device>();
     spec.map_err(|error| device.mistake(error.message, error.hint))
 }
 

@@ -4,7 +4,7 @@
 //! plane could not run.
 
 mod acls;
-mod addresses;
+pub(crate) mod addresses;
 mod bridges;
 mod devices;
 mod document;
@@ -47,6 +47,8 @@ const PLAIN_KEYS: &[&str] =
     &["version", "workers", "idle", "model", "io_workers", "spare_buffers", "state_dir"];
 const SECTIONS: &[&str] =
     &["ports", "patches", "bridges", "tunnels", "routing", "vrfs", "acls", "policers", "nat44"];
+/// Stands for the CPUs or addresses that a pod was given.
+const GRANTED: &str = "granted";
 const MOST_SPARE_BUFFERS: usize = 1 << 20;
 const FORMAT: Format = Format {
     if_unreadable: "name a TOML configuration file",
@@ -104,6 +106,7 @@ fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
         acls: Vec::new(),
         policers: Vec::new(),
         nat44: None,
+        attached: None,
     };
 
     let mut rule_files = steering::read_ports(root, &mut settings, &mut warnings)?;

@@ -226,7 +226,6 @@ fn mistakes_in_sections_have_a_line_and_a_hint() {
         ("[patches.p]\nports = ['a']\n[bridges.l]\nports = ['a']", ":8: …both patch `p` and bridge `l`"),
         ("addresses = ['10.0.0.1/24']\n[patches.p]\nports = ['b']", ":5: port `b` has an address…line 7"),
         ("[bridges.l]\nports = ['a', 'a']", ":6: port `a` is in bridge `l` twice"),
-        ("[bridges.l]\nports = []", ":6: bridge `l` has 0 ports"),
         ("[bridges.l]\nports = ['a']\naging = '1s'", ":7: …did you mean `ageing`?"),
         ("[bridges.l]\nports = ['a']\nageing = '300'", ":7: …with its unit"),
         ("[bridges.l]\nports = ['a']\nageing = '999ms'", ":7: …from 1s to 1000000s"),

@@ -1,9 +1,9 @@
 //! `workers` and `idle`.
 
 use penstock_dataplane::Idle;
-use penstock_host::{CpuList, usable_cpus};
+use penstock_host::{CpuList, ISOLATED_CPUS, Topology, usable_cpus};
 
-use super::{Fault, Mistake, Value};
+use super::{Fault, GRANTED, Mistake, Value};
 
 const HINT: &str = "list the CPUs to run on, not how many, as in \"2\" or \"2-3,6\"";
 
@@ -14,6 +14,9 @@ pub fn read_cpu_list(list: Value) -> Result<CpuList, Mistake> {
 }
 
 pub fn read_cpus(workers: Value) -> Result<CpuList, Mistake> {
+    if workers.text("").is_ok_and(|text| text == GRANTED) {
+        return granted_cores().ok_or_else(|| workers.mistake("cannot tell which CPUs were granted", HINT));
+    }
     let cpus = read_cpu_list(workers)?;
     match usable_cpus() {
         Some(usable) if !cpus.without(&usable).is_empty() => {
@@ -22,6 +25,14 @@ pub fn read_cpus(workers: Value) -> Result<CpuList, Mistake> {
         }
         _ => Ok(cpus),
     }
+}
+
+/// One CPU of each core that `isolate` gave, or else of each in the cpuset.
+fn granted_cores() -> Option<CpuList> {
+    let usable = usable_cpus()?;
+    let given = std::env::var(ISOLATED_CPUS).ok().and_then(|cpus| cpus.parse::<CpuList>().ok());
+    let cpus = given.map(|given| given.among(&usable)).filter(|given| !given.is_empty()).unwrap_or(usable);
+    Some(Topology::local().best_cores(&cpus).into_iter().collect())
 }
 
 pub fn read_idle(idle: Value) -> Result<Idle, Mistake> {

@@ -9,7 +9,7 @@ mod traffic;
 use std::{sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use outcome::{Outcome, Samples};
-use penstock_control::config::parse_duration;
+use penstock_control::{config::parse_duration, pod};
 use penstock_ports::DeviceSpec;
 use penstock_profile::Load;
 use penstock_traffic::{Flood, Generator, LineRate, Prebuilt, Traffic, Trial};
@@ -18,8 +18,8 @@ use crate::{Failure, output::Output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A device, such as memif:/run/a.sock,role=server; ports send to each other in pairs
-    #[arg(long = "port", value_name = "DEV", required = true, num_args = 1..)]
+    /// A device, such as memif:/run/a.sock,role=server, or in a pod network:NAME; ports send to each other in pairs
+    #[arg(long = "port", value_name = "DEV", required = true, num_args = 1.., value_parser = pod::device)]
     ports: Vec<DeviceSpec>,
     /// Summed over all directions: 10Mpps, 2.5Gbps, 2.5Gbps-l1, 50%, or max
     #[arg(long, required_unless_present = "profile")]

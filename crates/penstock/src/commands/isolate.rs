@@ -15,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use penstock_control::pod;
 use penstock_host::{CpuList, ISOLATED_CPUS};
 use penstock_platform::{
     Error,
@@ -40,7 +41,7 @@ pub struct Args {
     /// Physical cores, each with its siblings [default: one from dataplane, or all of a shared pool]
     #[arg(long, value_name = "N")]
     cores: Option<NonZeroUsize>,
-    /// Take them from the memory node of this interface or PCI address
+    /// Take them from the memory node of this interface, PCI address or network:NAME
     #[arg(long, value_name = "NIC")]
     near: Option<String>,
     /// Take them from this socket; -1 is any
@@ -107,7 +108,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let request = Request {
         pool: args.pool,
         cores: args.cores()?,
-        near: args.near.clone(),
+        near: args.near.as_deref().map(pod::nic).transpose().map_err(Failure::input)?.flatten(),
         socket: args.socket_id.and_then(|socket| socket.try_into().ok()),
         is_loose: args.no_affinity,
         command: printable(&String::from_iter(line.chars().take(SHOWN_LEN))),

@@ -10,6 +10,7 @@ use std::{
 
 use listen::Listen;
 use penstock_control::{
+    attachments,
     config::{Config, Kept, Source},
     linux::Mirror,
     server::Server,
@@ -46,6 +47,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let socket = args.listen.bind_socket(!settings.has_only_files(), &mut warnings)?;
     let (dataplane, trace) = journeys::start(settings, args.trace)?;
     let handle = running.get_or_init(|| dataplane.handle());
+    if let Some(socket) = &socket {
+        warnings.extend(attachments::restore(handle, socket.path()));
+    }
     let _mirror = Mirror::start(handle).inspect_err(|error| tracing::warn!("cannot follow Linux: {error}"));
     let server = Server::start(socket, tcp, handle).and_then(|server| {
         tracing::info!("ready");

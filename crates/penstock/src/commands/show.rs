@@ -5,12 +5,13 @@ mod tunnel_rows;
 
 use listing::{Row, print_list};
 use penstock_control::api::{
-    config,
+    attachments, config,
     policers::{self, Policer},
     routes::{self, Choice, NextHop, Route},
     stations::{self, Neighbor, Station},
     tunnels::{self, Tunnel},
 };
+use penstock_control::attachments::Attachment;
 use serde_json::{Value, json};
 
 use crate::{Failure, control_option::ControlOption, output::Output, tables};
@@ -31,6 +32,8 @@ pub struct Args {
 enum Subject {
     /// Each port's link, packets and bytes
     Ports,
+    /// The ports that the CNI plugin or the API has attached
+    Attachments,
     /// A VRF's routes, of every owner
     Routes {
         /// An address, for the routes that it would take; or a prefix, for all within it
@@ -91,6 +94,7 @@ pub fn run(Args { subject, control, output }: Args) -> Result<(), Failure> {
         Subject::Routes { to, vrf } => {
             print_list::<Route>(patient.get(routes::PATH, &Choice { vrf, to })?, output)
         }
+        Subject::Attachments => print_list::<Attachment>(patient.get(attachments::PATH, &())?, output),
         Subject::Neighbors => print_list::<Neighbor>(patient.get(stations::NEIGHBORS_PATH, &())?, output),
         Subject::Macs => print_list::<Station>(patient.get(stations::MACS_PATH, &())?, output),
         Subject::Tunnels => print_list::<Tunnel>(patient.get(tunnels::PATH, &())?, output),
@@ -146,5 +150,18 @@ impl Row for Station {
 
     fn cells(self) -> Vec<String> {
         vec![self.mac, self.bridge, self.port, format!("{}s", self.age_seconds)]
+    }
+}
+
+impl Row for Attachment {
+    const KEY: &str = "attachments";
+    const HEADINGS: &[&str] = &["port", "network", "addresses", "device"];
+
+    fn cells(self) -> Vec<String> {
+        let network =
+            self.bridge.map(|name| format!("bridge {name}")).or(self.vrf.map(|name| format!("vrf {name}")));
+        let addresses = Vec::from_iter(self.addresses.iter().map(ToString::to_string)).join(",");
+        let addresses = if addresses.is_empty() { "-".into() } else { addresses };
+        vec![self.name, network.unwrap_or_default(), addresses, self.device]
     }
 }

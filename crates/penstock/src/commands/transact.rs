@@ -19,7 +19,7 @@ use crate::{Failure, output::Output, signals};
 #[derive(clap::Args)]
 pub struct Args {
     /// The clients' device and then the servers', or the one device of a lone side
-    #[arg(long = "port", value_name = "DEV", required = true, num_args = 1..)]
+    #[arg(long = "port", value_name = "DEV", required = true, num_args = 1.., value_parser = penstock_control::pod::device)]
     ports: Vec<DeviceSpec>,
     /// Run only this side, against a real host
     #[arg(long)]

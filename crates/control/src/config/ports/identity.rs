@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use penstock_packet::Mac;
 use penstock_ports::{DeviceSpec, memif::Role};
 
-use crate::config::{Fault, addresses};
+use crate::config::{Fault, Mistake, Value, addresses, devices};
 
 pub fn own_address(text: &str) -> Result<IpNet, Fault> {
     let own = addresses::prefix(text)?;
@@ -20,6 +20,16 @@ pub fn own_address(text: &str) -> Result<IpNet, Fault> {
         return Err(Fault::new(format!("{address} stands for all of {}", own.trunc()), hint));
     }
     Ok(own)
+}
+
+/// Those that the network of the port `table` gave it, for which `word` stands.
+pub fn granted_addresses(table: Value, word: Value) -> Result<Vec<IpNet>, Mistake> {
+    let granted = table.get("device").map(devices::read).transpose()?.map(|device| device.addresses);
+    let Some(granted) = granted.filter(|granted| !granted.is_empty()) else {
+        let hint = "use a device such as \"network:fast\" whose network has IPAM, or write the address";
+        return Err(word.mistake(format!("port `{}` was granted no address", table.key), hint));
+    };
+    granted.iter().map(|own| own_address(&own.to_string()).map_err(|fault| word.place(fault))).collect()
 }
 
 /// Locally administered, and the same in every release: `02` and then 40 bits of an FNV-1a hash. It

@@ -7,7 +7,10 @@ use penstock_packet::Mac;
 use penstock_ports::DeviceSpec;
 
 use super::{Port, find, identity};
-use crate::config::{Fault, Kept, Mistake, Value, devices};
+use crate::{
+    config::{Fault, Kept, Mistake, Value, devices},
+    pod::Device,
+};
 
 const DEFAULT_MTU: u16 = 1500;
 /// Offloads, filters and hashes look behind no more.
@@ -49,7 +52,7 @@ pub fn read(
         Ok((PortKind::Bridge(index), Mac::default(), DEFAULT_MTU))
     } else {
         let device = table.require("device", "\"memif:/run/a.sock\", or another device")?;
-        let spec = devices::read(device)?;
+        let Device { spec, mac: granted_mac, mtu: granted_mtu, .. } = devices::read(device)?;
         let (derived, kind) =
             (identity::default_mac(table.key, &spec), spec.clone().relative_to(device.folder()));
         let (mac, mtu) = match (spec.own_mac_and_mtu(), &spec, kept) {
@@ -62,7 +65,11 @@ pub fn read(
                 .unzip(),
             (own, ..) => own,
         };
-        Ok((PortKind::Device(kind), mac.unwrap_or(derived), mtu.unwrap_or(DEFAULT_MTU)))
+        Ok((
+            PortKind::Device(kind),
+            mac.or(granted_mac).unwrap_or(derived),
+            mtu.or(granted_mtu).unwrap_or(DEFAULT_MTU),
+        ))
     }
 }
 

@@ -13,7 +13,7 @@ use penstock_dataplane::{
 use penstock_packet::{Mac, ipv4, ipv6};
 use penstock_ports::DeviceSpec;
 
-use super::{Fault, Kept, Mistake, Value, Warnings, addresses, steering, tunnels};
+use super::{Fault, GRANTED, Kept, Mistake, Value, Warnings, addresses, steering, tunnels};
 
 const KEYS: &[&str] =
     &["device", "mac", "mtu", "addresses", "parent", "vlan", "vlan_protocol", "bridge", "punt"];
@@ -39,7 +39,8 @@ struct Port<'a> {
 impl<'a> Ports<'a> {
     pub fn read(root: Value<'a>, kept: Kept) -> Result<Self, Mistake> {
         let mut tables: Vec<Value> = root.entries_of("ports")?.collect();
-        if tables.is_empty() {
+        // A bridge or VRF may have only attachments.
+        if tables.is_empty() && root.entries_of("bridges")?.chain(root.entries_of("vrfs")?).next().is_none() {
             return Err(root.mistake("there are no ports", "add [ports.NAME], and under it device = \"...\""));
         } else if let Some(extra) = tables.get(Settings::MOST_PORTS) {
             return Err(
@@ -213,19 +214,24 @@ impl<'a> Ports<'a> {
 impl<'a> Port<'a> {
     /// The `mac` and `mtu` are those that it has unless it gives others.
     fn read(table: Value<'a>, (kind, mac, mtu): (PortKind, Mac, u16)) -> Result<Self, Mistake> {
-        let addresses = table.list_of("addresses")?;
+        let (mut own, mut addresses) = (Vec::new(), Vec::new());
+        for value in table.list_of("addresses")? {
+            let read = match value.text("192.0.2.1/24")? {
+                GRANTED => identity::granted_addresses(table, value)?,
+                text => vec![identity::own_address(text).map_err(|fault| value.place(fault))?],
+            };
+            addresses.extend(read.iter().map(|_| value));
+            own.extend(read);
+        }
         let read_mac = |mac: Value| -> Result<Mac, _> {
             addresses::station_mac(mac.text("02:00:00:00:00:01")?).map_err(|fault| mac.place(fault))
-        };
-        let read_address = |value: &Value| {
-            identity::own_address(value.text("192.0.2.1/24")?).map_err(|fault| value.place(fault))
         };
         let settings = PortSettings {
             name: table.key.into(),
             kind,
             mac: table.get("mac").map_or(Ok(mac), read_mac)?,
             mtu: table.get("mtu").map_or(Ok(mtu.max(*MTU.start())), |mtu| mtu.number(MTU))?,
-            addresses: addresses.iter().map(read_address).collect::<Result<_, _>>()?,
+            addresses: own,
             punt: None,
             steering: Default::default(),
             filters: Default::default(),

@@ -30,6 +30,7 @@ pub fn sections(settings: &Settings, mut routes: impl FnMut(usize) -> Vec<String
         acls,
         policers,
         nat44,
+        attached: _,
     } = settings;
     let (model, io_workers) = match model {
         Model::RunToCompletion => ("run-to-completion", None),

@@ -137,7 +137,9 @@ impl Fib {
         });
         let mut fib =
             Self { router, rib, tables, hops, own, hosts: BTreeMap::new(), targets: added, orphans };
-        fib.rib.contested.clone().into_iter().try_for_each(|prefix| fib.install(prefix))?;
+        let hidden = fib.rib.changed.iter().filter(|(_, routes)| routes.is_empty()).map(|(prefix, _)| prefix);
+        let unsettled: Vec<_> = fib.rib.contested.iter().chain(hidden).copied().collect();
+        unsettled.into_iter().try_for_each(|prefix| fib.install(prefix))?;
 
         let configured = vrf.neighbors.iter().map(|neighbor| (neighbor.port, neighbor.address));
         let used = before

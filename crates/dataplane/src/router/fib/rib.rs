@@ -21,6 +21,8 @@ use crate::{
 pub enum Owner {
     /// It is a port's subnet, which wins whatever the metrics.
     Port,
+    /// It leads to a station that is attached.
+    Attachment,
     /// The configuration.
     File,
     /// A request, which may also replace or delete the file's routes.
@@ -88,7 +90,7 @@ impl Rib {
         let subnets_of =
             |&port: &PortIndex| settings.ports[port].addresses.iter().map(move |own| (own.trunc(), port));
         let rivals = routes.array_windows().filter(|[a, b]| a.prefix == b.prefix);
-        Self {
+        let mut rib = Self {
             settings: Arc::clone(settings),
             vrf,
             signposts: routes.iter().step_by(STRIDE).map(|route| coarse(route.prefix)).collect(),
@@ -101,7 +103,17 @@ impl Rib {
             targets: targets.iter().cloned().map(Arc::new).collect(),
             changed: BTreeMap::new(),
             contested: rivals.map(|[route, _]| route.prefix).collect(),
+        };
+        for (address, port) in settings.attached_hosts(vrf) {
+            let mut routes = rib.candidates(address.into());
+            routes.push(Candidate {
+                metric: 0,
+                owner: Owner::Attachment,
+                target: Target::on_link(port).into(),
+            });
+            rib.set(address.into(), routes);
         }
+        rib
     }
 
     pub fn vrf(&self) -> &VrfSettings {
@@ -113,11 +125,17 @@ impl Rib {
     pub fn take_over(&mut self, before: &Self, renumber: impl Fn(PortIndex) -> Option<PortIndex>) -> usize {
         let (mut targets, mut left) = (foldhash::HashMap::default(), 0);
         let is_mirrored = self.vrf().linux_table.is_some();
+        let is_same_file = Arc::ptr_eq(self.settings.stated(), before.settings.stated());
         for (&prefix, old) in &before.changed {
             let kept = old
                 .iter()
                 .filter(|route| route.owner == Owner::Api || (route.owner == Owner::Linux && is_mirrored));
             let mut routes = self.candidates(prefix);
+            if is_same_file {
+                // Only applying the file brings back those of its routes that a request took out.
+                let was_there = |metric| old.iter().any(|it| (it.owner, it.metric) == (Owner::File, metric));
+                routes.retain(|route| route.owner != Owner::File || was_there(route.metric));
+            }
             for route in kept {
                 let carried = || carry(route, &renumber).map(Arc::new);
                 match targets.entry((&*route.target, route.owner == Owner::Linux)).or_insert_with(carried) {

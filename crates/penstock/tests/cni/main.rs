@@ -1,0 +1,14 @@
+//! The CNI plugin on a node that is a network namespace, and the program in a pod.
+
+mod calls;
+#[path = "../common/mod.rs"]
+mod common;
+// The ports' own tests use the rest of it.
+#[allow(dead_code)]
+#[path = "../../../ports/tests/conformance/namespace.rs"]
+mod namespace;
+mod pods;
+mod refusals;
+mod rig;
+mod sockets;
+mod veth;
