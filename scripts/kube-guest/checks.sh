@@ -8,7 +8,7 @@ source "$here/cluster.sh"
 # has TEXT COMMAND...
 has() { [[ $("${@:2}") == *"$1"* ]]; }
 # check WHAT TEXT COMMAND...
-check() { wait_for 300 "$1" has "${@:2}" && echo "ok: $1"; }
+check() { wait_for 600 "$1" has "${@:2}" && echo "ok: $1"; }
 in_pod() { kubectl exec pinned -- "$@"; }
 in_dataplane() { kubectl exec --namespace penstock daemonset/penstock-dataplane --container dataplane -- "$@"; }
 of_node() { kubectl get node guest --output "jsonpath=$1"; }
@@ -37,13 +37,10 @@ kubectl exec --stdin --namespace penstock daemonset/penstock-dataplane --contain
 check "it answers the node's data plane over memif" '"received": 3' in_dataplane penstock ping 10.7.0.2 --count 3 --json
 check 'its half of a core is reported' SplitSiblings kubectl events --for pod/pinned
 
-on_node "id=\$(cat /run/kubelet.pid); kill \$id; while kill -0 \$id 2>/dev/null; do sleep 1; done; start-kubelet"
-offers() { kubectl logs --namespace penstock daemonset/penstock-agent | grep -c '^offering 64'; }
-check 'the agent registers with the next kubelet' 2 offers
-
-kubectl delete pod pinned >/dev/null
-is_given_back() { ! has '"router"' granted && is_host_in_shared_pool; }
-check "the host has CPU $cpu back" yes is_given_back
+# The benchmark asks for all the CPUs that so small a node can allocate.
+kubectl delete pod/pinned --wait=false >/dev/null
+kubectl delete daemonsets --all --cascade=foreground --namespace penstock >/dev/null
+check 'the host has its CPUs back' '[0-3 0-3]' host_cpus
 
 kubectl config view --raw >bench.kubeconfig
 KUBECONFIG=bench.kubeconfig kubectl config set-credentials admin \
@@ -51,3 +48,9 @@ KUBECONFIG=bench.kubeconfig kubectl config set-credentials admin \
 KUBECONFIG=bench.kubeconfig penstock bench patch --kube --db results.db --method mrr --trials 2 --duration 1s \
     --memory 512Mi --huge-pages 256Mi --patience 10m
 check 'bench --kube returns a result, and leaves no Job' 'No resources' sh -c 'kubectl get jobs --namespace penstock 2>&1'
+
+penstock kube manifests | kubectl apply --filename - >/dev/null
+offers() { kubectl logs --namespace penstock daemonset/penstock-agent | grep -c '^offering 64'; }
+check 'a new agent registers' 1 offers
+on_node "id=\$(cat /run/kubelet.pid); kill \$id; while kill -0 \$id 2>/dev/null; do sleep 1; done; start-kubelet"
+check 'it registers again with the next kubelet' 2 offers

@@ -77,7 +77,7 @@ CONFIG
 
 # start_node GUEST_SCRIPT
 start_node() {
-    "$1" --cpus 8 --sockets 1 node.sh -device virtio-net-pci,netdev=net,romfile= \
+    "$1" --cpus 4 --sockets 1 node.sh -device virtio-net-pci,netdev=net,romfile= \
         -netdev "user,id=net,ipv6=off,net=10.96.0.0/24,host=$api_address,hostfwd=tcp:$node_address:10250-$node_address:10250" \
         &>console.log &
     wait_for 900 'the node' kubectl wait --for=condition=Ready node/guest --timeout=0

@@ -25,7 +25,8 @@ tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 # Programs start far sooner from memory than from the shared folder.
 cp bin/containerd* bin/ctr bin/runc bin/kubelet /opt/bin
 cp cni/* /opt/cni/bin
-export PATH="/opt/bin:$PATH"
+# Idle Go threads spin, which costs an emulator dear.
+export PATH="/opt/bin:$PATH" GOMAXPROCS=2 GOGC=400
 
 cat >/etc/cni/net.d/10-pods.conflist <<'END'
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}
@@ -44,7 +45,7 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 cgroupDriver: cgroupfs
 cpuManagerPolicy: static
-reservedSystemCPUs: "0-1"
+reservedSystemCPUs: "0"
 makeIPTablesUtilChains: false
 localStorageCapacityIsolation: false
 evictionHard: {memory.available: 50Mi}

@@ -13,6 +13,7 @@ mod plugin;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
     time::Duration,
 };
 
@@ -106,14 +107,26 @@ pub fn run(settings: Settings, stopped: oneshot::Receiver<()>) -> Result<(), Err
     let (status, runtime) = (Shared::default(), client::runtime()?);
     let client = runtime.block_on(client::connect())?;
     let _server = listener.map(|listener| metrics::serve(listener, status.clone())).transpose()?;
+    let (own_runtime, (ended, end)) = (client::runtime()?, stopper());
     tracing::info!("ready");
-    runtime.block_on(async {
-        tokio::select! {
-            () = cores::keep(root, &shield, &status) => {}
-            () = plugin::offer(root, ports, &status) => {}
-            () = cluster::inform(client, &node, &tree, &status) => {}
-            _ = stopped => {}
-        }
+    thread::scope(|scope| {
+        // A pass over all tasks can take longer than the kubelet waits for a plugin.
+        scope.spawn(|| {
+            own_runtime.block_on(async {
+                tokio::select! {
+                    () = cores::keep(root, &shield, &status) => {}
+                    _ = stopped => {}
+                }
+            });
+            drop(ended);
+        });
+        runtime.block_on(async {
+            tokio::select! {
+                () = plugin::offer(root, ports, &status) => {}
+                () = cluster::inform(client, &node, &tree, &status) => {}
+                _ = end => {}
+            }
+        });
     });
     // A data plane that does not answer must not hold this up.
     runtime.shutdown_background();
