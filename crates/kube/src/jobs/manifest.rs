@@ -50,7 +50,7 @@ fn variable(name: &str, value: &str) -> Value {
 }
 
 pub fn secret(batch: &str, token: &str) -> Value {
-    let metadata = json!({"name": batch, "labels": {BATCH_LABEL: batch}});
+    let metadata = json!({"name": batch, "labels": {BATCH_LABEL: batch, COMPONENT_LABEL: "bench"}});
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": token}})
 }
 

@@ -9,7 +9,31 @@ mod simulated;
 use std::thread;
 
 use kubelet::Kubelet;
-use rig::Rig;
+use penstock_host::{Topology, allowed_cpus};
+use penstock_lab::{
+    COMPUTE, Cpus, SOCKETS, WORKLOADS,
+    devices::{Launcher, NAMES},
+    pods::pieces,
+    suite::{Known, Suite},
+};
+use rig::{PENSTOCK, Rig};
+
+#[test]
+fn each_pieces_suite_comes_to_that_piece_alone() {
+    let workloads =
+        WORKLOADS.iter().map(|it| it.name()).chain([COMPUTE]).chain(SOCKETS.map(|(name, _)| name));
+    let known = Known { workloads: &Vec::from_iter(workloads), devices: NAMES };
+    let cpus = Cpus { topology: Topology::local(), allowed: allowed_cpus().unwrap() };
+    let cut =
+        |suite| pieces(suite, &Launcher { program: PENSTOCK.into(), arguments: Vec::new() }, &cpus).unwrap();
+    for (name, _) in Suite::BUILT_IN {
+        let all = cut(Suite::built_in(name, &known).unwrap());
+        for piece in all.iter().step_by(1 + all.len() / 50) {
+            let again = cut(Suite::parse(&piece.suite, &known).unwrap());
+            assert!(again.len() == 1 && again[0].blanks == piece.blanks, "{}", piece.suite);
+        }
+    }
+}
 
 #[test]
 fn needs_kube_bench_makes_follows_and_clears_its_jobs() {
@@ -30,10 +54,11 @@ fn needs_kube_bench_makes_follows_and_clears_its_jobs() {
             in_turn(&[
                 setbacks::bad_input_makes_nothing,
                 setbacks::failures_are_retried_or_reported,
-                setbacks::pods_that_never_start_are_reported,
+                setbacks::a_pod_that_a_policy_refuses_is_reported,
             ]);
         });
-        let together = [measuring.join(), setbacks.join()];
+        let waiting = scope.spawn(|| in_turn(&[setbacks::pods_that_never_start_are_reported]));
+        let together = [measuring.join(), setbacks.join(), waiting.join()];
         // It restarts the API server.
         let last = scope.spawn(|| in_turn(&[setbacks::interruptions_lose_and_repeat_nothing])).join();
         rig.record.lock().unwrap().is_over = true;

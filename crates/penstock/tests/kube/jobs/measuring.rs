@@ -36,7 +36,7 @@ pub fn each_node_gets_a_run(rig: &Rig) {
     );
     assert!(desk.pods().is_empty() && !desk.folder.path("results.db").exists());
 
-    let document = expect(desk.bench("suite.toml"), 0, "`penstock report 1 --nodes`");
+    let document = expect(desk.bench("suite.toml"), 0, "`penstock report 1 --nodes --db");
     for fate in ["large", "small"] {
         assert_measured(&rows(&document, fate)[..1], 1);
         assert!(text(&rows(&document, fate)[1]["skipped"]).contains("need 9 CPUs"));
@@ -94,17 +94,18 @@ pub fn functions_are_pods(rig: &Rig) {
 
 pub fn devices_and_neighbours_are_pods(rig: &Rig) {
     let desk = rig.desk("isolation", &["large"]);
-    let mut suite =
-        "[[tests]]\nworkloads = 'patch'\nconditions = ['shared', 'isolated', 'isolated-noisy']\n".to_owned();
-    suite += "[[tests]]\nworkloads = 'tcp'\ndevices = 'linux'\nconditions = 'isolated'";
+    let suite = "conditions = 'isolated'
+        [[tests]]\nworkloads = 'patch'\nconditions = ['isolated', 'isolated-noisy']
+        [[tests]]\nworkloads = 'patch'\nconditions = 'shared'\ninstances = 2
+        [[tests]]\nworkloads = ['patch', 'tcp']\ncabling = 'veth-packet'";
     desk.folder.write("study.toml", suite);
     let document = expect(desk.bench("study.toml --oversubscribe"), 0, "");
-    let (forwarded, tcp) = rows(&document, "large").split_at(3);
+    let (forwarded, on_veths) = rows(&document, "large").split_at(3);
     assert_measured(forwarded, 3);
     // Only root's pods are privileged here.
     match rustix::process::geteuid().is_root() {
-        true => assert_measured(tcp, 1),
-        false => assert!(text(&tcp[0]["skipped"]).contains("namespace")),
+        true => assert_measured(on_veths, 2),
+        false => assert!(on_veths.iter().all(|row| text(&row["skipped"]).contains("namespace"))),
     }
     for row in forwarded {
         // This kubelet has no CPU manager, and the rows must not hide that.
@@ -118,7 +119,9 @@ pub fn devices_and_neighbours_are_pods(rig: &Rig) {
         "device-0 Guaranteed 1",
         "device-0 Guaranteed 1500m",
         "device-1 Guaranteed 1",
+        "device-1 Guaranteed 1500m",
         "measure Guaranteed 1",
+        "measure Guaranteed 2",
         "neighbour-1 Burstable 500m",
     ];
     assert_eq!(shapes, wanted);

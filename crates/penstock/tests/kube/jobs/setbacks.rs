@@ -76,6 +76,14 @@ pub fn pods_that_never_start_are_reported(rig: &Rig) {
     desk.assert_clear();
 }
 
+pub fn a_pod_that_a_policy_refuses_is_reported(rig: &Rig) {
+    let desk = rig.desk("strict", &["large"]);
+    let policy = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}});
+    rig.api.send("PATCH", "/api/v1/namespaces/strict", Some(policy)).unwrap();
+    expect(desk.bench("chain --patience 5s"), 1, "violates PodSecurity");
+    desk.assert_clear();
+}
+
 pub fn interruptions_lose_and_repeat_nothing(rig: &Rig) {
     let desk = rig.desk("resumed", &["large"]);
     let hold =
@@ -92,7 +100,7 @@ pub fn interruptions_lose_and_repeat_nothing(rig: &Rig) {
     await_result(0);
     bench.signal(Signal::INT);
     assert_eq!(
-        rows(&expect(bench, 1, "interrupted; go on with `penstock bench --resume 1`"), "large").len(),
+        rows(&expect(bench, 1, "interrupted; go on with `penstock bench --resume 1 --db"), "large").len(),
         1
     );
     desk.assert_clear();
