@@ -133,7 +133,8 @@ fn needs_cni_to_keep_a_container_to_its_own_port() {
 #[test]
 fn needs_cni_to_put_a_worker_on_each_granted_core() {
     on_node(&format!("workers = 'granted'\n{BRIDGE}"), |node| {
-        let workers = |node: &Node| node.show("config")["workers"].as_str().unwrap().parse::<CpuList>().unwrap();
+        let workers =
+            |node: &Node| node.show("config")["workers"].as_str().unwrap().parse::<CpuList>().unwrap();
         let (usable, all) = (usable_cpus().unwrap(), workers(node));
         let cores = Topology::local().cores(&usable);
         assert!(cores.iter().all(|core| core.among(&all).iter().count() == 1), "{all} of {usable}");

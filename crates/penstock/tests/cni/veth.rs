@@ -103,6 +103,8 @@ fn needs_cni_to_outlast_apply_a_reload_and_a_restart() {
             (1, &json!(1))
         );
         assert_eq!(node.show("config"), stated);
+        node.folder.write("shown.toml", ask(node, "show config").stdout);
+        assert_eq!(succeeded(ask(node, "apply shown.toml --json"))["changes"], json!([]));
         node.data_plane.as_ref().unwrap().signal(Signal::HUP);
         eventually("the reload", || node.log().contains("no change").then_some(()));
         node.folder.write("less.toml", ROUTER);

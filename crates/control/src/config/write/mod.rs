@@ -102,6 +102,8 @@ fn patch(settings: &Settings, PatchSettings { name, ports }: &PatchSettings) -> 
 fn bridge(settings: &Settings, BridgeSettings { name, ports, max_macs, ageing }: &BridgeSettings) -> Section {
     Section::named("bridges", name)
         .list("ports", names(settings, ports))
+        // An empty list is left out, but this key is required.
+        .key_if("ports", ports.is_empty().then(Vec::<&str>::new))
         .key("max_macs", *max_macs)
         .key("ageing", format!("{}s", ageing.as_secs_f64()))
 }
