@@ -14,7 +14,7 @@ pub type Networks = BTreeMap<String, Option<String>>;
 
 /// The network that a device string names, as `NAME` or `NAMESPACE/NAME`.
 pub fn named_by(port: &str) -> Option<&str> {
-    port.strip_prefix("network:")?.split(',').next()
+    port.strip_prefix(penstock_control::pod::PREFIX)?.split(',').next().map(str::trim)
 }
 
 pub async fn of(api: &Api, pieces: &[Piece]) -> Result<Networks, Error> {

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use penstock_control::pod;
 use penstock_host::files;
 use penstock_packet::ethernet::FCS_LEN;
 use penstock_ports::DeviceSpec;
@@ -78,7 +79,7 @@ impl Work<'_> {
         part: &Part,
     ) -> Result<(&'static dyn Workload, Shape, Arrangement, Vec<DeviceSpec>), String> {
         let allow = |written: &String| {
-            let spec: DeviceSpec = written.parse().map_err(|error| format!("port {written}: {error}"))?;
+            let spec = pod::device(written).map_err(|error| format!("port {written}: {error}"))?;
             if spec.is_file() || self.agent.allowed.as_ref().is_some_and(|all| !all.contains(&spec)) {
                 return Err(format!("it may not open {spec}; start it with `--allow {spec}`"));
             }
@@ -135,7 +136,12 @@ impl Work<'_> {
     }
 
     fn forward(&self, part: &Part, device: &str, member: usize) -> Result<(), Failure> {
-        let (workload, shape, arrangement, _) = self.admit(part)?;
+        let (workload, shape, arrangement, specs) = self.admit(part)?;
+        // A peer knows no networks, and penstock would take its addresses from one.
+        let plug = |(written, spec): (&String, &DeviceSpec)| {
+            if written.starts_with(pod::PREFIX) { spec.to_string() } else { written.clone() }
+        };
+        let part = &Part { ports: part.ports.iter().zip(&specs).map(plug).collect(), ..part.clone() };
         let kind = devices::built_in(device, &self.agent.penstock).ok_or(format!("it knows no {device}"))?;
         let version = kind.version()?;
         let (case, network) = cast(workload, &shape, arrangement).map_err(|error| error.to_string())?;

@@ -5,6 +5,7 @@ use std::path::{self, PathBuf};
 use penstock_control::{
     client::Place,
     config::{Mistake, Value},
+    pod,
 };
 use penstock_ports::DeviceSpec;
 
@@ -95,7 +96,7 @@ fn port(value: Value) -> Result<String, Mistake> {
     let text = value.text("xdp:eth1")?;
     match text.parse::<DeviceSpec>() {
         // Only the pod that is on it can tell which device that is.
-        _ if text.starts_with("network:") => Ok(text.into()),
+        _ if text.starts_with(pod::PREFIX) => Ok(text.into()),
         Err(error) => Err(value.mistake(error.message, error.hint)),
         Ok(spec) if spec.is_file() => Err(value.mistake("a node's port cannot be a file", "name a link")),
         Ok(spec) if spec.clone().relative_to("/".as_ref()) != spec => {

@@ -42,6 +42,7 @@ enum Part {
     Generate {
         #[arg(long, env = "PENSTOCK_POD_IP")]
         address: IpAddr,
+        #[arg(value_parser = penstock_control::pod::device)]
         ports: Vec<DeviceSpec>,
     },
     /// Run what the measuring pod asks for
