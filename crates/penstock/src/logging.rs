@@ -29,7 +29,9 @@ pub fn start() {
         .event_format(Terse)
         .finish()
         .with(dynamic_filter_fn(|event, _| {
-            !(PORTS_ARE_MUTED.load(Relaxed) && event.target().starts_with("penstock_ports"))
+            // Kubernetes's client logs errors that it also returns, and that may yet pass.
+            !event.target().starts_with("kube_client")
+                && !(PORTS_ARE_MUTED.load(Relaxed) && event.target().starts_with("penstock_ports"))
         }))
         .init();
 }

@@ -23,6 +23,8 @@ use crate::{
     client::{cause, is_passing},
 };
 
+/// An API server that has just started denies everything until it has read the roles.
+const LEARNING: Duration = Duration::from_secs(30);
 const ANSWERING: Duration = Duration::from_secs(60);
 /// How long a request is still repeated once the command has been interrupted.
 const LAST_WORDS: Duration = Duration::from_secs(3);
@@ -89,7 +91,7 @@ impl Api {
 
     async fn send(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<String, Refusal> {
         let request = request.map_err(|error| Refusal { status: Some(400), words: error.to_string() })?;
-        let start = Instant::now();
+        let (start, mut first_denial) = (Instant::now(), None);
         loop {
             let (refusal, may_pass) = match timeout(ANSWERING, self.client.request_text(request.clone()))
                 .await
@@ -97,7 +99,9 @@ impl Api {
                 Ok(Ok(text)) => return Ok(text),
                 Ok(Err(error)) => {
                     let status = if let kube::Error::Api(status) = &error { Some(status.code) } else { None };
-                    (Refusal { status, words: cause(&error) }, is_passing(&error))
+                    let is_early = status == Some(403)
+                        && first_denial.get_or_insert_with(Instant::now).elapsed() < LEARNING;
+                    (Refusal { status, words: cause(&error) }, is_early || is_passing(&error))
                 }
                 Err(_) => (Refusal { status: None, words: "the API server does not answer".into() }, true),
             };

@@ -5,6 +5,7 @@
 
 mod api;
 mod attempt;
+mod batch;
 mod dispatch;
 mod harvest;
 mod manifest;
