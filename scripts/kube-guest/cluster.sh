@@ -52,6 +52,8 @@ start_control_plane() {
     ip link set lo up
     ip address add "$api_address" dev lo
     ip address add "$node_address" dev lo
+    # QEMU passes the source on, and the guest would drop its own address.
+    ip route replace local "$node_address" dev lo src "$api_address" table local
     openssl ecparam -name prime256v1 -genkey -noout -out accounts.key
     local token
     token=$(openssl rand -hex 16)
