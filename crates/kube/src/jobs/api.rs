@@ -41,6 +41,8 @@ pub struct Api {
 pub enum Kind {
     Nodes,
     Pods,
+    /// Those of every namespace.
+    AllPods,
     Events,
     Secrets,
     Jobs,
@@ -80,6 +82,7 @@ impl Api {
     fn requests_in(&self, namespace: &str, kind: Kind) -> Request {
         let (group, plural) = match kind {
             Kind::Nodes => return Request::new("/api/v1/nodes"),
+            Kind::AllPods => return Request::new("/api/v1/pods"),
             Kind::Pods => ("api/v1", "pods"),
             Kind::Events => ("api/v1", "events"),
             Kind::Secrets => ("api/v1", "secrets"),
@@ -101,7 +104,10 @@ impl Api {
                     let status = if let kube::Error::Api(status) = &error { Some(status.code) } else { None };
                     let is_early = status == Some(403)
                         && first_denial.get_or_insert_with(Instant::now).elapsed() < LEARNING;
-                    (Refusal { status, words: cause(&error) }, is_early || is_passing(&error))
+                    // As when several Jobs are charged to one quota at once.
+                    let is_race = matches!(&error, kube::Error::Api(status) if status.reason == "Conflict");
+                    let status = status.filter(|_| !is_race);
+                    (Refusal { status, words: cause(&error) }, is_early || is_race || is_passing(&error))
                 }
                 Err(_) => (Refusal { status: None, words: "the API server does not answer".into() }, true),
             };

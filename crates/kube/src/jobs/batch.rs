@@ -47,8 +47,16 @@ impl Plan {
                 RefCell::new(lane.left.iter().copied().filter(|index| !taken.contains(index)).collect())
             };
             let queues = self.lanes.iter().take(if self.settings.spread { 1 } else { usize::MAX }).map(queue);
-            let dispatcher =
-                Dispatcher { plan: self, store, watch: &watch, observer, locks, queues: queues.collect() };
+            let dispatcher = Dispatcher {
+                plan: self,
+                store,
+                watch: &watch,
+                observer,
+                locks,
+                queues: queues.collect(),
+                at_work: self.lanes.len().into(),
+                handed_on: RefCell::default(),
+            };
             let mut starts =
                 Vec::from_iter(self.lanes.iter().map(|lane| orphans.remove(lane.node())).enumerate());
             // Those that have pods already take their nodes' locks first.
@@ -58,6 +66,11 @@ impl Plan {
             if self.settings.spread && dispatcher.queues.iter().all(|queue| queue.borrow().is_empty()) {
                 let finished = self.lanes.iter().try_for_each(|lane| store.finish_run(lane.run));
                 finished.map_err(|error| Error::Failed(error.to_string()))?;
+                // Another node has measured what one that was given up may have left.
+                if are_whole.contains(&false) {
+                    let deleted = self.api.delete(Kind::Jobs, &labels).await;
+                    deleted.map_err(|refusal| refusal.of("delete the Jobs that were left"))?;
+                }
             }
             if has_token && (self.api.is_stopped() || are_whole.iter().all(|&is_whole| is_whole)) {
                 let deleted = self.api.delete(Kind::Secrets, &labels).await;

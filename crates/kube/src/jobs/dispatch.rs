@@ -1,7 +1,7 @@
 //! Takes every node through its pieces, and stores what comes back.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{BTreeSet, HashMap, VecDeque},
 };
 
@@ -43,6 +43,10 @@ pub struct Dispatcher<'a> {
     pub locks: HashMap<&'a str, Mutex<()>>,
     /// One for each lane, or in a spread one for all.
     pub queues: Vec<RefCell<VecDeque<usize>>>,
+    /// The lanes that have not ended.
+    pub at_work: Cell<usize>,
+    /// In a spread, the node on which a piece failed before it was left to the others.
+    pub handed_on: RefCell<HashMap<usize, String>>,
 }
 
 impl Dispatcher<'_> {
@@ -50,6 +54,7 @@ impl Dispatcher<'_> {
     pub async fn drive(&self, at: usize, orphan: Option<Orphan>) -> bool {
         let lane = &self.plan.lanes[at];
         let outcome = self.work_through(lane, &self.queues[at.min(self.queues.len() - 1)], orphan).await;
+        self.at_work.set(self.at_work.get() - 1);
         outcome.inspect_err(|why| (self.observer)(lane.node(), Event::GivenUp(why))).unwrap_or(false)
     }
 
@@ -87,9 +92,23 @@ impl Dispatcher<'_> {
         let fits = |lane: &Lane, index: usize| lane.cpus_for(&pieces[index]).is_ok();
         let is_mine =
             |&index: &usize| !settings.spread || fits(lane, index) || !lanes.iter().any(|it| fits(it, index));
+        let has_failed_here = |index| self.handed_on.borrow().get(&index).is_some_and(|it| it == lane.node());
+        let is_mine = |index: &usize| is_mine(index) && (self.at_work.get() == 1 || !has_failed_here(*index));
         let mut queue = queue.borrow_mut();
         let at = queue.iter().position(is_mine)?;
         queue.remove(at)
+    }
+
+    /// Leaves a piece that failed to the other nodes of a spread, if there are any and it has not been before.
+    fn hand_on(&self, lane: &Lane, index: usize) -> bool {
+        let mut handed_on = self.handed_on.borrow_mut();
+        let is_possible =
+            self.plan.settings.spread && self.at_work.get() > 1 && !handed_on.contains_key(&index);
+        if is_possible {
+            handed_on.insert(index, lane.node().into());
+            self.queues[0].borrow_mut().push_back(index);
+        }
+        is_possible
     }
 
     /// Stores the piece's rows, and says whether the cluster failed it. None if it was interrupted.
@@ -143,6 +162,12 @@ impl Dispatcher<'_> {
                         Err(why) => return attempt.clear().await.and(Err(why)),
                     },
                     Err(Setback::OutOfReach(why)) => return Err(why),
+                    Err(Setback::Failed(failure))
+                        if (!failure.may_retry || number == MOST_ATTEMPTS) && self.hand_on(lane, index) =>
+                    {
+                        (self.observer)(lane.node(), Event::Retrying(piece, &failure.reason));
+                        Some(true)
+                    }
                     Err(Setback::Failed(Failure { reason, log, may_retry }))
                         if !may_retry || number == MOST_ATTEMPTS =>
                     {

@@ -11,8 +11,8 @@ pub const SUITE_VARIABLE: &str = "PENSTOCK_SUITE";
 /// Holds the [`Announcement`] of its generator, if that has a pod of its own.
 pub const GENERATOR_VARIABLE: &str = "PENSTOCK_GENERATOR";
 pub const BATCH_LABEL: &str = "app.kubernetes.io/instance";
-pub const ATTEMPT_LABEL: &str = "app.kubernetes.io/part-of";
-const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+pub const ATTEMPT_LABEL: &str = "penstock/attempt";
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const NODE_ANNOTATION: &str = "penstock/node";
 pub const PIECE_ANNOTATION: &str = "penstock/piece";
 /// The names of containers, and the ends of their Jobs' names.

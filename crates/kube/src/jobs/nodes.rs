@@ -1,5 +1,7 @@
 //! The nodes that can take Jobs, and what a piece asks of one.
 
+use std::collections::HashMap;
+
 use kube::api::ListParams;
 use penstock_lab::pods::{Piece, Tenant};
 use serde_json::Value;
@@ -7,6 +9,7 @@ use serde_json::Value;
 use super::{
     Settings,
     api::{Api, Kind, condition, items, text},
+    manifest::COMPONENT_LABEL,
 };
 use crate::Error;
 
@@ -15,7 +18,7 @@ const SMT_LABEL: &str = "feature.node.kubernetes.io/cpu-hardware_multithreading"
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
-    /// What it can allocate, in thousandths of a CPU.
+    /// What it can allocate beyond its other pods' requests, in thousandths of a CPU.
     millicpus: u32,
     /// The CPUs that make a core. The kubelet hands out siblings together.
     pub threads: u32,
@@ -38,11 +41,13 @@ impl Node {
     pub fn cpus_for(&self, piece: &Piece) -> Result<u32, String> {
         let beside: u32 = piece.tenants.iter().map(|&tenant| self.millicpus_of(tenant)).sum();
         let (wanted, room) = (piece.cores * self.threads, self.millicpus.saturating_sub(beside) / 1000);
+        // A kubelet may grant only whole cores.
+        let room = if room > self.threads { room - room % self.threads } else { room };
         if room >= wanted || (piece.may_share && room > 0) {
             return Ok(wanted.min(room));
         }
         let [needed, there_are] = [1000 * wanted + beside, self.millicpus].map(|it| f64::from(it) / 1e3);
-        Err(format!("its pods need {needed} CPUs, and the node can allocate {there_are}"))
+        Err(format!("its pods need {needed} CPUs, and the node has {there_are} free"))
     }
 }
 
@@ -68,18 +73,41 @@ fn obstacle(node: &Value, settings: &Settings) -> Option<String> {
     }
 }
 
+/// The thousandths of a CPU that the scheduler counts for `pod`.
+fn requested(pod: &Value) -> u32 {
+    let of = |container: &Value| millicpus(text(&container["resources"]["requests"]["cpu"])).unwrap_or(0);
+    let (sidecars, first): (Vec<_>, Vec<_>) =
+        items(&pod["spec"]["initContainers"]).partition(|container| container["restartPolicy"] == "Always");
+    let lasting = items(&pod["spec"]["containers"]).chain(sidecars).map(of).fold(0, u32::saturating_add);
+    first.into_iter().map(of).fold(lasting.max(of(&pod["spec"])), u32::max)
+}
+
+/// What is taken on each node by pods that are not a benchmark's.
+async fn taken(api: &Api) -> Result<HashMap<String, u32>, Error> {
+    let others = ListParams::default().labels(&format!("{COMPONENT_LABEL}!=bench"));
+    let listed =
+        api.list(Kind::AllPods, &others.fields("status.phase!=Succeeded,status.phase!=Failed")).await;
+    let mut taken = HashMap::<_, u32>::new();
+    for pod in listed.map_err(|refusal| refusal.of("list the cluster's pods, to find the free CPUs"))?.0 {
+        let sum = taken.entry(text(&pod["spec"]["nodeName"]).to_owned()).or_default();
+        *sum = sum.saturating_add(requested(&pod));
+    }
+    Ok(taken)
+}
+
 /// Those that match `selector` and can take a pod, by name.
 pub async fn usable(api: &Api, selector: &str, settings: &Settings) -> Result<Vec<Node>, Error> {
     let listed = api.list(Kind::Nodes, &ListParams::default().labels(selector)).await;
     let (found, _) = listed.map_err(|refusal| refusal.of("list the nodes"))?;
-    let mut nodes = Vec::new();
+    let (mut nodes, taken) = (Vec::new(), taken(api).await?);
     for node in &found {
         let name = text(&node["metadata"]["name"]).to_owned();
         match obstacle(node, settings) {
             Some(why) => tracing::warn!("node {name} is left out, as {why}"),
             None => nodes.push(Node {
+                millicpus: (millicpus(text(&node["status"]["allocatable"]["cpu"])).unwrap_or(0))
+                    .saturating_sub(taken.get(&name).copied().unwrap_or(0)),
                 name,
-                millicpus: millicpus(text(&node["status"]["allocatable"]["cpu"])).unwrap_or(0),
                 threads: if node["metadata"]["labels"][SMT_LABEL] == "true" { 2 } else { 1 },
             }),
         }
@@ -92,5 +120,22 @@ pub async fn usable(api: &Api, selector: &str, settings: &Settings) -> Result<Ve
         ))),
         (_, 0) => Err(Error::Failed(format!("no node{which} can take a pod"))),
         _ => Ok(nodes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_takes_the_more_of_its_lasting_containers_and_its_largest_first_one() {
+        let asks = |cpu: &str, policy: &str| json!({"resources": {"requests": {"cpu": cpu}}, "restartPolicy": policy});
+        let pod = |first| {
+            let (lasting, init) = ([asks("1", ""), json!({})], [asks("20m", "Always"), asks(first, "")]);
+            requested(&json!({"spec": {"containers": lasting, "initContainers": init}}))
+        };
+        assert_eq!([pod("500m"), pod("2")], [1020, 2000]);
     }
 }

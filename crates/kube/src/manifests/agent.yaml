@@ -16,7 +16,7 @@ spec:
       # Pods' networks may be waiting for its ports.
       hostNetwork: true
       tolerations:
-        - {key: node.kubernetes.io/not-ready, operator: Exists}
+        - {operator: Exists}
       containers:
         - name: agent
           image: "{IMAGE}"

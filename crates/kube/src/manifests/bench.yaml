@@ -26,7 +26,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: penstock-bench}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -105,8 +105,7 @@ impl Kubelet<'_> {
                     }
                     Some(None) => {}
                     None => {
-                        let attempt =
-                            |pod: &Value| pod["metadata"]["labels"]["app.kubernetes.io/part-of"].clone();
+                        let attempt = |pod: &Value| pod["metadata"]["labels"]["penstock/attempt"].clone();
                         let node = &pod["spec"]["nodeName"];
                         let mut here =
                             containers.values().flatten().filter(|it| it.pod["spec"]["nodeName"] == *node);

@@ -54,7 +54,7 @@ impl World {
         let (mut pod, metadata) = (job["spec"]["template"].clone(), &job["metadata"]);
         let node = text(&metadata["annotations"]["penstock/node"]);
         assert!(self.busy.values().all(|other| other != node));
-        self.busy.insert(text(&metadata["labels"]["app.kubernetes.io/part-of"]).into(), node.into());
+        self.busy.insert(text(&metadata["labels"]["penstock/attempt"]).into(), node.into());
         self.most_busy = self.most_busy.max(self.busy.len());
         let suite = text(&pod["spec"]["containers"][0]["env"][0]["value"]);
         let size = suite.split_once("sizes = [").and_then(|(_, rest)| rest.split(']').next()).map(Into::into);
@@ -140,7 +140,7 @@ fn calls_and_rows(cells: usize, options: &[&str]) -> (usize, usize) {
 
 #[test]
 fn a_cell_takes_three_calls_however_many_cells_and_nodes_there_are() {
-    assert_eq!(calls_and_rows(250, &["--spread"]), (4 + 3 * 250, 250));
-    assert_eq!(calls_and_rows(1000, &["--spread"]), (4 + 3 * 1000, 1000));
-    assert_eq!(calls_and_rows(10, &[]), (4 + 3 * 1000, 1000));
+    assert_eq!(calls_and_rows(250, &["--spread"]), (5 + 3 * 250, 250));
+    assert_eq!(calls_and_rows(1000, &["--spread"]), (5 + 3 * 1000, 1000));
+    assert_eq!(calls_and_rows(10, &[]), (5 + 3 * 1000, 1000));
 }
