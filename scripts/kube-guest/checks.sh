@@ -30,7 +30,7 @@ cpu=$(in_pod cat /sys/fs/cgroup/cpuset.cpus.effective)
 check "it has CPU $cpu to itself" "\"router\":\"$cpu\"" granted
 check "the host's tasks and interrupts keep to the shared pool" yes is_host_in_shared_pool
 check 'its buffers are on reserved huge pages' 'KernelPageSize:     2048 kB' in_pod grep -A3 memfd /proc/1/smaps
-check 'it sees nothing of the node but its own socket' '[ports]' in_pod sh -c 'cd /run/penstock && echo [*]'
+check 'it sees nothing of the node but its own socket' '<ports>' in_pod sh -c 'cd /run/penstock && printf "<%s>" * | grep -x "<ports>"'
 kubectl get configmap --namespace penstock penstock-dataplane --output 'jsonpath={.data.node\.toml}' >node.toml
 printf '[ports.gateway]\nbridge = "pods"\naddresses = ["10.7.0.1/24"]\n' >>node.toml
 kubectl exec --stdin --namespace penstock daemonset/penstock-dataplane --container dataplane -- penstock apply - <node.toml >/dev/null
