@@ -12,6 +12,7 @@ use crate::{
     error::{Code, Error},
     folder::{self, Folder},
     ipam::{Ipam, Lease},
+    kubelet,
     node::{Node, Owner},
     release, result,
     veth::{self, Namespace},
@@ -29,16 +30,20 @@ struct Addition<'a> {
 pub fn add(config: &Config, container: &Container) -> Result<Value, Error> {
     let (link, sandbox) = (config.link()?, variable("CNI_NETNS")?);
     let namespace = (link.kind == Kind::Veth).then(|| Namespace::open(&sandbox)).transpose()?;
-    let (ipam, node) = (Ipam::of(config)?, Node::lock(config)?);
+    let (ipam, devices) = (Ipam::of(config)?, kubelet::devices(&link)?);
+    // The lock may be held by a call that waits on the data plane.
+    if namespace.is_none() && devices.as_ref().is_some_and(Vec::is_empty) {
+        return pass_by(config);
+    }
+    let node = Node::lock(config)?;
     if let Some(record) = node.record(&container.port())? {
         let Owner { network, container: Container { id, interface, .. }, .. } = record.owner;
         let message = format!("{interface} of container {id} is attached to `{network}` already");
         return Err(Error::new(Code::Other, message));
     }
-    let folder = if namespace.is_some() { None } else { folder::choose(&node, &link, container)? };
+    let folder = if namespace.is_some() { None } else { folder::choose(&node, &link, container, devices)? };
     if namespace.is_none() && folder.is_none() {
-        let lacking = || Error::new(Code::Other, "the pod has no port left; have it request penstock/port");
-        return config.previous().cloned().ok_or_else(lacking);
+        return pass_by(config);
     }
     let owner =
         Owner { network: config.name.clone(), container: container.clone(), folder, lease: Lease::default() };
@@ -53,6 +58,11 @@ pub fn add(config: &Config, container: &Container) -> Result<Value, Error> {
         }
         error
     })
+}
+
+fn pass_by(config: &Config) -> Result<Value, Error> {
+    let lacking = || Error::new(Code::Other, "the pod has no port left; have it request penstock/port");
+    config.previous().cloned().ok_or_else(lacking)
 }
 
 impl Addition<'_> {

@@ -18,8 +18,9 @@ use crate::{
 pub fn check(config: &Config, container: &Container) -> Result<(), Error> {
     let (link, port, Container { id, interface, .. }) = (config.link()?, container.port(), container);
     let previous = Some(config.previous().ok_or_else(|| Error::configuration("CHECK needs `prevResult`"))?);
-    let node = Node::lock(config)?;
-    let record = node.record(&port)?.filter(|it| it.attachment.is_some() && it.owner.network == config.name);
+    let node = Node::knows(config, container).then(|| Node::lock(config)).transpose()?;
+    let record = node.as_ref().map(|node| node.record(&port)).transpose()?.flatten();
+    let record = record.filter(|it| it.attachment.is_some() && it.owner.network == config.name);
     let Some(mut owner) = record.map(|record| record.owner) else {
         let is_own = |it: &Value| it["name"] == **interface;
         // ADD passes a pod with no port by, and then adds no interface to the result.
@@ -31,7 +32,7 @@ pub fn check(config: &Config, container: &Container) -> Result<(), Error> {
     };
     let broken = |why: String| Error::new(Code::Other, format!("{interface} of container {id}: {why}"));
     Ipam::of(config)?.map(|ipam| ipam.run("CHECK", Some(container))).transpose()?;
-    if !node.data_plane.has(&port)? {
+    if !DataPlane::of(config).has(&port)? {
         return Err(broken(format!("the data plane has no port {port}; its log says why")));
     }
     if let Some(socket) = Folder::of(config, &owner).map(|folder| folder.socket(link.kind)) {

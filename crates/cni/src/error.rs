@@ -1,4 +1,7 @@
-use std::{fmt::Display, io};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -66,4 +69,9 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::new(Code::Io, error)
     }
+}
+
+/// For what does not fail the call.
+pub fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "penstock: {message}");
 }

@@ -15,10 +15,9 @@ use penstock_control::pod::{
 use serde_json::{Value, json};
 
 use crate::{
-    call::{Container, argument},
+    call::Container,
     config::{Config, Kind, Link},
     error::{Code, Error},
-    kubelet,
     node::{Node, Owner},
 };
 
@@ -30,14 +29,17 @@ pub struct Folder {
     is_a_device: bool,
 }
 
-/// The name of the folder for a new attachment, unless it is for a pod that has no port left.
-pub fn choose(node: &Node, link: &Link, container: &Container) -> Result<Option<String>, Error> {
+/// The folder's name for a new attachment to one of `devices`, unless its pod has used them all.
+pub fn choose(
+    node: &Node,
+    link: &Link,
+    container: &Container,
+    devices: Option<Vec<String>>,
+) -> Result<Option<String>, Error> {
+    let Some(mut ids) = devices else { return Ok(Some(container.port())) };
     let owners = node.owners()?;
     let holder = |id: &String| owners.iter().find(|owner| owner.folder.as_ref() == Some(id));
-    let mut ids = Vec::from_iter(link.device_id.clone());
-    if ids.is_empty() {
-        let Some(uid) = argument("K8S_POD_UID") else { return Ok(Some(container.port())) };
-        ids = kubelet::ports_of(&uid, &link.kubelet_folder)?;
+    if link.device_id.is_none() {
         ids.retain(|id| holder(id).is_none_or(|owner| owner.container.id != container.id));
     }
     match (ids.iter().find(|&id| holder(id).is_none()), ids.first().and_then(holder)) {

@@ -1,19 +1,45 @@
-//! Which ports the kubelet has granted a pod, for when no Multus says.
+//! Which ports the kubelet has granted a pod.
 
 use std::{fs, io::ErrorKind, path::Path};
 
 use penstock_control::pod::is_device_id;
 use serde_json::Value;
 
-use crate::error::{Code, Error};
+use crate::{
+    call::argument,
+    config::{Kind, Link},
+    error::{Code, Error},
+};
 
 const RESOURCE: &str = "penstock/port";
 /// The kubelet writes it as it admits a pod, and so before the pod has a network.
-const CHECKPOINT: &str = "device-plugins/kubelet_internal_checkpoint";
+const CHECKPOINT: &str = "kubelet_internal_checkpoint";
+
+/// The devices that a socket may be put in, unless the call names neither a device nor a pod.
+pub fn devices(link: &Link) -> Result<Option<Vec<String>>, Error> {
+    let Some(uid) = argument("K8S_POD_UID").filter(|_| link.kind != Kind::Veth) else {
+        return Ok(link.device_id.clone().map(|id| vec![id]));
+    };
+    let granted = ports_of(&uid, &link.kubelet_folder)?;
+    match &link.device_id {
+        None => Ok(Some(granted)),
+        Some(id) if granted.contains(id) => Ok(Some(vec![id.clone()])),
+        // Multus takes it from the annotation of a pod that requests none.
+        Some(id) => Err(Error::configuration(format!(
+            "`deviceID` is {id}, which the kubelet has not granted pod {uid}; have it request {RESOURCE}"
+        ))),
+    }
+}
 
 /// Their ids, in order. `uid` is only compared.
-pub fn ports_of(uid: &str, kubelet_folder: &Path) -> Result<Vec<String>, Error> {
-    let path = kubelet_folder.join(CHECKPOINT);
+fn ports_of(uid: &str, kubelet_folder: &Path) -> Result<Vec<String>, Error> {
+    let folder = kubelet_folder.join("device-plugins");
+    if !folder.is_dir() {
+        let message =
+            format!("there is no folder {}; set `kubeletDir` to the one that has it", folder.display());
+        return Err(Error::configuration(message));
+    }
+    let path = folder.join(CHECKPOINT);
     let tree: Value = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         bytes => {

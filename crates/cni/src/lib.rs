@@ -58,6 +58,9 @@ fn answer(version: &mut Value) -> Result<Option<Value>, Error> {
     if command == "VERSION" {
         return Ok(Some(json!({"cniVersion": version, "supportedVersions": VERSIONS})));
     }
+    if command == "DEL" {
+        return release::delete(input?).map(|()| None);
+    }
     let config = Config::new(input?)?;
     if !config.is_at_least(since) {
         let message = format!("{command} needs a cniVersion of {since} or later, not {}", config.version);
@@ -65,7 +68,6 @@ fn answer(version: &mut Value) -> Result<Option<Value>, Error> {
     }
     match &*command {
         "ADD" => return add::add(&config, &Container::called(&config)?).map(Some),
-        "DEL" => release::delete(&config, &Container::called(&config)?),
         "CHECK" => check::check(&config, &Container::called(&config)?),
         "GC" => release::collect(&config),
         _ => check::status(&config),

@@ -1,6 +1,6 @@
 //! The node's data plane, and the records that it starts from.
 
-use std::{fs::File, io::ErrorKind};
+use std::{fs::File, io::ErrorKind, sync::mpsc, thread, time::Duration};
 
 use penstock_control::{
     api::attachments::{Attach, Detach, PATH},
@@ -18,6 +18,8 @@ use crate::{
     error::{Code, Error},
     ipam::Lease,
 };
+
+const BRIEF_WAIT: Duration = Duration::from_secs(2);
 
 /// Whose an attachment is, and what it holds.
 #[derive(Serialize, Deserialize)]
@@ -73,6 +75,15 @@ impl DataPlane {
         }
     }
 
+    /// Leaves the request behind if it is not answered soon.
+    pub fn detach_briefly(self, name: String) -> Result<(), Error> {
+        let (sender, outcome) = mpsc::channel();
+        thread::Builder::new().spawn(move || _ = sender.send(self.detach(&name)))?;
+        outcome
+            .recv_timeout(BRIEF_WAIT)
+            .map_err(|_| Error::new(Code::TryAgain, "the data plane is silent"))?
+    }
+
     pub fn has(&self, name: &str) -> Result<bool, Error> {
         let mut answer = self.0.get(PATH, &())?;
         while let Some(attachment) = answer.next_line::<Attachment>()? {
@@ -95,6 +106,14 @@ impl Node {
     pub fn lock(config: &Config) -> Result<Self, Error> {
         let records = Records::beside(&config.control);
         Ok(Self { data_plane: DataPlane::of(config), _lock: records.lock()?, records })
+    }
+
+    /// Whether there is any record for it, even a damaged one. This waits for no other call.
+    pub fn knows(config: &Config, container: &Container) -> bool {
+        match Records::beside(&config.control).read::<Owner>(&container.port()) {
+            Ok(record) => record.is_some(),
+            Err(error) => !matches!(error.kind(), ErrorKind::NotADirectory | ErrorKind::InvalidFilename),
+        }
     }
 
     /// A damaged record counts as none, so that it cannot keep its pod from ending.

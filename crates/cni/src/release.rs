@@ -1,15 +1,15 @@
 //! `DEL` and `GC`.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
-    call::Container,
+    call::{Container, variable},
     config::Config,
-    error::{Code, Error},
+    error::{Code, Error, warn},
     folder::Folder,
     ipam::{Ipam, Lease},
-    node::{Node, Owner},
+    node::{DataPlane, Node, Owner},
     veth,
 };
 
@@ -43,7 +43,48 @@ fn release(config: &Config, node: &Node, owner: &Owner, ipam: Option<&Ipam>) -> 
     Ok(node.records.remove(&owner.container.port())?)
 }
 
-pub fn delete(config: &Config, container: &Container) -> Result<(), Error> {
+/// A mistake that failed `ADD` before it made anything must not keep the pod from ending.
+pub fn delete(mut input: Value) -> Result<(), Error> {
+    ["CNI_CONTAINERID", "CNI_IFNAME"].into_iter().try_for_each(|name| variable(name).map(drop))?;
+    let read = |input| Config::new(input).and_then(|config| Ok((Container::called(&config)?, config)));
+    match read(input.clone()) {
+        Ok((container, config)) if Node::knows(&config, &container) => delete_recorded(&config, &container),
+        Ok((container, config)) => delete_unrecorded(&config, &container),
+        Err(mistake) if mistake.is(Code::Configuration) || mistake.is(Code::Environment) => {
+            // One that came after `ADD` is to be mended, or the addresses would be held for ever.
+            input["ipam"] = Value::Null;
+            if read(input).is_ok_and(|(container, config)| Node::knows(&config, &container)) {
+                return Err(mistake);
+            }
+            warn(format!("nothing is released, since {}", mistake.msg));
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// What it would hold, had it a record.
+fn presumed_owner(config: &Config, container: &Container) -> Owner {
+    let (network, folder) = (config.name.clone(), Some(container.port()));
+    Owner { network, container: container.clone(), folder, lease: Lease::default() }
+}
+
+/// Most such pods were passed by or refused, so this takes no lock and seldom fails. But the record
+/// may have been lost, as by a reboot, while the addresses are still held.
+fn delete_unrecorded(config: &Config, container: &Container) -> Result<(), Error> {
+    let port = container.port();
+    let detached = DataPlane::of(config).detach_briefly(port.clone());
+    veth::remove(&port).map_err(Error::failed_to(format!("remove {port}")))?;
+    let cleared = Folder::of(config, &presumed_owner(config, container)).map_or(Ok(()), |it| it.clear());
+    let freed = Ipam::of(config).and_then(|ipam| ipam.map(|it| it.run("DEL", Some(container))).transpose());
+    for error in [detached.as_ref().err(), cleared.as_ref().err(), freed.as_ref().err()].into_iter().flatten()
+    {
+        warn(&error.msg);
+    }
+    freed.err().filter(|error| error.is(Code::TryAgain)).map_or(Ok(()), Err)
+}
+
+fn delete_recorded(config: &Config, container: &Container) -> Result<(), Error> {
     let (node, ipam) = (Node::lock(config)?, Ipam::of(config));
     match node.record(&container.port())?.map(|record| record.owner) {
         Some(owner) if owner.network == config.name && owner.container.id == container.id => {
@@ -51,21 +92,16 @@ pub fn delete(config: &Config, container: &Container) -> Result<(), Error> {
         }
         // This follows an ADD that was refused since the interface is another network's.
         Some(_) => Ok(()),
-        // The record may be lost, as by a reboot, while the addresses are still held. An IPAM
-        // plugin that is missing has failed the ADD.
-        None => {
-            let (network, folder) = (config.name.clone(), Some(container.port()));
-            let owner = Owner { network, container: container.clone(), folder, lease: Lease::default() };
-            release(config, &node, &owner, ipam.ok().flatten().as_ref())
-        }
+        // It is damaged.
+        None => release(config, &node, &presumed_owner(config, container), ipam.ok().flatten().as_ref()),
     }
 }
 
 /// Goes on after a failure, and reports them all.
 pub fn collect(config: &Config) -> Result<(), Error> {
-    let listed = VALID_KEYS.into_iter().find_map(|key| Some((key, config.tree.get(key)?)));
-    let (key, list) = listed.ok_or_else(|| Error::configuration(format!("GC needs `{}`", VALID_KEYS[0])))?;
-    let valid = Option::<Vec<Valid>>::deserialize(list)
+    // With no list, none is valid: libcni has then sent `DEL` for all that it knows of.
+    let key = VALID_KEYS.into_iter().find(|key| !config.tree[key].is_null()).unwrap_or(VALID_KEYS[0]);
+    let valid = Option::<Vec<Valid>>::deserialize(&config.tree[key])
         .map_err(|error| Error::configuration(format!("`{key}` cannot be read: {error}")))?;
     let (mut valid, node, ipam) = (valid.unwrap_or_default(), Node::lock(config)?, Ipam::of(config)?);
 

@@ -1,5 +1,6 @@
 //! A veth pair between the node and a pod.
 
+mod ingress;
 mod inside;
 
 use std::{
@@ -23,7 +24,7 @@ use penstock_packet::Mac;
 use penstock_ports::kernel::Interface;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, warn};
 
 /// A pod's network namespace.
 pub struct Namespace(File);
@@ -89,8 +90,12 @@ pub fn create(outer: &str, inner: &str, namespace: &Namespace, mac: Mac, mtu: u1
         NLM_F_CREATE | NLM_F_EXCL,
         &link(end(outer, vec![info]), LinkFlags::Noarp),
     )?;
-    // Linux sees each frame too, and must neither take it in nor forward it. On an interface with no
-    // address, even a loose reverse-path filter passes nothing.
+    // Linux sees each frame too, and must neither take it in nor forward it.
+    let index = Interface::named(outer)?.ok_or(ErrorKind::NotFound)?.index;
+    if !ingress::drop_all(index)? {
+        warn("this kernel lacks sch_ingress or cls_bpf, so the pod can broadcast to the node's UDP sockets");
+    }
+    // With no address, even a loose reverse-path filter passes only what comes from 0.0.0.0.
     set_option("ipv4", outer, "rp_filter", "1")?;
     set_option("ipv4", outer, "forwarding", "0")?;
     set_option("ipv6", outer, "disable_ipv6", "1")?;

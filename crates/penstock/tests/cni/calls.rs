@@ -37,6 +37,8 @@ fn needs_cni_to_repeat_del_whatever_became_of_the_namespace() {
             succeeded(node.call("ADD", pod, &config));
             shell(lose);
             succeeded(node.call("DEL", pod, &config));
+            // With no record, DEL does not wait long.
+            eventually("the port to go", || (node.count() == 0).then_some(()));
             node.assert_bare();
         }
     });
@@ -104,7 +106,6 @@ fn needs_cni_to_collect_only_what_is_stale_on_its_network() {
             let config = network(json!({"cni.dev/valid-attachments": valid})).to_string();
             node.call_with("GC", "", &config, &[("CNI_NETNS", ""), ("CNI_IFNAME", "")])
         };
-        assert_failed(node.call("GC", "", &network(json!({}))), 7, "GC needs `cni.dev/valid-attachments`");
         assert_failed(collect(json!([{"containerID": "a"}])), 7, "missing field `ifname`");
         assert_eq!(node.count(), 3);
         succeeded(collect(
@@ -112,8 +113,13 @@ fn needs_cni_to_collect_only_what_is_stale_on_its_network() {
         ));
         assert_eq!((node.count(), leased()), (2, vec!["10.7.0.3".into(), "fd07::3".into()]));
         assert_eq!(["a", "b", "c"].map(|pod| on(pod, "ip link").contains("eth0")), [false, true, true]);
-        succeeded(collect(json!([])));
-        assert_eq!((node.count(), leased().len()), (1, 0));
+        for none in
+            [json!({"cni.dev/valid-attachments": []}), json!({"cni.dev/valid-attachments": null}), json!({})]
+        {
+            succeeded(node.call("ADD", "a", &network(json!({}))));
+            succeeded(node.call("GC", "", &network(none)));
+            assert_eq!((node.count(), leased().len()), (1, 0));
+        }
     });
 }
 

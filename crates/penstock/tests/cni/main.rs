@@ -3,6 +3,7 @@
 mod calls;
 #[path = "../common/mod.rs"]
 mod common;
+mod grants;
 // The ports' own tests use the rest of it.
 #[allow(dead_code)]
 #[path = "../../../ports/tests/conformance/namespace.rs"]

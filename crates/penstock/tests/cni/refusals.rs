@@ -52,12 +52,37 @@ fn needs_cni_to_name_each_mistake() {
         for input in ["", "{", "[]", &"[".repeat(100_000)] {
             assert_failed(node.call_with("ADD", "a", input, &[]), 6, "not");
         }
-        // A mistake that failed ADD does not keep the pod from ending.
-        succeeded(node.call(
-            "DEL",
-            "a",
-            &network(json!({"Kind": 1, "bridge": null, "ipam": {"type": "absent"}})),
-        ));
+        node.assert_bare();
+    });
+}
+
+#[test]
+fn needs_cni_to_end_a_pod_whose_add_failed_by_a_mistake() {
+    on_node(BRIDGE, |node| {
+        for more in [
+            json!({"Kind": 1, "bridge": null}),
+            json!({"name": "../x"}),
+            json!({"interface": "far-too-long-a-name"}),
+            json!({"interface": 1}),
+            json!({"control": "control.sock"}),
+            json!({"control": node.folder.path("node.toml/control.sock")}),
+            json!({"control": format!("/run/{}", "c".repeat(300))}),
+            json!({"ipam": {"type": "../host-local"}}),
+            json!({"ipam": {"type": "absent"}}),
+            json!({"ipam": {"type": "host-local", "subnet": "10.7.0.0/33"}}),
+        ] {
+            let config = network(more);
+            assert!(!node.call("ADD", "a", &config).status.success(), "{config}");
+            assert_eq!(succeeded(node.call("DEL", "a", &config)), json!(null));
+        }
+        let config = network(json!({}));
+        succeeded(node.call_with("DEL", "a", &config.to_string(), &[("CNI_IFNAME", "far-too-long-a-name")]));
+        node.assert_bare();
+
+        // One made after ADD is named, since addresses are held.
+        succeeded(node.call("ADD", "a", &config));
+        assert_failed(node.call("DEL", "a", &network(json!({"ipam": {"type": "../x"}}))), 7, "`ipam.type`");
+        succeeded(node.call("DEL", "a", &config));
         node.assert_bare();
     });
 }

@@ -103,6 +103,16 @@ pub fn leased() -> Vec<String> {
     files.filter(|name| name.parse::<std::net::IpAddr>().is_ok()).collect()
 }
 
+/// Writes the kubelet's record of granted devices, from each pod's UID, resource and ids.
+pub fn grant(grants: &[(&str, &str, &[&str])]) {
+    let entries = grants.iter().map(
+        |(uid, resource, ids)| json!({"PodUID": uid, "ResourceName": resource, "DeviceIDs": {"0": ids}}),
+    );
+    let checkpoint = json!({"Data": {"PodDeviceEntries": Vec::from_iter(entries)}}).to_string();
+    shell("mkdir -p /var/lib/kubelet/device-plugins");
+    fs::write("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", checkpoint).unwrap();
+}
+
 pub fn records() -> Vec<std::path::PathBuf> {
     files::entries(format!("{CONTROL}.attachments")).into_iter().map(|(_, path)| path).collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     common::{eventually, process::Process},
     namespace::shell,
-    rig::{BRIDGE, Node, assert_failed, network, on_node, ping, succeeded, wait_until_ready},
+    rig::{BRIDGE, Node, assert_failed, grant, network, on_node, ping, succeeded, wait_until_ready},
 };
 
 fn read(path: &str) -> Value {
@@ -56,16 +56,11 @@ fn needs_cni_to_reach_a_pod_that_names_its_network_across_a_restart() {
 fn needs_cni_to_find_a_pods_ports_in_the_kubelets_record() {
     on_node(BRIDGE, |node| {
         ["p0", "p1", "p2"].into_iter().for_each(|id| node.allocate(id));
-        let entry =
-            |uid, resource, ids| json!({"PodUID": uid, "ResourceName": resource, "DeviceIDs": {"0": ids}});
-        let entries = [
-            entry("u1", "example.com/port", json!(["p0"])),
-            entry("u1", "penstock/port", json!(["p2", "p1"])),
-            entry("u2", "penstock/port", json!(["p0"])),
-        ];
-        shell("mkdir -p /var/lib/kubelet/device-plugins");
-        let checkpoint = json!({"Data": {"PodDeviceEntries": entries}}).to_string();
-        fs::write("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", checkpoint).unwrap();
+        grant(&[
+            ("u1", "example.com/port", &["p0"]),
+            ("u1", "penstock/port", &["p2", "p1"]),
+            ("u2", "penstock/port", &["p0"]),
+        ]);
         let earlier =
             json!({"cniVersion": "1.1.0", "interfaces": [{"name": "eth0", "sandbox": "/run/netns/a"}]});
         let call = |command, interface: &str, previous: &Value| {

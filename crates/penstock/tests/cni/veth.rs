@@ -1,8 +1,11 @@
 //! Linux hosts, attached by the CNI project's own tool.
 
-use std::{io::ErrorKind, net::UdpSocket};
+use std::{fs::File, io::ErrorKind, net::UdpSocket, os::fd::AsFd, thread};
 
-use rustix::process::Signal;
+use rustix::{
+    process::Signal,
+    thread::{LinkNameSpaceType, move_into_link_name_space},
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -141,18 +144,30 @@ fn needs_cni_to_outlast_apply_a_reload_and_a_restart() {
 fn needs_cni_to_keep_a_pod_from_the_nodes_own_stack() {
     on_node(BRIDGE, |node| {
         let result = succeeded(node.call("ADD", "a", &network(json!({}))));
-        let [port, mac] = ["name", "mac"].map(|key| result["interfaces"][0][key].as_str().unwrap());
+        let port = result["interfaces"][0]["name"].as_str().unwrap();
+        let mac = result["interfaces"][0]["mac"].as_str().unwrap();
         shell("ip link set lo up; ip address add 192.0.2.9/32 dev lo; ip route add default dev lo");
-        on("a", &format!("ip route add 192.0.2.9 dev eth0; ip neigh add 192.0.2.9 lladdr {mac} dev eth0"));
-        let service = UdpSocket::bind("192.0.2.9:9000").unwrap();
+        let service = UdpSocket::bind("0.0.0.0:9000").unwrap();
         service.set_nonblocking(true).unwrap();
-        let send = |word: &str| on("a", &format!("bash -c \"printf {word} >/dev/udp/192.0.2.9/9000\""));
-        send("early");
-        // Without the filter it does arrive, so the first would have by then.
-        shell(&format!(
-            "echo 0 | tee /proc/sys/net/ipv4/conf/all/rp_filter /proc/sys/net/ipv4/conf/{port}/rp_filter"
-        ));
-        send("later");
+        let send = |to: &str, word: &str| {
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    let pod = File::open("/run/netns/a").unwrap();
+                    move_into_link_name_space(pod.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+                    let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+                    socket.set_broadcast(true).unwrap();
+                    socket.send_to(word.as_bytes(), (to, 9000)).unwrap();
+                });
+            });
+        };
+        on("a", &format!("ip route add 192.0.2.9 dev eth0; ip neigh add 192.0.2.9 lladdr {mac} dev eth0"));
+        send("192.0.2.9", "early");
+        // It now sends from 0.0.0.0, as a DHCP client does, and the reverse-path filter passes that.
+        on("a", "ip -4 address flush dev eth0; ip route add default dev eth0");
+        send("255.255.255.255", "early");
+        // Without the qdisc it does arrive, so the others would have by then.
+        shell(&format!("tc qdisc del dev {port} ingress"));
+        send("255.255.255.255", "later");
         let mut first = [0; 5];
         eventually("a datagram", || {
             service.recv(&mut first).inspect_err(|it| assert_eq!(it.kind(), ErrorKind::WouldBlock)).ok()
