@@ -6,7 +6,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: bench}
 rules:
-  - {apiGroups: [""], resources: [nodes, events], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods, events], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, deletecollection]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
