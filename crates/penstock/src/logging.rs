@@ -30,8 +30,8 @@ pub fn start() {
         .finish()
         .with(dynamic_filter_fn(|event, _| {
             // Kubernetes's client logs errors that it also returns, and that may yet pass.
-            !event.target().starts_with("kube_client")
-                && !(PORTS_ARE_MUTED.load(Relaxed) && event.target().starts_with("penstock_ports"))
+            let is_muted = PORTS_ARE_MUTED.load(Relaxed) && event.target().starts_with("penstock_ports");
+            !is_muted && !event.target().starts_with("kube_client")
         }))
         .init();
 }

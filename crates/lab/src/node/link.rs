@@ -110,7 +110,9 @@ impl Link {
     /// Waits for the outcome. An error is the first failure on any node.
     pub fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, String> {
         let (answer, answered) = mpsc::channel();
-        let _ = self.requests.as_ref().map(|requests| requests.send((request, answer)));
+        if let Some(requests) = &self.requests {
+            let _ = requests.send((request, answer));
+        }
         let value =
             answered.recv().map_err(|_| self.failure().map_or("interrupted".into(), |it| it.reason))?;
         serde_json::from_value(value).map_err(|error| format!("{} gave a strange answer: {error}", self.name))
