@@ -6,7 +6,6 @@ use std::{
     path::PathBuf,
 };
 
-use penstock_control::token::Token;
 use penstock_kube::{Error, IMAGE, NAMESPACE, agent, manifests};
 use penstock_platform::Tree;
 use penstock_results::printable;
@@ -56,15 +55,8 @@ struct Agent {
     /// Serve /metrics: a port on loopback, or an address and port. Beyond loopback it needs a token and TLS
     #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = listen::address)]
     listen: Option<SocketAddr>,
-    /// A file with the token that clients must give [default: the token in $PENSTOCK_TOKEN]
-    #[arg(long, value_name = "FILE", requires = "listen")]
-    token_file: Option<PathBuf>,
-    /// The listener's certificate chain, in PEM
-    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
-    tls_cert: Option<PathBuf>,
-    /// That certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    guard: listen::Guard,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -82,11 +74,7 @@ fn run_agent(args: Agent) -> Result<(), Failure> {
     let tree = tree.map_err(|error| Failure::input(printable(&format!("--sysroot: {error}"))))?;
     let (stopper, stopped) = agent::stopper();
     signals::on_leave(move || drop(stopper))?;
-    let bind = |address| {
-        let token = Token::find(args.token_file.as_deref()).map_err(Failure::input)?;
-        listen::bind(address, token, args.tls_cert.as_deref().zip(args.tls_key.as_deref()))
-    };
-    let listener = args.listen.map(bind).transpose()?;
+    let listener = args.listen.map(|address| args.guard.bind(address)).transpose()?;
     agent::run(agent::Settings { node: args.node, tree, ports: args.ports, listener }, stopped)
         .map_err(failure)
 }

@@ -1,8 +1,8 @@
 //! `node`: lets a `bench` on another machine use this one.
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf};
+use std::{io::IsTerminal, net::SocketAddr};
 
-use penstock_control::{server::Listener, token::Token, upgrade::Offer};
+use penstock_control::{server::Listener, upgrade::Offer};
 use penstock_lab::node::{Agent, PATH, PROTOCOL};
 use penstock_ports::DeviceSpec;
 
@@ -20,15 +20,8 @@ pub struct Args {
     /// A device that may be opened, with the options that the topology gives it; repeat it for more
     #[arg(long, value_name = "DEV")]
     allow: Vec<DeviceSpec>,
-    /// A file with the listener's token [default: the token in $PENSTOCK_TOKEN]
-    #[arg(long, value_name = "FILE", requires = "listen")]
-    token_file: Option<PathBuf>,
-    /// The listener's certificate chain, in PEM
-    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
-    tls_cert: Option<PathBuf>,
-    /// That certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    guard: listen::Guard,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -44,15 +37,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
         }
         return agent.serve_standard_streams().map_err(Failure::work);
     };
-    let token = Token::find(args.token_file.as_deref()).map_err(Failure::input)?;
-    let token = token.ok_or_else(|| Failure::input("a node needs a token\n  hint: give --token-file"))?;
-    let listener = listen::bind(address, Some(token), args.tls_cert.as_deref().zip(args.tls_key.as_deref()))?;
-    serve(&listener, &agent);
-    Ok(())
-}
-
-/// Serves each controller that comes, until the agent is stopped.
-pub fn serve(listener: &Listener, agent: &Agent) {
+    args.guard.token()?.ok_or_else(|| Failure::input("a node needs a token\n  hint: give --token-file"))?;
+    let listener = args.guard.bind(address)?;
     let offer = Offer { path: PATH, protocol: PROTOCOL, patience: Agent::SILENCE };
     listener.serve_upgrades(offer, &agent.stop, |stream| {
         tracing::info!("a controller has come");

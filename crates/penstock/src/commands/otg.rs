@@ -2,7 +2,6 @@
 
 use std::{
     net::SocketAddr,
-    path::PathBuf,
     sync::{
         Arc,
         mpsc::{self, RecvTimeoutError},
@@ -10,7 +9,6 @@ use std::{
     time::Duration,
 };
 
-use penstock_control::token::Token;
 use penstock_host::CpuList;
 use penstock_otg::{Allowance, Service, Settings};
 
@@ -35,15 +33,8 @@ pub struct Args {
     /// Run a worker on each of these CPUs, such as 2-5; they share out the ports' queues
     #[arg(long, value_name = "CPUS")]
     workers: Option<CpuList>,
-    /// A file with the token that clients must give [default: the token in $PENSTOCK_TOKEN]
-    #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
-    /// The listener's certificate chain, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// That certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    guard: listen::Guard,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -55,8 +46,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }));
     let (stop, stopped) = mpsc::channel::<()>();
     signals::on_leave(move || drop(stop))?;
-    let token = Token::find(args.token_file.as_deref()).map_err(Failure::input)?;
-    let listener = listen::bind(args.listen, token, args.tls_cert.as_deref().zip(args.tls_key.as_deref()))?;
+    let listener = args.guard.bind(args.listen)?;
     let server = penstock_otg::serve(listener, Arc::clone(&service)).map_err(Failure::work)?;
     tracing::info!("ready");
     while stopped.recv_timeout(Service::TICK) == Err(RecvTimeoutError::Timeout) {

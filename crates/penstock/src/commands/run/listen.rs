@@ -30,6 +30,30 @@ pub struct Listen {
     tls_key: Option<PathBuf>,
 }
 
+/// What protects the `--listen` of a command that has no control socket.
+#[derive(clap::Args)]
+pub struct Guard {
+    /// A file with the token that clients must give [default: the token in $PENSTOCK_TOKEN]
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    token_file: Option<PathBuf>,
+    /// The listener's certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+impl Guard {
+    pub fn token(&self) -> Result<Option<Token>, Failure> {
+        Token::find(self.token_file.as_deref()).map_err(Failure::input)
+    }
+
+    pub fn bind(&self, address: SocketAddr) -> Result<Listener, Failure> {
+        bind(address, self.token()?, self.tls_cert.as_deref().zip(self.tls_key.as_deref()))
+    }
+}
+
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
     on_loopback.or_else(|_| text.parse()).map_err(|_| "write 9300, 192.0.2.1:9300 or [::1]:9300")
