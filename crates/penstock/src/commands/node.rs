@@ -38,7 +38,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
         return agent.serve_standard_streams().map_err(Failure::work);
     };
     args.guard.token()?.ok_or_else(|| Failure::input("a node needs a token\n  hint: give --token-file"))?;
-    let listener = args.guard.bind(address)?;
+    serve(&args.guard.bind(address)?, &agent);
+    Ok(())
+}
+
+/// Serves each controller that comes, until the agent is stopped.
+pub fn serve(listener: &Listener, agent: &Agent) {
     let offer = Offer { path: PATH, protocol: PROTOCOL, patience: Agent::SILENCE };
     listener.serve_upgrades(offer, &agent.stop, |stream| {
         tracing::info!("a controller has come");
