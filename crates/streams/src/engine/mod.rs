@@ -2,6 +2,7 @@
 
 mod capture;
 mod crew;
+mod lane;
 mod opening;
 mod receiver;
 mod running;
@@ -18,11 +19,11 @@ use std::{
 
 pub use capture::Capture;
 use crew::Crew;
+use lane::Lane;
 pub use opening::Workers;
 use penstock_ports::PortError;
 use penstock_runtime::Time;
 pub use running::{Running, StreamCounts};
-use sender::Lane;
 use track::Track;
 use worker::{Queue, Worker};
 

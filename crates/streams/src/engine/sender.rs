@@ -1,19 +1,15 @@
 //! Sends the frames of all streams on one queue, oldest first, so that an overload keeps their mix.
 
-use std::sync::{
-    Arc,
-    atomic::Ordering::{Relaxed, Release},
-};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use penstock_ports::{Port, PortError};
 use penstock_runtime::{BATCH, Context};
 use penstock_traffic::{Backlog, Limit};
 
-use super::{locked, staging::Staging, track::Track};
+use super::{lane::Lane, locked, staging::Staging};
 use crate::{
-    Content, Pace, Stream, Timing,
     frame::Draft,
-    pace::{NEVER, Pacer, nanos},
+    pace::{NEVER, nanos},
 };
 
 /// At high rates a frame waits so many nanoseconds for others to go with it.
@@ -22,50 +18,6 @@ const GATHERING: u64 = 1000;
 const RETRY: u64 = 10_000;
 /// A batch spans no more nanoseconds of the schedule, so that the times in its stamps can be restored.
 const LONGEST_BATCH: f64 = 1e8;
-
-/// A stream's frames on one queue.
-pub(super) struct Lane {
-    pub track: Arc<Track>,
-    content: Content,
-    pace: Pace,
-    pacer: Pacer,
-    paused_at: Option<u64>,
-    /// The frames built after its end, which may be one batch.
-    overtime: usize,
-    /// Counts it among the engine's active lanes.
-    _token: Arc<()>,
-}
-
-impl Lane {
-    pub fn new(stream: &Stream, track: Arc<Track>, now: u64, token: Arc<()>) -> Self {
-        let (content, pace) = (stream.content.clone(), stream.pace);
-        let mut pacer = Pacer::new(&pace, &content, track.first as usize, track.stride as usize);
-        pacer.start = now.saturating_add(nanos(pace.delay));
-        Self { track, content, pace, pacer, paused_at: None, overtime: 0, _token: token }
-    }
-
-    /// Its schedule stands still while it is paused.
-    pub fn set_paused(&mut self, is_paused: bool, now: u64) {
-        if is_paused {
-            self.paused_at.get_or_insert(now);
-        } else if let Some(paused_at) = self.paused_at.take() {
-            self.pacer.start = self.pacer.start.saturating_add(now.saturating_sub(paused_at));
-        }
-    }
-
-    fn next_due(&self) -> u64 {
-        if self.paused_at.is_some() { NEVER } else { self.pacer.next_due() }
-    }
-
-    fn end(&self) -> u64 {
-        let duration = self.pace.duration.filter(|_| self.paused_at.is_none());
-        duration.map_or(NEVER, |duration| self.pacer.start.saturating_add(nanos(duration)))
-    }
-
-    fn is_flood(&self) -> bool {
-        self.pace.timing == Timing::Flood
-    }
-}
 
 pub(super) struct Sender {
     port: usize,

@@ -116,11 +116,6 @@ impl Template {
         &self.mix
     }
 
-    /// Its longest frame, FCS included.
-    pub fn largest_size(&self) -> usize {
-        self.lengths.iter().max().map_or(0, |&len| usize::from(len) + FCS_LEN)
-    }
-
     pub(crate) fn mean_len(&self) -> f64 {
         self.lengths.iter().map(|&len| f64::from(len)).sum::<f64>() / self.lengths.len() as f64
     }
@@ -132,7 +127,7 @@ impl Template {
 
     /// The VLAN tags of its first frame.
     pub(crate) fn tags(&self) -> Vec<u8> {
-        let mut first = [(*self.head).clone()];
+        let mut first = [*self.head];
         self.columns.iter().for_each(|column| column.apply(0, 1, &mut first));
         crate::neighbors::tags_of(&first[0].bytes).to_vec()
     }
