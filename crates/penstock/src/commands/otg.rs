@@ -56,11 +56,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (stop, stopped) = mpsc::channel::<()>();
     signals::on_leave(move || drop(stop))?;
     let token = Token::find(args.token_file.as_deref()).map_err(Failure::input)?;
-    let listener = listen::bind(
-        args.listen,
-        token,
-        args.tls_cert.as_deref().zip(args.tls_key.as_deref()).map(Into::into),
-    )?;
+    let listener = listen::bind(args.listen, token, args.tls_cert.as_deref().zip(args.tls_key.as_deref()))?;
     let server = penstock_otg::serve(listener, Arc::clone(&service)).map_err(Failure::work)?;
     tracing::info!("ready");
     while stopped.recv_timeout(Service::TICK) == Err(RecvTimeoutError::Timeout) {
