@@ -37,18 +37,21 @@ kubectl exec --stdin --namespace penstock daemonset/penstock-dataplane --contain
 check "it answers the node's data plane over memif" '"received": 3' in_dataplane penstock ping 10.7.0.2 --count 3 --json
 check 'its half of a core is reported' SplitSiblings kubectl events --for pod/pinned
 
-# The benchmark asks for all the CPUs that so small a node can allocate.
-kubectl delete pod/pinned --wait=false >/dev/null
-kubectl delete daemonsets --all --cascade=foreground --namespace penstock >/dev/null
-check 'the host has its CPUs back' '[0-3 0-3]' host_cpus
-
+kubectl delete pod/pinned >/dev/null
 kubectl config view --raw >bench.kubeconfig
 KUBECONFIG=bench.kubeconfig kubectl config set-credentials admin \
     --token "$(kubectl create token --namespace penstock penstock-bench)" >/dev/null
-KUBECONFIG=bench.kubeconfig penstock bench patch --kube --db results.db --method mrr --trials 2 --duration 1s \
-    --memory 512Mi --huge-pages 256Mi --patience 10m
+bench() {
+    KUBECONFIG=bench.kubeconfig penstock bench "$@" --kube --db results.db --method mrr --trials 2 --duration 1s \
+        --memory 512Mi --patience 10m
+}
+bench patch --huge-pages 256Mi
 check 'bench --kube returns a result, and leaves no Job' 'No resources' sh -c 'kubectl get jobs --namespace penstock 2>&1'
+bench chain --oversubscribe
+echo 'ok: a chain runs through a pod of its own'
 
+kubectl delete daemonsets --all --cascade=foreground --namespace penstock >/dev/null
+check 'the host has its CPUs back' '[0-3 0-3]' host_cpus
 penstock kube manifests | kubectl apply --filename - >/dev/null
 offers() { kubectl logs --namespace penstock daemonset/penstock-agent | grep -c '^offering 64'; }
 check 'a new agent registers' 1 offers

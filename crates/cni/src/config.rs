@@ -15,6 +15,8 @@ use crate::{
 };
 
 pub const VERSIONS: [&str; 5] = ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
+/// Whoever writes one of these would believe that a pod is kept apart, or has a way out.
+const NOT_DONE: [&str; 6] = ["vlan", "vlanTrunk", "portIsolation", "macspoofchk", "ipMasq", "isGateway"];
 const OWN_KEYS: [&str; 11] = [
     "bridge",
     "vrf",
@@ -160,6 +162,11 @@ impl Config {
     /// Runtimes add keys of their own, so only one that is nearly ours can be refused.
     fn check_spelling(&self) -> Result<(), Error> {
         for key in self.tree.as_object().into_iter().flat_map(|table| table.keys()) {
+            if NOT_DONE.contains(&key.as_str()) {
+                return Err(Error::configuration(format!(
+                    "`{key}` is another plugin's key, and would do nothing here"
+                )));
+            }
             let is_near = |own: &&&str| {
                 key.len() <= own.len() + 1
                     && strsim::osa_distance(&key.to_lowercase(), &own.to_lowercase()) <= 1

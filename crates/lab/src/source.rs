@@ -2,6 +2,7 @@
 
 use std::{sync::atomic::AtomicBool, time::Duration};
 
+use penstock_ports::DeviceSpec;
 use penstock_stateful::Outcome;
 use penstock_traffic::{Flood, FloodReport, Generator, Report, Trial};
 
@@ -12,7 +13,8 @@ pub(crate) type Sampler<'a> = &'a mut dyn FnMut(usize, &[u8]);
 
 /// A [`Generator`] with one workload's traffic. An error is never loss.
 pub(crate) trait Source: Send {
-    fn port_without_link(&mut self) -> Result<Option<usize>, String>;
+    /// The device string of the first.
+    fn port_without_link(&mut self) -> Result<Option<String>, String>;
 
     /// The most frames that the rings of its links hold, once those are up.
     fn in_flight(&self) -> u64;
@@ -34,20 +36,26 @@ pub(crate) trait Source: Send {
 
 pub(crate) struct Local<'a> {
     generator: Generator,
+    ports: Vec<DeviceSpec>,
     flood: Flood<'a>,
     loaded: &'a Loaded,
     stop: &'a AtomicBool,
 }
 
 impl<'a> Local<'a> {
-    pub fn new(generator: Generator, loaded: &'a Loaded, stop: &'a AtomicBool) -> Self {
-        Self { generator, flood: Flood::new(&loaded.frames), loaded, stop }
+    pub fn new(
+        generator: Generator,
+        ports: Vec<DeviceSpec>,
+        loaded: &'a Loaded,
+        stop: &'a AtomicBool,
+    ) -> Self {
+        Self { generator, ports, flood: Flood::new(&loaded.frames), loaded, stop }
     }
 }
 
 impl Source for Local<'_> {
-    fn port_without_link(&mut self) -> Result<Option<usize>, String> {
-        Ok(self.generator.port_without_link())
+    fn port_without_link(&mut self) -> Result<Option<String>, String> {
+        Ok(self.generator.port_without_link().map(|port| self.ports[port].to_string()))
     }
 
     fn in_flight(&self) -> u64 {

@@ -18,7 +18,7 @@ use super::{
     status::{self, Network, Status},
 };
 
-const PORTS: &str = "PENSTOCK_PORTS";
+pub const PORTS: &str = "PENSTOCK_PORTS";
 const FUNCTIONS: &str = "PCIDEVICE_";
 /// The kubelet renews a downward-API file about once a minute.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -128,6 +128,13 @@ fn find(text: &str) -> Result<(Grant, Vec<&str>), SpecError> {
                 grants.all.iter().flat_map(|grant| &grant.names).map(String::as_str).collect();
             let hint = match grants.withheld(name) {
                 Some(why) => why.into(),
+                None if names.is_empty()
+                    && std::env::var_os(grants::PORTS).is_some_and(|it| !it.is_empty()) =>
+                {
+                    "it has PENSTOCK_PORTS, but nothing is attached in their folders; put the CNI plugin in \
+                     the node's list, or ask Multus for one of its networks"
+                        .into()
+                }
                 None if names.is_empty() => {
                     format!(
                         "nothing is named by PENSTOCK_PORTS, PCIDEVICE_* or the file in {}",

@@ -65,8 +65,14 @@ impl fmt::Display for Refusal {
 impl Refusal {
     /// `deed` completes "cannot".
     pub fn of(self, deed: &str) -> Error {
+        let hint = match self.status {
+            Some(403 | 404) => {
+                "\n  hint: `penstock kube manifests` makes the namespace, and the roles penstock-bench"
+            }
+            _ => "",
+        };
         let is_input = matches!(self.status, Some(400 | 404 | 422));
-        (if is_input { Error::BadInput } else { Error::Failed })(format!("cannot {deed}: {self}"))
+        (if is_input { Error::BadInput } else { Error::Failed })(format!("cannot {deed}: {self}{hint}"))
     }
 }
 

@@ -58,6 +58,25 @@ fn millicpus(quantity: &str) -> Option<u32> {
     }
 }
 
+/// A quantity of memory, if it is written in one of the usual ways.
+fn bytes(quantity: &str) -> Option<f64> {
+    let (number, unit) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
+    let (unit, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |unit| (unit, 1024.0));
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|known| *known == unit || (*known, unit) == ("K", "k"))?;
+    Some(number.parse::<f64>().ok()? * base.powi(power as i32))
+}
+
+/// What a single pod asks for, and `node` could not give even if it were empty.
+fn shortage(node: &Value, settings: &Settings) -> Option<String> {
+    let has = |resource: &str| node["status"]["allocatable"][resource].as_str();
+    let pages = (settings.huge_pages.as_ref(), has("hugepages-2Mi").or(Some("0")), "huge-pages");
+    [(Some(&settings.memory), has("memory"), "memory"), pages].into_iter().find_map(|(asked, has, option)| {
+        let (asked, has) = asked.zip(has)?;
+        (bytes(asked)? > bytes(has)?).then(|| format!("--{option} is {asked}, and it can allocate {has}"))
+    })
+}
+
 /// Why no pod of ours would be put on `node`.
 fn obstacle(node: &Value, settings: &Settings) -> Option<String> {
     let repels = |taint: &&Value| {
@@ -102,7 +121,7 @@ pub async fn usable(api: &Api, selector: &str, settings: &Settings) -> Result<Ve
     let (mut nodes, taken) = (Vec::new(), taken(api).await?);
     for node in &found {
         let name = text(&node["metadata"]["name"]).to_owned();
-        match obstacle(node, settings) {
+        match obstacle(node, settings).or_else(|| shortage(node, settings)) {
             Some(why) => tracing::warn!("node {name} is left out, as {why}"),
             None => nodes.push(Node {
                 millicpus: (millicpus(text(&node["status"]["allocatable"]["cpu"])).unwrap_or(0))
@@ -128,6 +147,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn quantities_are_decimal_or_binary() {
+        let read = ["512", "2k", "1.5Gi", "16318412Ki", "lots"].map(bytes);
+        assert_eq!(read, [Some(512.0), Some(2e3), Some(1610612736.0), Some(16710053888.0), None]);
+    }
 
     #[test]
     fn a_pod_takes_the_more_of_its_lasting_containers_and_its_largest_first_one() {

@@ -32,7 +32,7 @@ struct Remote {
 }
 
 impl Source for Remote {
-    fn port_without_link(&mut self) -> Result<Option<usize>, String> {
+    fn port_without_link(&mut self) -> Result<Option<String>, String> {
         let port;
         (port, self.in_flight) = self.link.ask(Request::Links)?;
         Ok(port)

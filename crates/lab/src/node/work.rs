@@ -126,7 +126,7 @@ impl Work<'_> {
         let names = Vec::from_iter((0..specs.len()).map(|port| port.to_string()));
         let named = Vec::from_iter(names.iter().map(String::as_str).zip(&specs));
         let generator = Generator::open(&named, &loaded.case.traffic).map_err(|error| error.to_string())?;
-        let mut source = Local::new(generator, &loaded, self.halt);
+        let mut source = Local::new(generator, specs.clone(), &loaded, self.halt);
         self.answer(Value::Null);
         let bounded = |time: Duration, most| time.min(most);
         for request in &self.asked {

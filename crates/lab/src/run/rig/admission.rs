@@ -38,12 +38,20 @@ impl<'a> Rig<'a> {
     ) -> Result<Self, Failure> {
         let filtered = loaded.expected_drop.map_or(0.0, |drop| drop.share);
         let generator = prepared.generator(&loaded.case.traffic, filtered)?;
+        let ports = prepared.ports.clone();
         let device = {
             // The cores of a pool are out of this process's reach, and a device is brought there later.
             let _inherited = Confined::to(&[order.workers, &[order.spare_cpu]].concat());
             prepared.start(bench.patience, bench.stop.clone())?
         };
-        Self::admit(bench, Box::new(Local::new(generator, loaded, &bench.stop)), device, order, kind, loaded)
+        Self::admit(
+            bench,
+            Box::new(Local::new(generator, ports, loaded, &bench.stop)),
+            device,
+            order,
+            kind,
+            loaded,
+        )
     }
 
     /// The same for a device that has been started.

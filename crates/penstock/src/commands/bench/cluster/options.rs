@@ -19,7 +19,7 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "SELECTOR", requires = "kube")]
     generator_nodes: Option<String>,
     /// Also use nodes with these taints
-    #[arg(long, value_name = "KEY,...", value_delimiter = ',', requires = "kube")]
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',', value_parser = taint_key, requires = "kube")]
     tolerate: Vec<String>,
     /// Where the Jobs are made
     #[arg(long, value_name = "NAME", default_value = NAMESPACE, requires = "kube")]
@@ -36,6 +36,14 @@ pub struct ClusterOptions {
     /// The longest wait for a pod to start, or for the API server to come back
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = period, requires = "kube")]
     patience: Duration,
+}
+
+fn taint_key(text: &str) -> Result<String, &'static str> {
+    if text.contains([':', '=']) {
+        Err("give only the key, with no value or effect")
+    } else {
+        Ok(text.into())
+    }
 }
 
 impl ClusterOptions {
