@@ -130,7 +130,7 @@ fn the_conditions_take_turns_and_stand_side_by_side_needs_namespaces_needs_stres
         assert!(row.core_share.is_some() && (row.mpps > Some(0.0) || row.latency.is_some()), "{row:?}");
     }
     let csv = desk.run("export quiet --format csv").out;
-    assert!(csv.contains(r#""veth-packet","isolated-noisy",true,1,"latency""#), "{csv}");
+    assert!(csv.contains(r#""veth-packet","isolated-noisy",true,1,,,,"latency""#), "{csv}");
     assert!(desk.run("report --format markdown").out.contains("| Shared | Noisy | Cost | Core | Isolated |"));
     assert!(desk.is_clear());
 }

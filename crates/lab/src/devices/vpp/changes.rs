@@ -25,7 +25,8 @@ pub fn command(&Chore { order, first_new, site }: &Chore) -> Result<Command, Str
         }
     };
     site.write("changes", lines)?;
-    let vppctl = find(program()?.with_file_name("vppctl")).or_else(|| find("vppctl"));
+    let vppctl = program()?.canonicalize().ok().and_then(|vpp| find(vpp.with_file_name("vppctl")));
+    let vppctl = vppctl.or_else(|| find("vppctl"));
     let mut command = shell(SCRIPT);
     command.arg("vpp").arg(vppctl.ok_or("vppctl is not beside vpp")?).arg(site.path("changes"));
     command.current_dir(site.root());
