@@ -46,7 +46,7 @@ pub fn each_node_gets_a_run(rig: &Rig) {
     let calls = rig.cluster.lock().unwrap().calls_of("default", "bench");
     let calls =
         Vec::from_iter(calls.iter().filter(|call| call["verb"] != "watch").map(|call| &call["requestURI"]));
-    assert_eq!(calls.len(), 2 + 4 + 2 * 3, "{calls:#?}");
+    assert_eq!(calls.len(), 3 + 5 + 2 * 3, "{calls:#?}");
 
     let exported = expect(desk.start("export 2"), 0, "");
     let run = &exported["runs"][0];
