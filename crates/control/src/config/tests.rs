@@ -249,7 +249,7 @@ fn port_counts_are_limited() {
     assert_eq!(settings(&ports(4096)).ports.len(), 4096);
     assert_refused(load_files(ports(4097), ""), ":4097: there are too many ports");
     let names: Vec<_> = (0..1025).map(|n| format!("p{n}")).collect();
-    assert_refused(load_files(format!("{}bridges.l.ports = {names:?}", ports(1025)), ""), "from 1 to 1024");
+    assert_refused(load_files(format!("{}bridges.l.ports = {names:?}", ports(1025)), ""), "at most 1024");
 }
 
 #[test]

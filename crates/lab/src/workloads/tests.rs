@@ -100,7 +100,10 @@ fn a_table_has_as_many_entries_as_its_scale_and_frames_are_as_long_as_planned() 
                 Loaded::new(workload, &Shape { ports, scale, sizes: SizeSpec::Imix }, Arrangement::Alone)
                     .unwrap();
             let entries = if workload.scales().is_some() { scale as usize } else { 0 };
-            assert_eq!(loaded.case.job.entries(), entries, "{}", workload.name());
+            // The scale of the others counts sessions or streams, which a router keeps no table of.
+            if workload.genre() == Genre::Frames || loaded.case.job.function().is_some() {
+                assert_eq!(loaded.case.job.entries(), entries, "{}", workload.name());
+            }
             let mut lengths = Vec::new();
             for (port, place) in (0..ports).flat_map(|port| (0..12).map(move |place| (port, place))) {
                 let Some(sent) = loaded.frames.frame(port ^ 1, place) else { continue };

@@ -168,16 +168,18 @@ fn a_file_gives_its_name_and_its_folder() {
 
 #[test]
 fn the_suites_that_ship_are_valid() {
+    let names = WORKLOADS.iter().map(|workload| workload.name()).chain([COMPUTE, "tcp", "udp"]);
+    let known = Known { workloads: &Vec::from_iter(names), ..KNOWN };
     for (name, _) in Suite::BUILT_IN {
-        let suite = Suite::built_in(name, &KNOWN).unwrap_or_else(|| panic!("{name} is not valid"));
-        assert_eq!(parse(&suite.to_toml()).name, *name);
+        let suite = Suite::built_in(name, &known).unwrap_or_else(|| panic!("{name} is not valid"));
+        assert_eq!(suite.name, *name);
+        assert_eq!(Suite::parse(&suite.to_toml(), &known), Ok(suite));
     }
     assert_eq!(Suite::built_in("ip4", &KNOWN), None);
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let workloads = Vec::from_iter(WORKLOADS.iter().map(|workload| workload.name()).chain([COMPUTE]));
     for example in fs::read_dir(root.join("examples/suites")).unwrap() {
         let text = fs::read_to_string(example.unwrap().path()).unwrap();
-        Suite::parse(&text, &Known { workloads: &workloads, ..KNOWN }).unwrap();
+        Suite::parse(&text, &known).unwrap();
     }
 }
 
