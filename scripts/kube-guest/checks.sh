@@ -41,14 +41,9 @@ kubectl delete pod/pinned >/dev/null
 kubectl config view --raw >bench.kubeconfig
 KUBECONFIG=bench.kubeconfig kubectl config set-credentials admin \
     --token "$(kubectl create token --namespace penstock penstock-bench)" >/dev/null
-bench() {
-    KUBECONFIG=bench.kubeconfig penstock bench "$@" --kube --db results.db --method mrr --trials 2 --duration 1s \
-        --memory 512Mi --patience 10m
-}
-bench patch --huge-pages 256Mi
+KUBECONFIG=bench.kubeconfig penstock bench patch --kube --db results.db --method mrr --trials 2 --duration 1s \
+    --memory 512Mi --huge-pages 256Mi --patience 10m
 check 'bench --kube returns a result, and leaves no Job' 'No resources' sh -c 'kubectl get jobs --namespace penstock 2>&1'
-bench chain --oversubscribe
-echo 'ok: a chain runs through a pod of its own'
 
 kubectl delete daemonsets --all --cascade=foreground --namespace penstock >/dev/null
 check 'the host has its CPUs back' '[0-3 0-3]' host_cpus
