@@ -86,6 +86,25 @@ fn warn_of(drops: impl IntoIterator<Item = (&'static str, u64)>) {
     }
 }
 
+fn no_link(port: usize, wait: Duration) -> Failure {
+    Failure::work(format!(
+        "port {port} has no link after {}; start its peer, or allow longer with --wait",
+        humantime::format_duration(wait)
+    ))
+}
+
+/// `generator`, once all its ports have links.
+pub fn linked(mut generator: Generator, wait: Duration, stop: &AtomicBool) -> Result<Generator, Failure> {
+    if generator.port_without_link().is_some() {
+        tracing::info!("waiting for links");
+    }
+    generator.wait_for_links(wait, stop).map_err(|port| match stop.load(Relaxed) {
+        true => Failure::work("interrupted"),
+        false => no_link(port, wait),
+    })?;
+    Ok(generator)
+}
+
 impl Args {
     fn allow_max(&self) -> Result<(), Failure> {
         if self.ports.iter().any(DeviceSpec::is_file) {
@@ -113,23 +132,8 @@ impl Args {
         open(&Vec::from_iter(names.iter().map(String::as_str).zip(&self.ports)))
     }
 
-    fn no_link(&self, port: usize) -> Failure {
-        Failure::work(format!(
-            "port {port} has no link after {}; start its peer, or allow longer with --wait",
-            humantime::format_duration(self.wait)
-        ))
-    }
-
     fn connect(&self, traffic: &Traffic, stop: &AtomicBool) -> Result<Generator, Failure> {
-        let mut generator = self.with_devices(|devices| Generator::open(devices, traffic))?;
-        if generator.port_without_link().is_some() {
-            tracing::info!("waiting for links");
-        }
-        generator.wait_for_links(self.wait, stop).map_err(|port| match stop.load(Relaxed) {
-            true => Failure::work("interrupted"),
-            false => self.no_link(port),
-        })?;
-        Ok(generator)
+        linked(self.with_devices(|devices| Generator::open(devices, traffic))?, self.wait, stop)
     }
 
     fn paced(

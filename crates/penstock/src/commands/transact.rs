@@ -139,17 +139,6 @@ impl Args {
 
     fn connect(&self, scenario: &Scenario, stop: &AtomicBool) -> Result<Generator, Failure> {
         let devices: Vec<_> = ["0", "1"].into_iter().zip(&self.ports).collect();
-        let mut generator = Generator::open_for(&devices, scenario.buffers(), false)?;
-        if generator.port_without_link().is_some() {
-            tracing::info!("waiting for links");
-        }
-        generator.wait_for_links(self.wait, stop).map_err(|port| match stop.load(Relaxed) {
-            true => Failure::work("interrupted"),
-            false => Failure::work(format!(
-                "port {port} has no link after {}; start its peer, or allow longer with --wait",
-                humantime::format_duration(self.wait)
-            )),
-        })?;
-        Ok(generator)
+        super::generate::linked(Generator::open_for(&devices, scenario.buffers(), false)?, self.wait, stop)
     }
 }

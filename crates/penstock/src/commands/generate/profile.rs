@@ -60,7 +60,7 @@ pub fn run(args: &Args, path: &Path) -> Result<(), Failure> {
     let report = trial.run(&mut engine, &stop, watch.as_ref().map(|watch| watch as _));
     drop(view);
     let report = report.map_err(|error| match error {
-        TrialError::NoLink(port) => args.no_link(port),
+        TrialError::NoLink(port) => super::no_link(port, args.wait),
         TrialError::NoNextHop { .. } => Failure::work(format!(
             "{error}\n  hint: check the address and the VLAN, or give the ethernet header a `dst` instead"
         )),
