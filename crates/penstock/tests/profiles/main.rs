@@ -164,7 +164,9 @@ fn neighbours_are_found_and_answered_on_vlans() {
 fn frames_come_back_from_a_virtio_driver_needs_testpmd() {
     let folder = Folder::new();
     let arguments = "--port vhost:a.sock,role=server --wait 60s --drain 3s --json";
-    let mut process = spawn(&folder, &format!("{}rate = '1kpps'\ncount = 50", example("speed")), arguments);
+    // The link comes up before testpmd forwards, and frames that are sent in between are lost.
+    let profile = format!("{}rate = '1kpps'\ncount = 50\nstart = '3s'", example("speed"));
+    let mut process = spawn(&folder, &profile, arguments);
     eventually("the socket", || folder.path("a.sock").exists().then_some(()));
     let mut testpmd = Command::new("dpdk-testpmd");
     testpmd.current_dir(folder.root()).env("RUNTIME_DIRECTORY", folder.root());
