@@ -15,6 +15,7 @@ mod meters;
 mod nat;
 pub mod observe;
 mod offload;
+pub mod plugin;
 mod policer;
 mod router;
 mod settings;

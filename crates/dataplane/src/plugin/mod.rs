@@ -1,0 +1,5 @@
+//! Stages from other crates.
+
+mod flow;
+
+pub use flow::Flow;
