@@ -1,13 +1,12 @@
 //! The control socket's file: where it is by default, and who may have it.
 
 use std::{
-    env,
-    fs::{self, DirBuilder, Metadata, Permissions},
+    fs::{self, Permissions},
     io::{self, ErrorKind},
     os::{
         fd::OwnedFd,
         unix::{
-            fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+            fs::PermissionsExt,
             net::{UnixListener, UnixStream},
         },
     },
@@ -19,10 +18,7 @@ use penstock_ports::{
     Transient,
     socket_file::{self, LONGEST_NAME},
 };
-use rustix::{
-    net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt},
-    process::geteuid,
-};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
 const BACKLOG: i32 = 128;
 
@@ -45,37 +41,10 @@ impl Error {
 /// The user's own control socket, in a folder that nobody else can enter. The folder is made if
 /// need be.
 pub fn default_path() -> Result<PathBuf, Error> {
-    let folder = match env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from) {
-        // After `su`, the variable can name another user's folder.
-        Some(runtime)
-            if runtime.is_absolute() && fs::metadata(&runtime).is_ok_and(|found| is_ours(&found)) =>
-        {
-            runtime.join("penstock")
-        }
-        _ => {
-            // An empty TMPDIR would give each working directory a socket of its own.
-            let temporary = Some(env::temp_dir()).filter(|folder| folder.is_absolute());
-            temporary.unwrap_or_else(|| "/tmp".into()).join(format!("penstock-{}", geteuid().as_raw()))
-        }
-    };
+    let folder = socket_file::own_folder();
     let path = folder.join("control.sock");
-    make_private_folder(&folder).map_err(|reason| Error { path: path.clone(), reason })?;
+    socket_file::make_private_folder(&folder).map_err(|reason| Error { path: path.clone(), reason })?;
     Ok(path)
-}
-
-fn is_ours(found: &Metadata) -> bool {
-    found.uid() == geteuid().as_raw()
-}
-
-fn make_private_folder(folder: &Path) -> io::Result<()> {
-    match DirBuilder::new().mode(0o700).create(folder) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            let found = fs::symlink_metadata(folder)?;
-            let is_private = found.is_dir() && is_ours(&found) && found.mode() & 0o077 == 0;
-            is_private.then_some(()).ok_or_else(|| io::Error::other("its folder is not this user's alone"))
-        }
-        made => made,
-    }
 }
 
 /// A listening socket that only its owner can reach. Dropping it removes the file.
@@ -131,6 +100,8 @@ fn address(path: &Path) -> io::Result<SocketAddrUnix> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::MetadataExt;
+
     use super::*;
 
     #[test]
@@ -170,17 +141,5 @@ mod tests {
         let _second = Socket::bind(&path).unwrap();
         drop(first);
         assert!(path.exists());
-    }
-
-    #[test]
-    fn a_folder_that_others_can_enter_or_redirect_is_refused() {
-        let parent = tempfile::tempdir().unwrap();
-        let [folder, link] = ["folder", "link"].map(|name| parent.path().join(name));
-        make_private_folder(&folder).unwrap();
-        make_private_folder(&folder).unwrap();
-        std::os::unix::fs::symlink(&folder, &link).unwrap();
-        assert!(make_private_folder(&link).is_err());
-        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        assert!(make_private_folder(&folder).is_err());
     }
 }

@@ -3,7 +3,7 @@ use std::{any::Any, sync::Arc};
 use penstock_packet::flow::FlowRule;
 use penstock_runtime::Pool;
 
-use crate::{DeviceSpec, Port, PortError, check_together, dpdk, kernel, memif, pcap, vhost, xdp};
+use crate::{DeviceSpec, Port, PortError, check_together, dpdk, kernel, memif, pcap, shared, vhost, xdp};
 
 /// An open device.
 pub struct Device {
@@ -34,7 +34,7 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
         spec.check_secret().map_err(|error| PortError::BadInput(format!("{name}: {error}")))?;
     }
     let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
-    let mut interfaces = Vec::new();
+    let (mut interfaces, mut shareds) = (Vec::new(), Vec::new());
     let (mut xdps, mut dpdks) = (Vec::new(), Vec::new());
     for &(name, spec) in devices {
         match spec {
@@ -42,6 +42,7 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
             DeviceSpec::Kernel(spec) => interfaces.push((name, spec)),
             DeviceSpec::Memif(spec) => memifs.push((name, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((name, spec)),
+            DeviceSpec::Shared(spec) => shareds.push((name, spec)),
             DeviceSpec::Vhost(spec) => vhosts.push((name, spec)),
             DeviceSpec::Xdp(spec) => xdps.push((name, spec)),
         }
@@ -55,12 +56,15 @@ pub fn open_all(devices: &[(&str, &DeviceSpec)], pool: &Arc<Pool>) -> Result<Vec
     let mut dpdks = dpdk::open_all(&dpdks, pool)?.into_iter();
     let mut memifs = memif::open_all(&memifs, pool)?.into_iter();
     let mut vhosts = vhost::open_all(&vhosts)?.into_iter();
+    let shareds = shareds.iter().map(|(name, spec)| shared::open(name, spec, pool));
+    let mut shareds = shareds.collect::<Result<Vec<_>, _>>()?.into_iter();
     let mut pcaps = inputs.open_outputs()?.into_iter();
     let in_order = specs.iter().filter_map(|spec| match spec {
         DeviceSpec::Dpdk(_) => dpdks.next(),
         DeviceSpec::Kernel(_) => interfaces.next(),
         DeviceSpec::Memif(_) => memifs.next(),
         DeviceSpec::Pcap(_) => pcaps.next(),
+        DeviceSpec::Shared(_) => shareds.next(),
         DeviceSpec::Vhost(_) => vhosts.next(),
         DeviceSpec::Xdp(_) => xdps.next(),
     });

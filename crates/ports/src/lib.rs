@@ -10,6 +10,7 @@ pub mod pcap;
 mod port;
 mod region;
 mod seat;
+pub mod shared;
 pub mod socket_file;
 mod spec;
 mod spelling;

@@ -2,7 +2,7 @@ use std::{path::Path, str::FromStr};
 
 use penstock_packet::Mac;
 
-use crate::{dpdk, kernel, memif, pcap, suggest, vhost, xdp};
+use crate::{dpdk, kernel, memif, pcap, shared, suggest, vhost, xdp};
 
 /// A device, as a string such as `memif:/run/a.sock,id=0` names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +12,7 @@ pub enum DeviceSpec {
     Kernel(kernel::Spec),
     Memif(memif::Spec),
     Pcap(pcap::Spec),
+    Shared(shared::Spec),
     Vhost(vhost::Spec),
     Xdp(xdp::Spec),
 }
@@ -52,10 +53,11 @@ impl FromStr for DeviceSpec {
             "dpdk" => rest.parse().map(Self::Dpdk),
             "xdp" => rest.parse().map(Self::Xdp),
             "vhost" => rest.parse().map(Self::Vhost),
+            "shared" => rest.parse().map(Self::Shared),
             _ => Err(SpecError::unknown(
                 "kind of device",
                 kind,
-                &["memif", "packet", "tap", "pcap", "vhost", "xdp", "dpdk"],
+                &["memif", "packet", "tap", "pcap", "vhost", "xdp", "dpdk", "shared"],
             )),
         }
     }
@@ -69,6 +71,7 @@ impl DeviceSpec {
             Self::Dpdk(_) | Self::Kernel(_) | Self::Xdp(_) => self,
             Self::Memif(spec) => Self::Memif(spec.relative_to(folder)),
             Self::Pcap(spec) => Self::Pcap(spec.relative_to(folder)),
+            Self::Shared(spec) => Self::Shared(spec.relative_to(folder)),
             Self::Vhost(spec) => Self::Vhost(spec.relative_to(folder)),
         }
     }
@@ -113,6 +116,7 @@ impl DeviceSpec {
             Self::Kernel(spec) => spec.queues,
             Self::Memif(spec) => spec.queues,
             Self::Pcap(_) => 1,
+            Self::Shared(spec) => spec.queues,
             Self::Vhost(spec) => spec.queues,
             Self::Xdp(spec) => spec.queues,
         }
@@ -124,6 +128,7 @@ impl DeviceSpec {
             Self::Dpdk(spec) => spec.buffers_per_queue(),
             Self::Memif(spec) => spec.buffers_per_queue(),
             Self::Kernel(_) | Self::Pcap(_) | Self::Vhost(_) => 0,
+            Self::Shared(spec) => spec.buffers_per_queue(),
             Self::Xdp(_) => xdp::Spec::BUFFERS_PER_QUEUE,
         }
     }
@@ -144,7 +149,7 @@ impl DeviceSpec {
 
     /// Whether what it receives may have an [`Offload`](penstock_runtime::Offload).
     pub fn gives_offloads(&self) -> bool {
-        !matches!(self, Self::Dpdk(_) | Self::Memif(_) | Self::Pcap(_))
+        !matches!(self, Self::Dpdk(_) | Self::Memif(_) | Self::Pcap(_) | Self::Shared(_))
     }
 
     /// Whether what it receives was recorded earlier.
@@ -172,19 +177,21 @@ impl DeviceSpec {
 /// together. An error comes with the index of the device at fault.
 pub fn check_together(devices: &[&DeviceSpec]) -> Result<(), (usize, SpecError)> {
     let (mut memifs, mut pcaps, mut vhosts) = (Vec::new(), Vec::new(), Vec::new());
-    let mut interfaces = Vec::new();
+    let (mut interfaces, mut shareds) = (Vec::new(), Vec::new());
     for (index, device) in devices.iter().enumerate() {
         match device {
             DeviceSpec::Dpdk(spec) => spec.check_after(&devices[..index]).map_err(|error| (index, error))?,
             DeviceSpec::Kernel(spec) => interfaces.push((index, spec)),
             DeviceSpec::Memif(spec) => memifs.push((index, spec)),
             DeviceSpec::Pcap(spec) => pcaps.push((index, spec)),
+            DeviceSpec::Shared(spec) => shareds.push((index, spec)),
             DeviceSpec::Vhost(spec) => vhosts.push((index, spec)),
             DeviceSpec::Xdp(spec) => xdp::check_alone(spec, devices).map_err(|error| (index, error))?,
         }
     }
     kernel::check_together(&interfaces)?;
     memif::check_together(&memifs)?;
+    shared::check_together(&shareds)?;
     vhost::check_together(&vhosts)?;
     pcap::check_together(&pcaps)
 }

@@ -6,6 +6,7 @@ use crate::{
     DeviceSpec, dpdk,
     kernel::Kind,
     memif::{self, Role, Secret},
+    shared,
 };
 
 fn option(out: &mut Formatter, key: &str, value: Option<impl Display>) -> fmt::Result {
@@ -41,6 +42,10 @@ impl Display for DeviceSpec {
                 let files = [("rx", &spec.rx), ("tx", &spec.tx)];
                 let files = files.map(|(key, path)| Some(format!("{key}={}", path.as_ref()?.display())));
                 write!(out, "pcap:{}", files.into_iter().flatten().collect::<Vec<_>>().join(","))?;
+            }
+            Self::Shared(spec) => {
+                write!(out, "shared:{}", spec.name)?;
+                option(out, "ring", Some(spec.ring).filter(|&ring| ring != shared::Spec::DEFAULT_RING))?;
             }
             Self::Vhost(spec) => {
                 write!(out, "vhost:{}", spec.socket.display())?;
@@ -78,6 +83,8 @@ mod tests {
             "pcap:",
             "pcap:tx=b",
             "pcap:rx=a,tx=b",
+            "shared:inspect",
+            "shared:/a,ring=64,queues=2",
             "vhost:/a,role=server,queues=2",
             "xdp:eth1,mode=zero-copy,queues=2",
         ] {

@@ -17,7 +17,8 @@ impl Buffers {
     pub const MOST_CACHED: usize = 6 * BATCH;
 
     pub(crate) fn new(pool: Arc<Pool>, part: usize) -> Self {
-        let local = pool.parts[part].offsets.clone();
+        // Another process lends only so many, so a cache must not sit on those that it frees.
+        let local = if pool.is_borrowed() { 0..0 } else { pool.parts[part].offsets.clone() };
         Self { pool, part, local, free: Vec::with_capacity(2 * Self::MOST_CACHED), foreign: Vec::new() }
     }
 

@@ -10,7 +10,7 @@ use std::{
 
 use bytemuck::Zeroable;
 use rustix::{
-    fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create},
+    fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, fstatfs, ftruncate, memfd_create},
     mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap},
 };
 
@@ -76,6 +76,15 @@ impl Mapping {
         Ok(part(before, len))
     }
 
+    /// Like [`of_file`](Self::of_file), on a huge page's boundary. `len` is in whole pages.
+    fn of_file_aligned(file: BorrowedFd, len: usize) -> io::Result<Self> {
+        let mapping = Self::aligned(len)?;
+        let start = mapping.start.as_ptr().cast();
+        // SAFETY: it replaces a range that is ours and that nothing uses yet.
+        unsafe { mmap(start, len, READ_WRITE, MapFlags::SHARED | MapFlags::FIXED, file, 0) }?;
+        Ok(mapping)
+    }
+
     fn own(start: *mut std::ffi::c_void, len: usize) -> io::Result<Self> {
         Ok(Self { start: NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?, len })
     }
@@ -129,13 +138,14 @@ impl Mapping {
     }
 
     /// What the kernel says of a shared file's pages.
-    fn is_on_transparent_pages(&self) -> bool {
+    fn unreserved_pages(&self) -> Pages {
         let maps = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
         let heading = format!("{:x}-", self.start.addr());
         let mut fields = maps.lines().skip_while(|line| !line.starts_with(&heading));
         let kibibytes =
             fields.find_map(|line| line.strip_prefix("ShmemPmdMapped:")?.split_whitespace().next());
-        kibibytes.and_then(|text| text.parse().ok()) == Some(self.len >> 10)
+        let is_huge = kibibytes.and_then(|text| text.parse().ok()) == Some(self.len >> 10);
+        if is_huge { Pages::Transparent } else { Pages::Small }
     }
 }
 
@@ -182,11 +192,9 @@ impl SharedMemory {
             Ok(Self { file, mapping, pages: Pages::Reserved })
         });
         reserved.or_else(|_| {
-            let (file, mapping) = (sealed_file(MemfdFlags::empty(), len)?, Mapping::aligned(len)?);
+            let file = sealed_file(MemfdFlags::empty(), len)?;
+            let mapping = place(Mapping::of_file_aligned(file.as_fd(), len)?);
             let start = mapping.start.as_ptr();
-            // SAFETY: it replaces a range that is ours and that nothing uses yet.
-            unsafe { mmap(start.cast(), len, READ_WRITE, MapFlags::SHARED | MapFlags::FIXED, &file, 0) }?;
-            let mapping = place(mapping);
             // Each piece of advice is unknown to some kernels, and none is essential. Collapsing
             // works where huge pages are off for shared memory, but needs a page to start from.
             let _ = mapping.advise(libc::MADV_HUGEPAGE);
@@ -194,9 +202,27 @@ impl SharedMemory {
             (0..len).step_by(HUGE_PAGE).for_each(|at| unsafe { start.add(at).write_volatile(0) });
             let _ = mapping.advise(MADV_COLLAPSE);
             let _ = mapping.advise(libc::MADV_POPULATE_WRITE);
-            let pages = if mapping.is_on_transparent_pages() { Pages::Transparent } else { Pages::Small };
-            Ok(Self { file, mapping, pages })
+            Ok(Self { file, pages: mapping.unreserved_pages(), mapping })
         })
+    }
+
+    /// The memory whose [`file`](Self::file) another process handed over.
+    pub fn adopt(file: OwnedFd) -> io::Result<Self> {
+        if !fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
+            return Err(io::Error::other("the memory is not sealed"));
+        }
+        let len = fstat(&file)?.st_size as usize;
+        let is_reserved = fstatfs(&file)?.f_type as u32 == libc::HUGETLBFS_MAGIC as u32;
+        let mapping = if is_reserved || !len.is_multiple_of(HUGE_PAGE) {
+            Mapping::of_file(file.as_fd(), len)?
+        } else {
+            Mapping::of_file_aligned(file.as_fd(), len)?
+        };
+        // Without either it is only slower.
+        let _ = mapping.advise(libc::MADV_HUGEPAGE);
+        let _ = mapping.advise(libc::MADV_POPULATE_WRITE);
+        let pages = if is_reserved { Pages::Reserved } else { mapping.unreserved_pages() };
+        Ok(Self { file, mapping, pages })
     }
 
     /// The file to hand to another process.

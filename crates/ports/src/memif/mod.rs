@@ -21,7 +21,7 @@ mod zero_copy;
 use std::{collections::HashMap, sync::Arc};
 
 use penstock_runtime::Pool;
-pub(crate) use socket::check as check_socket;
+pub(crate) use socket::{Channel, Listener, check as check_socket};
 pub use spec::{Role, Secret, Socket, Spec};
 pub(crate) use spec::{check_together, queue_count};
 

@@ -7,6 +7,7 @@ mod joining;
 mod kernel;
 mod namespace;
 mod rig;
+mod shared;
 mod suite;
 mod vhost;
 
@@ -61,6 +62,7 @@ conforms!(packet_needs_namespaces, namespace::within, kernel::packet(""));
 conforms!(tap_needs_namespaces, namespace::within, kernel::tap(""));
 conforms!(native_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=native"));
 conforms!(generic_needs_xdp, namespace::within_as_root, kernel::xdp(",mode=generic"));
+conforms!(shared_primary, anywhere, shared::primary());
 conforms!(vhost_server, anywhere, vhost::server());
 #[cfg(feature = "dpdk")]
 conforms!(dpdk_vhost, anywhere, dpdk::vhost());

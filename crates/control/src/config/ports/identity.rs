@@ -43,6 +43,7 @@ pub fn default_mac(name: &str, written: &DeviceSpec) -> Mac {
         DeviceSpec::Kernel(end) => format!("{name},{}", end.interface),
         DeviceSpec::Vhost(end) => format!("{name},{}", end.socket.display()),
         DeviceSpec::Pcap(_) => name.into(),
+        DeviceSpec::Shared(spec) => format!("{name},{}", spec.name),
         DeviceSpec::Xdp(spec) => format!("{name},{}", spec.interface),
         DeviceSpec::Dpdk(spec) => format!("{name},{}", spec.device),
     };

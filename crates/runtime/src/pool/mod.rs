@@ -1,17 +1,21 @@
+mod sharing;
+
 use std::{
     io,
     mem::ManuallyDrop,
     ops::Range,
+    os::fd::OwnedFd,
     ptr::NonNull,
     sync::{
         Arc,
-        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use crate::{
     BUFFER_LEN, Buffers, Offload, Packet, Ring, WINDOW,
     memory::{HUGE_PAGE, SharedMemory},
+    sync::Isolated,
 };
 
 /// An odd number of cache lines, so that the first lines of buffers spread over all cache sets.
@@ -37,6 +41,10 @@ pub struct Pool {
     links: Box<[AtomicU32]>,
     /// By first buffer, and meaningful only for a packet with the mark.
     offloads: Box<[AtomicU64]>,
+    /// How many buffers other processes have.
+    abroad: Box<Isolated<AtomicUsize>>,
+    /// For another process's memory: what tells that process, by closing, that this one has let go.
+    lease: Option<OwnedFd>,
 }
 
 pub(crate) struct Part {
@@ -67,7 +75,7 @@ impl Pool {
         }
         let nodes: Vec<_> =
             ranges.iter().zip(parts).filter_map(|(range, part)| Some((range.clone(), part.node?))).collect();
-        let memory = ManuallyDrop::new(SharedMemory::new("penstock-buffers", len, &nodes)?);
+        let memory = SharedMemory::new("penstock-buffers", len, &nodes)?;
         let parts = ranges.into_iter().map(|range| {
             let offsets = range.start.next_multiple_of(STRIDE)..range.end / STRIDE * STRIDE;
             let mut buffers: Vec<u32> = buffers_in(&offsets).collect();
@@ -75,9 +83,19 @@ impl Pool {
             free.push(&mut buffers);
             Part { offsets, free }
         });
-        let links = (0..=len / STRIDE).map(|_| AtomicU32::new(0)).collect();
-        let offloads = (0..=len / STRIDE).map(|_| AtomicU64::new(0)).collect();
-        Ok(Arc::new(Self { memory, parts: parts.collect(), links, offloads }))
+        Ok(Arc::new(Self::over(memory, parts.collect())))
+    }
+
+    fn over(memory: SharedMemory, parts: Vec<Part>) -> Self {
+        let slots = 0..=memory.mapping().size() / STRIDE;
+        Self {
+            memory: ManuallyDrop::new(memory),
+            parts,
+            links: slots.clone().map(|_| AtomicU32::new(0)).collect(),
+            offloads: slots.map(|_| AtomicU64::new(0)).collect(),
+            abroad: Box::new(Isolated(AtomicUsize::new(0))),
+            lease: None,
+        }
     }
 
     /// A cache, for one thread, of the buffers in the part numbered `part`.
@@ -147,9 +165,15 @@ impl Pool {
         fits
     }
 
-    /// How many are in packets, devices or threads' caches.
+    /// How many are in this process's packets, devices or threads' caches.
     pub fn outstanding(&self) -> usize {
-        self.capacity().saturating_sub(self.parts.iter().map(|part| part.free.len()).sum())
+        self.capacity().saturating_sub(self.abroad()).saturating_sub(self.spare())
+    }
+
+    /// How many are free, and in no thread's cache.
+    #[inline]
+    pub fn spare(&self) -> usize {
+        self.parts.iter().map(|part| part.free.len()).sum()
     }
 
     /// The address of offset 0.
@@ -227,6 +251,8 @@ impl Drop for Pool {
         if self.outstanding() == 0 {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.memory) };
+        } else {
+            std::mem::forget(self.lease.take());
         }
     }
 }
