@@ -2,7 +2,7 @@
 #
 #   podman build --tag penstock:0.1.0 .
 #
-# --build-arg DPDK=no leaves out DPDK's drivers, and halves the time that it takes.
+# --build-arg DPDK=no leaves out DPDK's drivers, and so the second of its two builds.
 
 FROM docker.io/library/rust:1.95-bookworm AS build
 ARG DPDK=yes
@@ -10,12 +10,11 @@ RUN if [ "$DPDK" = yes ]; then \
         apt-get update && apt-get install -y --no-install-recommends libdpdk-dev pkgconf; \
     fi
 WORKDIR /source
-COPY Cargo.toml Cargo.lock ./
-COPY crates crates
+COPY . .
 # The CNI plugin runs on the node, whatever libraries that has, so it is linked statically.
-RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --bin penstock --target "$target" \
-    && install -Ds "target/$target/release/penstock" /out/libexec/penstock-cni
+RUN static=$(scripts/package static) \
+    && install -D "$static" /out/libexec/penstock-cni \
+    && install -Dm644 "$static.third-party.txt" /out/share/doc/penstock/third-party
 RUN if [ "$DPDK" = yes ]; then \
         cargo build --release --locked --bin penstock --features penstock/dpdk \
         && install -Ds target/release/penstock /out/bin/penstock; \

@@ -7,13 +7,17 @@ mod capture;
 mod check;
 mod clear;
 mod compare;
+mod completions;
 mod cores;
+#[cfg(test)]
+mod documented;
 mod export;
 pub mod generate;
 mod host;
 mod isolate;
 mod keep_lease;
 mod kube;
+mod man_pages;
 mod merge;
 mod node;
 mod otg;
@@ -87,6 +91,10 @@ pub enum Command {
     Isolate(isolate::Args),
     /// Install in a Kubernetes cluster, and look after its nodes
     Kube(kube::Args),
+    /// Print the script with which a shell completes these commands
+    Completions(completions::Args),
+    #[command(hide = true)]
+    ManPages(man_pages::Args),
     #[command(hide = true)]
     BenchPod(bench::cluster::pod::Args),
     #[command(hide = true)]
@@ -125,6 +133,8 @@ impl Command {
             Self::Bisect(args) => bisect::run(args),
             Self::Search(args) => search::run(args),
             Self::Host(args) => host::run(args),
+            Self::Completions(args) => completions::run(args),
+            Self::ManPages(args) => man_pages::run(args),
         }
     }
 }
