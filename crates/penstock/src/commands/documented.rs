@@ -63,11 +63,12 @@ fn mistake_in(command: &str, is_whole: bool) -> Option<String> {
     (!is_fine).then(|| error.to_string().lines().take(2).collect())
 }
 
-/// How many commands a page has, and what is wrong with them. A synopsis is passed over.
+/// How many commands a page has, and what is wrong with them. One with gaps to fill is passed over.
 fn check(name: &str, page: &str) -> (usize, Vec<String>) {
     let (mut count, mut mistakes) = (0, Vec::new());
     for (code, is_block) in code_in(page) {
-        for command in commands_in(&code).filter(|it| !it.contains("...") && !it.contains('[')) {
+        for command in commands_in(&code).filter(|it| ["...", "[", "${"].iter().all(|gap| !it.contains(gap)))
+        {
             count += 1;
             let mistake = mistake_in(command, is_block || name == PHRASEBOOK);
             mistakes.extend(mistake.map(|mistake| format!("{name}: `{command}`: {mistake}")));
