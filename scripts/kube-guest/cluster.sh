@@ -3,6 +3,7 @@
 
 # QEMU shows this machine's loopback at the first, which is also where pods look for the API server.
 api_address=10.96.0.1 node_address=10.96.0.15
+study_tools=(ip tc qperf stress-ng)
 
 # wait_for SECONDS WHAT COMMAND...
 wait_for() {
@@ -21,19 +22,25 @@ on_node() {
     wait_for 300 "the node to run: $1" test -e answer && cat answer
 }
 
-# An archive with the pods' sandbox, and with penstock where the Containerfile puts it.
+# An archive with the pods' sandbox, with penstock where the Containerfile puts it, and with `lab:1`, which
+# also has the tools of the study of isolation.
 # make_images BUSYBOX
 make_images() (
-    mkdir -p image/{base/bin,penstock/usr/local/{bin,libexec}}
+    mkdir -p image/{base/bin,penstock/usr/local/{bin,libexec},lab/{bin,usr/local/bin}}
     cp "$1" image/base/bin
     for name in $("$1" --list); do [[ $name == busybox ]] || ln -s busybox "image/base/bin/$name"; done
     install -d -m 1777 image/base/tmp
     ln bin/penstock image/penstock/usr/local/bin/penstock
     ln bin/penstock image/penstock/usr/local/libexec/penstock-cni
-    ldd bin/penstock | grep -o '/[^ ]*' | xargs -r cp --parents --dereference -t image/penstock
+    for name in "${study_tools[@]}"; do cp "$(command -v "$name")" image/lab/usr/local/bin; done
+    # BusyBox's shell would take its own `ip`.
+    cp /bin/sh image/lab/bin
+    for layer in penstock lab; do
+        ldd "image/$layer"/usr/local/bin/* | grep -oP '\s\K/\S+' | sort -u | xargs -r cp --parents --dereference -t "image/$layer"
+    done
     version=$(penstock --version)
     cd image || exit
-    for layer in base penstock; do tar -C "$layer" --owner=0 --group=0 -cf "$layer.tar" .; done
+    for layer in base penstock lab; do tar -C "$layer" --owner=0 --group=0 -cf "$layer.tar" .; done
     digest() { echo "\"sha256:$(sha256sum "$1.tar" | cut -d' ' -f1)\""; }
     describe() {
         echo "{\"architecture\": \"amd64\", \"os\": \"linux\", \"rootfs\": {\"type\": \"layers\", \"diff_ids\": [$1]},
@@ -41,8 +48,10 @@ make_images() (
     }
     describe "$(digest base)" '"/bin/sleep", "86400"' >base.json
     describe "$(digest base), $(digest penstock)" '"/usr/local/bin/penstock"' >penstock.json
+    describe "$(digest base), $(digest penstock), $(digest lab)" '"/usr/local/bin/penstock"' >lab.json
     echo "[{\"Config\": \"base.json\", \"RepoTags\": [\"sandbox:1\"], \"Layers\": [\"base.tar\"]},
-        {\"Config\": \"penstock.json\", \"RepoTags\": [\"${version/ /:}\"], \"Layers\": [\"base.tar\", \"penstock.tar\"]}]" \
+        {\"Config\": \"penstock.json\", \"RepoTags\": [\"${version/ /:}\"], \"Layers\": [\"base.tar\", \"penstock.tar\"]},
+        {\"Config\": \"lab.json\", \"RepoTags\": [\"lab:1\"], \"Layers\": [\"base.tar\", \"penstock.tar\", \"lab.tar\"]}]" \
         >manifest.json
     tar -cf ../images.tar ./*.json ./*.tar --transform 's,^\./,,'
     cd .. && rm -r image
@@ -79,7 +88,7 @@ CONFIG
 
 # start_node GUEST_SCRIPT
 start_node() {
-    "$1" --cpus 4 --sockets 1 node.sh -device virtio-net-pci,netdev=net,romfile= \
+    "$1" --cpus 6 --sockets 1 node.sh -device virtio-net-pci,netdev=net,romfile= \
         -netdev "user,id=net,ipv6=off,net=10.96.0.0/24,host=$api_address,hostfwd=tcp:$node_address:10250-$node_address:10250" \
         &>console.log &
     wait_for 900 'the node' kubectl wait --for=condition=Ready node/guest --timeout=0
