@@ -24,6 +24,8 @@ use crate::site::Site;
 const ROUTES_A_PATIENCE: usize = 50_000;
 /// Any entry of a network function but a session may take as long as so many routes.
 const ROUTES_AN_ENTRY: usize = 50;
+/// In another pod it takes two programs' starts, perhaps with a hundredth of a CPU among busy ones.
+const LODGING_TIME: Duration = Duration::from_secs(110);
 
 /// Why a device gave no figures.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
@@ -137,6 +139,9 @@ impl Prepared {
             launch.command = home.wrap(&launch.command, container, &launch.site);
             // This process may be unable to reach the home's CPUs.
             launch.cpus = allowed_cpus().unwrap_or_default();
+            if home.door.is_some() {
+                launch.delay += LODGING_TIME;
+            }
         }
     }
 
