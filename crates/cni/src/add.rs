@@ -1,7 +1,10 @@
 //! `ADD`. The record is written first, so that `DEL` can clear up after a plugin that was killed.
 
 use ipnet::IpNet;
-use penstock_control::{attachments::Attachment, pod::status::Network};
+use penstock_control::{
+    attachments::Attachment,
+    pod::{PORT_RESOURCE, status::Network},
+};
 use penstock_packet::Mac;
 use penstock_ports::kernel::Interface;
 use serde_json::{Value, json};
@@ -61,7 +64,8 @@ pub fn add(config: &Config, container: &Container) -> Result<Value, Error> {
 }
 
 fn pass_by(config: &Config) -> Result<Value, Error> {
-    let lacking = || Error::new(Code::Other, "the pod has no port left; have it request penstock/port");
+    let lacking =
+        || Error::new(Code::Other, format!("the pod has no port left; have it request {PORT_RESOURCE}"));
     config.previous().cloned().ok_or_else(lacking)
 }
 

@@ -86,10 +86,14 @@ fn get_path(tree: &Value, key: &str) -> Result<Option<PathBuf>, Error> {
 }
 
 fn get_number(tree: &Value, key: &str, range: RangeInclusive<u16>) -> Result<Option<u16>, Error> {
-    let checked = |number: i64| {
-        number.try_into().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+    let checked = |value: Value| {
+        let number = value.as_u64().and_then(|number| number.try_into().ok());
+        number.filter(|number| range.contains(number)).ok_or_else(|| {
             let (least, most) = (range.start(), range.end());
-            Error::configuration(format!("`{key}` cannot be {number}; use a number from {least} to {most}"))
+            let form = if value.is_string() { ", with no quotes" } else { "" };
+            Error::configuration(format!(
+                "`{key}` cannot be {value}; use a whole number from {least} to {most}{form}"
+            ))
         })
     };
     get(tree, key)?.map(checked).transpose()
@@ -111,7 +115,7 @@ impl Config {
             version,
             name: get_text(&tree, "name", is_name, "use letters, digits and _.-")?
                 .ok_or_else(|| Error::configuration("the network has no `name`"))?,
-            control: get_path(&tree, "control")?.unwrap_or("/run/penstock/control.sock".into()),
+            control: get_path(&tree, "control")?.unwrap_or(pod::NODE_CONTROL.into()),
             interface: get_text(&tree, "interface", is_interface, "use a name such as net1")?,
             ipam,
             tree,
@@ -146,8 +150,8 @@ impl Config {
         let mtu = get_number(tree, "mtu", 68..=u16::MAX)?.unwrap_or(1500);
         let is_mac = |text: &str| text.parse().is_ok_and(Mac::is_station);
         let mac = get_text(tree, "runtimeConfig.mac", is_mac, "use a unicast MAC address")?;
-        let device_id =
-            |path| get_text(tree, path, pod::is_device_id, "use a device of the resource penstock/port");
+        let hint = format!("use a device of the resource {}", pod::PORT_RESOURCE);
+        let device_id = |path| get_text(tree, path, pod::is_device_id, &hint);
         Ok(Link {
             kind: get(tree, "kind")?.unwrap_or(Kind::Veth),
             network: Attachment { bridge, vrf, mtu, ..Attachment::default() },

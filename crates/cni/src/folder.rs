@@ -10,7 +10,8 @@ use std::{
 };
 
 use penstock_control::pod::{
-    MEMIF_SOCKET, NETWORK_FILE, NETWORK_FILE_VERSION, PORTS_FOLDER, VHOST_SOCKET, status::Network,
+    MEMIF_SOCKET, NETWORK_FILE, NETWORK_FILE_VERSION, PORTS_FOLDER, VHOST_SOCKET, folders_beside,
+    status::Network,
 };
 use serde_json::{Value, json};
 
@@ -63,7 +64,7 @@ impl Folder {
     pub fn of(config: &Config, owner: &Owner) -> Option<Self> {
         let name = owner.folder.as_ref()?;
         let (path, is_a_device) =
-            (config.control.with_file_name("pods").join(name), *name != owner.container.port());
+            (folders_beside(&config.control).join(name), *name != owner.container.port());
         let mounted = if is_a_device { Path::new(PORTS_FOLDER).join(name) } else { path.clone() };
         Some(Self { path, mounted, is_a_device })
     }

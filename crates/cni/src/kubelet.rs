@@ -2,7 +2,7 @@
 
 use std::{fs, io::ErrorKind, path::Path};
 
-use penstock_control::pod::is_device_id;
+use penstock_control::pod::{PORT_RESOURCE, is_device_id};
 use serde_json::Value;
 
 use crate::{
@@ -11,7 +11,6 @@ use crate::{
     error::{Code, Error},
 };
 
-const RESOURCE: &str = "penstock/port";
 /// The kubelet writes it as it admits a pod, and so before the pod has a network.
 const CHECKPOINT: &str = "kubelet_internal_checkpoint";
 
@@ -26,7 +25,7 @@ pub fn devices(link: &Link) -> Result<Option<Vec<String>>, Error> {
         Some(id) if granted.contains(id) => Ok(Some(vec![id.clone()])),
         // Multus takes it from the annotation of a pod that requests none.
         Some(id) => Err(Error::configuration(format!(
-            "`deviceID` is {id}, which the kubelet has not granted pod {uid}; have it request {RESOURCE}"
+            "`deviceID` is {id}, which the kubelet has not granted pod {uid}; have it request {PORT_RESOURCE}"
         ))),
     }
 }
@@ -48,7 +47,7 @@ fn ports_of(uid: &str, kubelet_folder: &Path) -> Result<Vec<String>, Error> {
         }
     };
     let entries = tree["Data"]["PodDeviceEntries"].as_array().into_iter().flatten();
-    let own = entries.filter(|entry| entry["PodUID"] == uid && entry["ResourceName"] == RESOURCE);
+    let own = entries.filter(|entry| entry["PodUID"] == uid && entry["ResourceName"] == PORT_RESOURCE);
     let by_node = own.filter_map(|entry| entry["DeviceIDs"].as_object()).flat_map(|nodes| nodes.values());
     let ids = by_node.filter_map(Value::as_array).flatten().filter_map(Value::as_str);
     let mut ids: Vec<_> = ids.filter(|id| is_device_id(id)).map(String::from).collect();

@@ -5,7 +5,7 @@ use std::{fs::File, io::ErrorKind, sync::mpsc, thread, time::Duration};
 use penstock_control::{
     api::attachments::{Attach, Detach, PATH},
     attachments::{
-        Attachment,
+        Attachment, OwnedAttachment,
         records::{Record, Records},
     },
     client::{self, Client, Method, Place},
@@ -86,7 +86,7 @@ impl DataPlane {
 
     pub fn has(&self, name: &str) -> Result<bool, Error> {
         let mut answer = self.0.get(PATH, &())?;
-        while let Some(attachment) = answer.next_line::<Attachment>()? {
+        while let Some(OwnedAttachment { attachment, .. }) = answer.next_line()? {
             if attachment.name == name {
                 return Ok(true);
             }

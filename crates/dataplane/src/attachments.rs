@@ -6,7 +6,7 @@ use std::{collections::HashSet, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use penstock_packet::Mac;
-use penstock_ports::DeviceSpec;
+use penstock_ports::{DeviceSpec, suggest};
 
 use crate::{Behavior, BridgeSettings, Neighbor, PortIndex, PortKind, PortSettings, Settings, Target};
 
@@ -115,8 +115,7 @@ impl Settings {
         }
         match &attachment.network {
             Network::Bridge(name) => {
-                let index = self.bridges.iter().position(|bridge| bridge.name == *name);
-                let index = index.ok_or_else(|| format!("there is no bridge `{name}`"))?;
+                let index = find("bridge", name, self.bridges.iter().map(|bridge| &*bridge.name))?;
                 let is_routed = self.ports.iter().any(|port| port.kind == PortKind::Bridge(index));
                 let members = &mut self.bridges[index].ports;
                 if members.len() + usize::from(is_routed) >= BridgeSettings::MOST_PORTS {
@@ -125,8 +124,7 @@ impl Settings {
                 members.push(port);
             }
             Network::Vrf { name, mac, addresses, gateways } => {
-                let index = self.vrfs.iter().position(|vrf| vrf.name == *name);
-                let index = index.ok_or_else(|| format!("there is no VRF `{name}`"))?;
+                let index = find("VRF", name, self.vrfs.iter().map(|vrf| &*vrf.name))?;
                 let vrf = &mut self.vrfs[index];
                 vrf.ports.insert(vrf.ports.partition_point(|&other| other < port), port);
                 let own: Vec<_> = vrf.ports.iter().flat_map(|&port| &self.ports[port].addresses).collect();
@@ -180,6 +178,15 @@ impl Settings {
         }
         named.into_iter().for_each(|port| *port = new(*port));
     }
+}
+
+/// The position of `name` among the `names` of one `kind` of network.
+fn find<'a>(kind: &str, name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<usize, String> {
+    names.clone().position(|known| known == name).ok_or_else(|| {
+        let names = Vec::from_iter(names);
+        let hint = if names.is_empty() { "the configuration has none".into() } else { suggest(name, &names) };
+        format!("there is no {kind} `{name}`; {hint}")
+    })
 }
 
 fn port_of(attachment: &Attachment) -> PortSettings {

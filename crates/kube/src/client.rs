@@ -18,6 +18,9 @@ pub enum Error {
     Failed(String),
 }
 
+/// An API server's host and port, for messages.
+pub struct Server(String);
+
 /// One that runs on the calling thread.
 pub fn runtime() -> Result<Runtime, Error> {
     let built = Builder::new_current_thread().enable_all().build();
@@ -26,7 +29,7 @@ pub fn runtime() -> Result<Runtime, Error> {
 
 /// A client for the cluster of `$KUBECONFIG`, `~/.kube/config` or the pod that this is, in that order.
 /// Nothing is connected yet.
-pub async fn connect() -> Result<Client, Error> {
+pub async fn connect() -> Result<(Client, Server), Error> {
     let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
     let mut config = match Config::from_kubeconfig(&KubeConfigOptions::default()).await {
         Ok(config) => config,
@@ -40,27 +43,33 @@ pub async fn connect() -> Result<Client, Error> {
         }
     };
     config.connect_timeout = Some(CONNECTING);
-    let url = config.cluster_url.clone();
-    Client::try_from(config)
-        .map_err(|error| Error::BadInput(format!("cannot use the settings for {url}: {}", cause(&error))))
+    let address = config.cluster_url.authority().map_or("", |it| it.as_str());
+    // What comes before an @ may be a password.
+    let server = Server(address.rsplit('@').next().unwrap_or_default().into());
+    let client = Client::try_from(config).map_err(|error| {
+        Error::BadInput(format!("cannot use the settings for {}: {}", server.0, server.cause(&error)))
+    })?;
+    Ok((client, server))
 }
 
-/// The API server's own words, or else what kept a request from it.
-pub fn cause(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return if status.message.is_empty() {
-            format!("status {}", status.code)
-        } else {
-            status.message.clone()
-        };
-    }
-    let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    let root = root.map_or_else(|| error.to_string(), ToString::to_string);
-    match error {
-        kube::Error::Service(_) | kube::Error::HyperError(_) => {
-            format!("cannot reach the API server: {root}")
+impl Server {
+    /// Its own words, or else what kept a request from it.
+    pub fn cause(&self, error: &kube::Error) -> String {
+        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let root = root.map_or_else(|| error.to_string(), ToString::to_string);
+        match error {
+            kube::Error::Api(status) if status.message.is_empty() => format!("status {}", status.code),
+            kube::Error::Api(status) => status.message.clone(),
+            kube::Error::Service(_) | kube::Error::HyperError(_) => {
+                format!("cannot reach the API server at {}: {root}", self.0)
+            }
+            _ => root,
         }
-        _ => root,
+    }
+
+    /// What to say of a request that has timed out.
+    pub fn silence(&self) -> String {
+        format!("the API server at {} does not answer", self.0)
     }
 }
 

@@ -15,5 +15,3 @@ pub const NAMESPACE: &str = "penstock";
 pub const IMAGE: &str = concat!("penstock:", env!("CARGO_PKG_VERSION"));
 /// Where the program is in the image.
 pub const PROGRAM: &str = "/usr/local/bin/penstock";
-/// The agent's device-plugin resource. The kubelet refuses any name under `kubernetes.io`, as the labels' is.
-pub const PORT_RESOURCE: &str = "penstock/port";

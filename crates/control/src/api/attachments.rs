@@ -1,7 +1,7 @@
 //! Attaching ports to bridges and VRFs, and taking them off again.
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Bytes,
     extract::{Query, State},
     http::{Method, StatusCode},
@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Refusal, blocking, work::list};
-use crate::attachments::{self, Attachment};
+use crate::attachments::{self, Attachment, OwnedAttachment, records::Records};
 
-/// Gives an [`Attachment`] on each line, and takes one.
+/// Gives an [`OwnedAttachment`] on each line, and takes an [`Attachment`].
 pub const PATH: &str = "/v1/attachments";
 
 /// How to attach.
@@ -36,7 +36,7 @@ pub struct Detach {
 
 pub(super) fn endpoints() -> Vec<Endpoint> {
     vec![
-        Endpoint::new(Method::GET, PATH, "The attachments", read).gives_lines::<Attachment>(),
+        Endpoint::new(Method::GET, PATH, "The attachments", read).gives_lines::<OwnedAttachment>(),
         Endpoint::new(Method::POST, PATH, "Attach a port, which `apply` then leaves alone", attach)
             .query::<Attach>()
             .takes::<Attachment>(),
@@ -45,10 +45,13 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
     ]
 }
 
-async fn read(State(handle): State<Handle>) -> Result<Response, Refusal> {
+async fn read(
+    State(handle): State<Handle>,
+    Extension(records): Extension<Option<Records>>,
+) -> Result<Response, Refusal> {
     let work = move || {
         let all: Vec<_> = handle.control().settings().attachments().iter().map(Attachment::from).collect();
-        list(all.into_iter())
+        list(all.into_iter().map(move |it| OwnedAttachment::new(it, records.as_ref())))
     };
     blocking(work).await
 }

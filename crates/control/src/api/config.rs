@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Bytes,
     extract::{Query, State},
     http::{Method, header::CONTENT_TYPE},
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Refusal, blocking};
 use crate::{
+    attachments::{self, records::Records},
     change::{self, Report},
     config::{
         Source,
@@ -76,6 +77,7 @@ fn in_force(handle: &Handle) -> Vec<Section> {
 
 async fn apply(
     State(handle): State<Handle>,
+    Extension(records): Extension<Option<Records>>,
     Query(Apply { file, dry_run }): Query<Apply>,
     text: Bytes,
 ) -> Result<Json<Report>, Refusal> {
@@ -84,6 +86,7 @@ async fn apply(
         let report = change::apply(&handle, Source::new(&file, text.into())?, dry_run)?;
         if report.applied {
             tracing::info!("applied {}: {}", file.display().to_string().escape_debug(), report.summary());
+            attachments::retry(&handle, records.as_ref());
         }
         Ok(Json(report))
     };

@@ -50,7 +50,7 @@ impl Attachment {
             let hint = format!("use 1 to {MOST_NAME_BYTES} letters, digits, - and _");
             return Err(Refusal::input(format!("`{}` cannot be a name", name.escape_debug())).hint(hint));
         }
-        let device: DeviceSpec = device.parse().map_err(Refusal::input)?;
+        let mut device: DeviceSpec = device.parse().map_err(Refusal::input)?;
         // Only a memif client can lend its buffers.
         let is_fit = match &device {
             DeviceSpec::Kernel(spec) => spec.kind == Kind::Packet,
@@ -61,6 +61,9 @@ impl Attachment {
         if !is_fit || socket_of(&device).is_some_and(|socket| socket.is_relative()) {
             let hint = "use packet:, or memif: or vhost: with an absolute path and role=server";
             return Err(Refusal::input(format!("`{device}` cannot be attached")).hint(hint));
+        }
+        if let DeviceSpec::Memif(spec) = &mut device {
+            spec.limits_memory = true;
         }
         let least = if self.addresses.iter().any(IpAddr::is_ipv6) { ipv6::MIN_MTU } else { ipv4::MIN_MTU };
         if usize::from(*mtu) < least {

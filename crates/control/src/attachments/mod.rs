@@ -1,6 +1,7 @@
 //! Ports that others attach to a running data plane, as the CNI plugin does for pods.
 
 mod document;
+mod owner;
 pub mod records;
 
 use std::{
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub use document::Attachment;
+pub use owner::{AttachmentOwner, OwnedAttachment};
 use penstock_dataplane::{self as dataplane, Control, Handle};
 use penstock_ports::{DeviceSpec, memif::Socket};
 use records::Records;
@@ -56,10 +58,11 @@ pub(crate) fn detach(control: &mut Control, name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Attaches what is recorded beside the control socket, and gives a warning for each that fails.
-/// The socket must be listening already, so that a deletion after this has read is not missed.
-pub fn restore(handle: &Handle, control_socket: &Path) -> Vec<String> {
-    let (records, mut warnings, mut wanted) = (Records::beside(control_socket), Vec::new(), Vec::new());
+/// Attaches what is recorded and not attached, and gives a warning for each that fails. The control
+/// socket must be listening already, so that a deletion after this has read is not missed.
+pub fn restore(handle: &Handle, records: &Records) -> Vec<String> {
+    // Held from before the reading, so that such a deletion also waits for this.
+    let (mut control, mut warnings, mut wanted) = (handle.control(), Vec::new(), Vec::new());
     let names = records.names().unwrap_or_else(|error| {
         warnings.push(format!("cannot attach pods again: {error}"));
         Vec::new()
@@ -70,7 +73,6 @@ pub fn restore(handle: &Handle, control_socket: &Path) -> Vec<String> {
             Err(error) => warnings.push(format!("cannot attach {name} again: {error}")),
         }
     }
-    let mut control = handle.control();
     // One at a time, the tables are built for each.
     if attach(&mut control, &wanted, false).is_err() {
         for one in wanted.chunks(1) {
@@ -80,6 +82,13 @@ pub fn restore(handle: &Handle, control_socket: &Path) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// Tries those that did not fit once more, for a new configuration.
+pub fn retry(handle: &Handle, records: Option<&Records>) {
+    for warning in records.into_iter().flat_map(|records| restore(handle, records)) {
+        tracing::warn!("{warning}");
+    }
 }
 
 fn socket_of(device: &DeviceSpec) -> Option<&Path> {

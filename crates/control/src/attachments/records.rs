@@ -20,13 +20,14 @@ const ENDING: &str = ".json";
 #[derive(Serialize, Deserialize)]
 pub struct Record<T> {
     version: u64,
-    /// Whose it is, which means nothing to the data plane.
+    /// Whose it is, which the data plane only shows.
     pub owner: T,
     /// None while it is being made or taken down.
     pub attachment: Option<Attachment>,
 }
 
 /// The folder. Its errors name the file at fault.
+#[derive(Clone)]
 pub struct Records(PathBuf);
 
 fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {

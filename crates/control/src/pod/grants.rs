@@ -14,11 +14,10 @@ use penstock_host::files;
 use penstock_ports::{DeviceSpec, SpecError};
 
 use super::{
-    MEMIF_SOCKET, NETWORK_FILE, NETWORK_FILE_VERSION, PORTS_FOLDER, fault,
+    MEMIF_SOCKET, NETWORK_FILE, NETWORK_FILE_VERSION, PORT_IDS, PORTS_FOLDER, fault,
     status::{self, Network, Status},
 };
 
-pub const PORTS: &str = "PENSTOCK_PORTS";
 const FUNCTIONS: &str = "PCIDEVICE_";
 /// The kubelet renews a downward-API file about once a minute.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -110,9 +109,9 @@ impl Grants {
     }
 
     fn add_ports(&mut self) -> Result<(), SpecError> {
-        for id in items(&env::var(PORTS).unwrap_or_default()) {
+        for id in items(&env::var(PORT_IDS).unwrap_or_default()) {
             if !super::is_device_id(id) {
-                let message = format!("{PORTS} has `{}`, which is no port's id", id.escape_debug());
+                let message = format!("{PORT_IDS} has `{}`, which is no port's id", id.escape_debug());
                 return Err(fault(message, "leave that variable to the kubelet"));
             }
             let folder = Path::new(PORTS_FOLDER).join(id);
@@ -187,7 +186,7 @@ impl Grants {
             });
         } else {
             let why = format!(
-                "the pod has it, but neither {PORTS} nor {FUNCTIONS}* lists its device; request that resource"
+                "the pod has it, but neither {PORT_IDS} nor {FUNCTIONS}* lists its device; request that resource"
             );
             self.withheld.push((names, why));
         }

@@ -3,7 +3,10 @@
 mod grants;
 pub mod status;
 
-use std::str::FromStr;
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use grants::{Grant, Grants, Means};
 use ipnet::IpNet;
@@ -12,6 +15,12 @@ use penstock_ports::{DeviceSpec, SpecError, suggest};
 
 /// How such a device string begins.
 pub const PREFIX: &str = "network:";
+/// The device plugin's resource. The kubelet refuses any name under `kubernetes.io`, as the labels' is.
+pub const PORT_RESOURCE: &str = "penstock/port";
+/// The variable that gives a container the ids of its ports, joined by commas.
+pub const PORT_IDS: &str = "PENSTOCK_PORT_IDS";
+/// The control socket of a node's data plane.
+pub const NODE_CONTROL: &str = "/run/penstock/control.sock";
 /// Where a container has the folder of each of its ports.
 pub const PORTS_FOLDER: &str = "/run/penstock/ports";
 /// In a port's folder, its [`status::Network`] with a `version`.
@@ -31,6 +40,11 @@ pub struct Device {
     pub mac: Option<Mac>,
     pub mtu: Option<u16>,
     pub addresses: Vec<IpNet>,
+}
+
+/// Where the node has the folder of each port of the data plane that listens on `control_socket`.
+pub fn folders_beside(control_socket: &Path) -> PathBuf {
+    control_socket.with_file_name("pods")
 }
 
 /// Whether `id` can name a port's folder.
@@ -128,18 +142,14 @@ fn find(text: &str) -> Result<(Grant, Vec<&str>), SpecError> {
                 grants.all.iter().flat_map(|grant| &grant.names).map(String::as_str).collect();
             let hint = match grants.withheld(name) {
                 Some(why) => why.into(),
-                None if names.is_empty()
-                    && std::env::var_os(grants::PORTS).is_some_and(|it| !it.is_empty()) =>
-                {
-                    "it has PENSTOCK_PORTS, but nothing is attached in their folders; put the CNI plugin in \
-                     the node's list, or ask Multus for one of its networks"
-                        .into()
+                None if names.is_empty() && std::env::var_os(PORT_IDS).is_some_and(|it| !it.is_empty()) => {
+                    format!(
+                        "it has {PORT_IDS}, but nothing is attached in their folders; put the CNI plugin in \
+                         the node's list, or ask Multus for one of its networks"
+                    )
                 }
                 None if names.is_empty() => {
-                    format!(
-                        "nothing is named by PENSTOCK_PORTS, PCIDEVICE_* or the file in {}",
-                        status::VARIABLE
-                    )
+                    format!("nothing is named by {PORT_IDS}, PCIDEVICE_* or the file in {}", status::VARIABLE)
                 }
                 None => suggest(name, &names),
             };

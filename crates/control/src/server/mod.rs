@@ -10,13 +10,13 @@ use std::{
     time::Duration,
 };
 
-use axum::Router;
+use axum::{Extension, Router};
 use guard::Access;
 use penstock_dataplane::Handle;
 pub use tcp::{Listener, TcpError};
 use tokio::{net, runtime, sync::watch};
 
-use crate::{api, socket::Socket};
+use crate::{api, attachments::records::Records, socket::Socket};
 
 /// How long answers that are under way may take to finish, when the server ends.
 const GRACE: Duration = Duration::from_millis(500);
@@ -33,8 +33,9 @@ pub struct Server {
 impl Server {
     /// Starts to answer. Its threads keep to the CPUs of the calling one.
     pub fn start(socket: Option<Socket>, tcp: Option<Listener>, handle: &Handle) -> io::Result<Self> {
+        let records = Extension(socket.as_ref().map(|socket| Records::beside(socket.path())));
         Self::start_with(socket, tcp, |access| {
-            guard::router(api::endpoints(), access).with_state(handle.clone())
+            guard::router(api::endpoints(), access).with_state(handle.clone()).layer(records.clone())
         })
     }
 

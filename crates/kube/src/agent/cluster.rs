@@ -22,7 +22,7 @@ use super::{
     Finding, PATIENCE, Shared, TICK, Trouble,
     labels::{self, Labels},
 };
-use crate::client::cause;
+use crate::client::Server;
 
 /// How often the machine is surveyed, and its Node read.
 const RELABEL: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ const RELABEL: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: u32 = 8;
 
 /// Never ends.
-pub async fn inform(client: Client, node: &str, tree: &Tree, status: &Shared) {
+pub async fn inform(client: Client, server: &Server, node: &str, tree: &Tree, status: &Shared) {
     let mut troubles =
         ["writing NFD's features", "labelling the Node", "recording events"].map(Trouble::with);
     let (nodes, mut applied, mut told) = (Api::all(client.clone()), Labels::new(), HashSet::new());
@@ -39,7 +39,7 @@ pub async fn inform(client: Client, node: &str, tree: &Tree, status: &Shared) {
         if labelled.is_none_or(|then| then.elapsed() >= RELABEL) {
             let labels = penstock_platform::labels(tree, &Survey::of(tree));
             troubles[0].note(labels::write_features(tree.root(), &labels));
-            let outcome = in_time(labels::label_node(&nodes, node, &labels, &mut applied)).await;
+            let outcome = in_time(server, labels::label_node(&nodes, node, &labels, &mut applied)).await;
             labelled = troubles[1].note(outcome).map(|()| Instant::now());
         }
         let findings = status.get().findings.clone();
@@ -48,7 +48,7 @@ pub async fn inform(client: Client, node: &str, tree: &Tree, status: &Shared) {
         // `kubectl describe` shows only the events that have their pod's UID.
         for finding in findings.into_iter().filter(|finding| finding.uid.is_some()) {
             if !told.contains(&finding) {
-                let recorded = in_time(record(&client, node, &finding)).await;
+                let recorded = in_time(server, record(&client, node, &finding)).await;
                 told.extend(recorded.is_ok().then_some(finding));
                 outcome = outcome.and(recorded);
             }
@@ -61,9 +61,9 @@ pub async fn inform(client: Client, node: &str, tree: &Tree, status: &Shared) {
     }
 }
 
-async fn in_time(request: impl Future<Output = kube::Result<()>>) -> Result<(), String> {
-    let answer = timeout(PATIENCE, request).await.map_err(|_| "the API server does not answer")?;
-    answer.map_err(|error| cause(&error))
+async fn in_time(server: &Server, request: impl Future<Output = kube::Result<()>>) -> Result<(), String> {
+    let answer = timeout(PATIENCE, request).await.map_err(|_| server.silence())?;
+    answer.map_err(|error| server.cause(&error))
 }
 
 /// Its name follows from the finding, so neither a second try nor a second agent records it twice.

@@ -105,7 +105,7 @@ pub fn run(settings: Settings, stopped: oneshot::Receiver<()>) -> Result<(), Err
     let shield = Shield::new(&tree, &root.join("run/penstock/agent"));
     let shield = shield.map_err(|error| Error::BadInput(error.to_string()))?;
     let (status, runtime) = (Shared::default(), client::runtime()?);
-    let client = runtime.block_on(client::connect())?;
+    let (client, api_server) = runtime.block_on(client::connect())?;
     let _server = listener.map(|listener| metrics::serve(listener, status.clone())).transpose()?;
     let (own_runtime, (ended, end)) = (client::runtime()?, stopper());
     tracing::info!("ready");
@@ -123,7 +123,7 @@ pub fn run(settings: Settings, stopped: oneshot::Receiver<()>) -> Result<(), Err
         runtime.block_on(async {
             tokio::select! {
                 () = plugin::offer(root, ports, &status) => {}
-                () = cluster::inform(client, &node, &tree, &status) => {}
+                () = cluster::inform(client, &api_server, &node, &tree, &status) => {}
                 _ = end => {}
             }
         });

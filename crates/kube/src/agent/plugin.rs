@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures_util::stream;
+use penstock_control::pod::{NODE_CONTROL, PORT_IDS, PORT_RESOURCE, PORTS_FOLDER, folders_beside};
 use penstock_host::{CpuList, Topology};
 use tokio::{
     net::UnixListener,
@@ -26,13 +27,9 @@ use super::{
         self, Allocation, Allocations, Device, Devices, MemoryNode, Mount, Place, Registration, Wishes,
     },
 };
-use crate::PORT_RESOURCE;
 
 const PLUGINS: &str = "var/lib/kubelet/device-plugins";
 const ENDPOINT: &str = "penstock.sock";
-const CONTROL: &str = "run/penstock/control.sock";
-const ON_NODE: &str = "run/penstock/pods";
-const IN_POD: &str = "/run/penstock/ports";
 
 struct Plugin {
     root: PathBuf,
@@ -70,8 +67,12 @@ pub async fn offer(root: &Path, count: u16, status: &Shared) {
     }
 }
 
+fn control_under(root: &Path) -> PathBuf {
+    root.join(NODE_CONTROL.trim_start_matches('/'))
+}
+
 async fn nodes_of_workers(root: &Path) -> Result<CpuList, String> {
-    let socket = root.join(CONTROL);
+    let socket = control_under(root);
     let asked = spawn_blocking(move || penstock_control::client::stats(&socket)).await;
     let stats = asked.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
     let topology = Topology::under(root);
@@ -150,18 +151,19 @@ impl Plugin {
         if let Some(id) = wanted().find(|id| !self.ids.contains(id)) {
             return Err(Status::invalid_argument(format!("there is no port `{}`", id.escape_debug())));
         }
+        let on_node = |id: &String| folders_beside(NODE_CONTROL.as_ref()).join(id).display().to_string();
         for id in wanted() {
-            let made = renew(&self.root.join(ON_NODE), id);
-            made.map_err(|error| Status::internal(format!("cannot empty /{ON_NODE}/{id}: {error}")))?;
+            let made = renew(&folders_beside(&control_under(&self.root)), id);
+            made.map_err(|error| Status::internal(format!("cannot empty {}: {error}", on_node(id))))?;
         }
         // A pod that could write there could put a link where the data plane will make a socket.
         let mount = |id: &String| Mount {
-            container_path: format!("{IN_POD}/{id}"),
-            host_path: format!("/{ON_NODE}/{id}"),
+            container_path: format!("{PORTS_FOLDER}/{id}"),
+            host_path: on_node(id),
             read_only: true,
         };
         let containers = wishes.containers.iter().map(|wish| Allocation {
-            environment: [("PENSTOCK_PORTS".into(), wish.ids.join(","))].into(),
+            environment: [(PORT_IDS.into(), wish.ids.join(","))].into(),
             mounts: wish.ids.iter().map(mount).collect(),
         });
         Ok(Allocations { containers: containers.collect() })

@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     Error,
-    client::{cause, is_passing},
+    client::{Server, is_passing},
 };
 
 /// An API server that has just started denies everything until it has read the roles.
@@ -31,6 +31,7 @@ const LAST_WORDS: Duration = Duration::from_secs(3);
 
 pub struct Api {
     pub client: Client,
+    pub server: Server,
     pub namespace: String,
     /// It begins as none, so that a cluster that is not there is reported at once.
     pub patience: Cell<Duration>,
@@ -113,9 +114,12 @@ impl Api {
                     // As when several Jobs are charged to one quota at once.
                     let is_race = matches!(&error, kube::Error::Api(status) if status.reason == "Conflict");
                     let status = status.filter(|_| !is_race);
-                    (Refusal { status, words: cause(&error) }, is_early || is_race || is_passing(&error))
+                    (
+                        Refusal { status, words: self.server.cause(&error) },
+                        is_early || is_race || is_passing(&error),
+                    )
                 }
-                Err(_) => (Refusal { status: None, words: "the API server does not answer".into() }, true),
+                Err(_) => (Refusal { status: None, words: self.server.silence() }, true),
             };
             if !may_pass
                 || start.elapsed() >= if self.is_stopped() { LAST_WORDS } else { self.patience.get() }

@@ -64,10 +64,11 @@ impl Plan {
             let lanes = join_all(starts.into_iter().map(|(at, orphan)| dispatcher.drive(at, orphan)));
             let are_whole = tokio::select! { ends = lanes => ends, () = watch.run(version) => Vec::new() };
             if self.settings.spread && dispatcher.queues.iter().all(|queue| queue.borrow().is_empty()) {
-                let finished = self.lanes.iter().try_for_each(|lane| store.finish_run(lane.run));
+                let mut runs = self.lanes.iter().map(|lane| &lane.run).chain(&self.absent_runs);
+                let finished = runs.try_for_each(|&run| store.finish_run(run));
                 finished.map_err(|error| Error::Failed(error.to_string()))?;
-                // Another node has measured what one that was given up may have left.
-                if are_whole.contains(&false) {
+                // Another node has measured what one that was given up, or is gone, may have left.
+                if are_whole.contains(&false) || !self.absent_runs.is_empty() {
                     let deleted = self.api.delete(Kind::Jobs, &labels).await;
                     deleted.map_err(|refusal| refusal.of("delete the Jobs that were left"))?;
                 }

@@ -19,7 +19,7 @@ use super::{
     nodes::{self, Node},
     random_word,
 };
-use crate::{Error, client};
+use crate::{Error, client, manifests::check_namespace};
 
 /// A suite, made ready for a cluster.
 pub struct Plan {
@@ -31,6 +31,8 @@ pub struct Plan {
     pub lanes: Vec<Lane>,
     /// How they are run.
     pub settings: Settings,
+    /// In a spread that is resumed, the runs of nodes that are gone. They are whole when the others are.
+    pub(super) absent_runs: Vec<i64>,
     pub(super) networks: Networks,
     pub(super) api: Api,
     pub(super) runtime: Runtime,
@@ -64,31 +66,24 @@ impl Lane {
     }
 }
 
-fn is_a_name(text: &str) -> bool {
-    let is_fit = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    (1..=63).contains(&text.len()) && text.bytes().all(is_fit)
-}
-
 impl Plan {
     /// Asks the cluster for its nodes, and whether it would take a Job. It changes nothing.
     pub fn new(pieces: Vec<Piece>, settings: Settings, stop: Arc<AtomicBool>) -> Result<Self, Error> {
-        if !is_a_name(&settings.namespace) {
-            let namespace = settings.namespace.escape_debug();
-            return Err(Error::BadInput(format!("`{namespace}` cannot name a namespace")));
-        } else if settings.generator_nodes.is_some() && pieces.iter().all(|it| it.generator_ports.is_empty())
-        {
+        check_namespace(&settings.namespace)?;
+        if settings.generator_nodes.is_some() && pieces.iter().all(|it| it.generator_ports.is_empty()) {
             let hint = "describe one under [topology.NAME], with the ports of its generator and device";
             return Err(Error::BadInput(format!(
                 "--generator-nodes needs a test with a topology\n  hint: {hint}"
             )));
         }
         let runtime = client::runtime()?;
-        let (client, namespace) = (runtime.block_on(client::connect())?, settings.namespace.clone());
-        let api = Api { client, namespace, patience: Cell::new(Duration::ZERO), stop };
+        let ((client, server), namespace) =
+            (runtime.block_on(client::connect())?, settings.namespace.clone());
+        let api = Api { client, server, namespace, patience: Cell::new(Duration::ZERO), stop };
         let lanes = runtime.block_on(lanes(&api, &settings, pieces.len()))?;
         let networks = runtime.block_on(networks::of(&api, &pieces))?;
         let name = format!("penstock-{}", random_word(8));
-        let plan = Self { name, pieces, lanes, settings, networks, api, runtime };
+        let plan = Self { name, pieces, lanes, settings, absent_runs: Vec::new(), networks, api, runtime };
         let sample = Manifests { plan: &plan, attempt: &plan.name, index: 0, node: &plan.lanes[0].node };
         let tried = plan.runtime.block_on(plan.api.create(Kind::Jobs, &sample.measurer(1, None), true));
         tried.map_err(|refusal| refusal.of("make a Job"))?;
@@ -111,11 +106,19 @@ impl Plan {
         for run in runs.iter().filter(|run| run.finished.is_none()) {
             let node = run.heading.environment.get(NODE_FACT).map_or("", String::as_str);
             let Some(at) = self.lanes.iter().position(|lane| lane.node() == node) else {
-                tracing::warn!("node {node} cannot take a pod now, so run {} stays unfinished", run.id);
+                if self.settings.spread {
+                    tracing::warn!("node {node} cannot take a pod now, so its cells are left to the others");
+                    self.absent_runs.push(run.id);
+                } else {
+                    tracing::warn!("node {node} cannot take a pod now, so run {} stays unfinished", run.id);
+                }
                 continue;
             };
             let left = of_all.clone().unwrap_or_else(|| left_of(begun(run).collect()));
             lanes.push(Lane { run: run.id, left, ..self.lanes.swap_remove(at) });
+        }
+        if lanes.is_empty() && of_all.is_some_and(|left| !left.is_empty()) {
+            self.absent_runs.clear();
         }
         (self.name, self.lanes) = (name, lanes);
     }

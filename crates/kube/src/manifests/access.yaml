@@ -39,10 +39,10 @@ spec:
     - {name: before, expression: "oldObject.metadata.?labels.orValue({})"}
     - {name: after, expression: "object.metadata.?labels.orValue({})"}
   validations:
-    - message: the agent may change only its own Node
+    - message: the agent may change only its own Node, which its token must name, as a pod's does
       expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
-        .all(name, name == object.metadata.name)
+        .exists(name, name == object.metadata.name)
     - message: the agent may change only labels under {PREFIX}
       expression: >-
         variables.after.all(key, key.startsWith('{PREFIX}')

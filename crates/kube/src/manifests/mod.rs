@@ -15,7 +15,7 @@ const WITH_SECRET: &str = "#+";
 
 /// All of it, for `kubectl apply`. With a Secret, metrics are served beyond loopback.
 pub fn render(image: &str, namespace: &str, metrics_secret: Option<&str>) -> Result<String, Error> {
-    check_name("the namespace", namespace, 63)?;
+    check_namespace(namespace)?;
     metrics_secret.map_or(Ok(()), |name| check_name("the Secret's name", name, 253))?;
     let is_in_reference = |it: char| it.is_ascii_alphanumeric() || "._-/:@[]".contains(it);
     if image.is_empty() || !image.chars().all(is_in_reference) {
@@ -23,8 +23,6 @@ pub fn render(image: &str, namespace: &str, metrics_secret: Option<&str>) -> Res
         return Err(Error::BadInput(format!(
             "`{image}` is no image; write one such as example.org/penstock:1"
         )));
-    } else if namespace.contains('.') {
-        return Err(Error::BadInput(format!("the namespace `{namespace}` cannot have a dot")));
     } else if namespace == "default" || namespace.starts_with("kube-") {
         return Err(Error::BadInput(format!(
             "the manifests own their namespace and admit privileged pods to it, so it cannot be `{namespace}`"
@@ -44,6 +42,14 @@ pub fn render(image: &str, namespace: &str, metrics_secret: Option<&str>) -> Res
         ("{PREFIX}", LABEL_PREFIX),
     ];
     Ok(values.iter().fold(String::from_iter(lines), |text, (name, value)| text.replace(name, value)))
+}
+
+pub(crate) fn check_namespace(namespace: &str) -> Result<(), Error> {
+    check_name("the namespace", namespace, 63)?;
+    if namespace.contains('.') {
+        return Err(Error::BadInput(format!("the namespace `{namespace}` cannot have a dot")));
+    }
+    Ok(())
 }
 
 /// Refuses what Kubernetes would not take as an object's name.

@@ -11,7 +11,7 @@ const TX_FULL: &str = "tx-full";
 /// Drops between workers, which are overload and no fault.
 const HANDOFF_FULL: &str = "handoff-full";
 /// Frames that Linux had no room for, which a stall on a veth can bring about.
-const OVERRUN: &str = "kernel-overrun";
+const OVERRUN: &str = penstock_ports::kernel::OVERRUN.0;
 
 /// What became of one trial's frames.
 #[derive(Clone, Debug, Default)]

@@ -10,7 +10,7 @@ use std::{
 
 use listen::Listen;
 use penstock_control::{
-    attachments,
+    attachments::{self, records::Records},
     config::{Config, Kept, Source},
     linux::Mirror,
     server::Server,
@@ -47,16 +47,15 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let socket = args.listen.bind_socket(!settings.has_only_files(), &mut warnings)?;
     let (dataplane, trace) = journeys::start(settings, args.trace)?;
     let handle = running.get_or_init(|| dataplane.handle());
-    if let Some(socket) = &socket {
-        warnings.extend(attachments::restore(handle, socket.path()));
-    }
+    let records = socket.as_ref().map(|socket| Records::beside(socket.path()));
+    warnings.extend(records.iter().flat_map(|records| attachments::restore(handle, records)));
     let _mirror = Mirror::start(handle).inspect_err(|error| tracing::warn!("cannot follow Linux: {error}"));
     let server = Server::start(socket, tcp, handle).and_then(|server| {
         tracing::info!("ready");
         systemd::ready("");
         // Only now: they quote paths and names, which could hold the word that scripts wait for.
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        hangups.reload_from(args.config, handle.clone()).map(|()| server)
+        hangups.reload_from(args.config, handle.clone(), records).map(|()| server)
     });
     if server.is_err() {
         handle.stop();

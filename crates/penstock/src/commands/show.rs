@@ -11,7 +11,7 @@ use penstock_control::api::{
     stations::{self, Neighbor, Station},
     tunnels::{self, Tunnel},
 };
-use penstock_control::attachments::Attachment;
+use penstock_control::attachments::OwnedAttachment;
 use serde_json::{Value, json};
 
 use crate::{Failure, control_option::ControlOption, output::Output, tables};
@@ -94,7 +94,7 @@ pub fn run(Args { subject, control, output }: Args) -> Result<(), Failure> {
         Subject::Routes { to, vrf } => {
             print_list::<Route>(patient.get(routes::PATH, &Choice { vrf, to })?, output)
         }
-        Subject::Attachments => print_list::<Attachment>(patient.get(attachments::PATH, &())?, output),
+        Subject::Attachments => print_list::<OwnedAttachment>(patient.get(attachments::PATH, &())?, output),
         Subject::Neighbors => print_list::<Neighbor>(patient.get(stations::NEIGHBORS_PATH, &())?, output),
         Subject::Macs => print_list::<Station>(patient.get(stations::MACS_PATH, &())?, output),
         Subject::Tunnels => print_list::<Tunnel>(patient.get(tunnels::PATH, &())?, output),
@@ -153,15 +153,22 @@ impl Row for Station {
     }
 }
 
-impl Row for Attachment {
+impl Row for OwnedAttachment {
     const KEY: &str = "attachments";
-    const HEADINGS: &[&str] = &["port", "network", "addresses", "device"];
+    const HEADINGS: &[&str] = &["port", "joins", "network", "container", "addresses", "device"];
 
     fn cells(self) -> Vec<String> {
-        let network =
-            self.bridge.map(|name| format!("bridge {name}")).or(self.vrf.map(|name| format!("vrf {name}")));
-        let addresses = Vec::from_iter(self.addresses.iter().map(ToString::to_string)).join(",");
-        let addresses = if addresses.is_empty() { "-".into() } else { addresses };
-        vec![self.name, network.unwrap_or_default(), addresses, self.device]
+        let Self { attachment: it, owner } = self;
+        let joins =
+            it.bridge.map(|name| format!("bridge {name}")).or(it.vrf.map(|name| format!("vrf {name}")));
+        let (network, container, addresses) = match owner {
+            // As much of an id as crictl shows.
+            Some(owner) => {
+                (owner.network, format!("{:.13} {}", owner.container, owner.interface), owner.addresses)
+            }
+            None => (String::new(), String::new(), it.addresses.iter().map(ToString::to_string).collect()),
+        };
+        let cells = [it.name, joins.unwrap_or_default(), network, container, addresses.join(","), it.device];
+        cells.map(|cell| if cell.is_empty() { "-".into() } else { cell }).into()
     }
 }

@@ -222,7 +222,13 @@ fn needs_cni_to_read_records_of_version_1_and_no_later() {
         assert_eq!(node.count(), 0, "it trusted a folder that others can write to");
         shell("chmod 700 /run/penstock/control.sock.attachments");
         node.start(&[]);
-        assert_eq!(node.show("attachments")[0]["name"], name);
+        let shown = node.show("attachments")[0].take();
+        let owner =
+            json!({"network": "fast", "container": "a", "interface": "eth0", "addresses": ["10.7.0.2/24"]});
+        assert_eq!((&shown["name"], &shown["owner"]), (&json!(name), &owner));
+        let table = String::from_utf8(node.penstock("show attachments").output().unwrap().stdout).unwrap();
+        let words = Vec::from_iter(table.split_whitespace()).join(" ");
+        assert!(words.contains(&format!("{name} bridge pods fast a eth0 10.7.0.2/24 memif:")), "{table}");
         succeeded(node.call("DEL", "a", &network(json!({}))));
         node.assert_bare();
     });

@@ -8,6 +8,9 @@ mod grants;
 #[allow(dead_code)]
 #[path = "../../../ports/tests/conformance/namespace.rs"]
 mod namespace;
+#[allow(dead_code)]
+#[path = "../memif/peer/mod.rs"]
+mod peer;
 mod pods;
 mod refusals;
 mod rig;

@@ -119,8 +119,11 @@ fn needs_cni_to_keep_a_container_to_its_own_port() {
         ] {
             node.folder.write("pod.toml", port("a", device));
             let mut check = node.in_container("a", "p0", "check pod.toml");
-            let output =
-                check.env("PENSTOCK_PORTS", ports).env("PENSTOCK_NETWORK_STATUS", "status").output().unwrap();
+            let output = check
+                .env("PENSTOCK_PORT_IDS", ports)
+                .env("PENSTOCK_NETWORK_STATUS", "status")
+                .output()
+                .unwrap();
             assert!(
                 output.status.code() == Some(status)
                     && String::from_utf8_lossy(&output.stderr).contains(wanted),

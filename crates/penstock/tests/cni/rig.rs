@@ -194,7 +194,10 @@ impl Node {
             exec nsenter --net=/run/netns/{pod} {PENSTOCK} {arguments}"
         );
         let mut command = Command::new("unshare");
-        command.args(["-m", "sh", "-ec", &script]).env("PENSTOCK_PORTS", id).current_dir(self.folder.root());
+        command
+            .args(["-m", "sh", "-ec", &script])
+            .env("PENSTOCK_PORT_IDS", id)
+            .current_dir(self.folder.root());
         command.env("PENSTOCK_CONTROL", self.folder.path(&format!("{pod}.control")));
         command
     }

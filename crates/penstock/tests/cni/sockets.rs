@@ -2,11 +2,13 @@
 
 use std::{fs, process::Command};
 
+use rustix::net::SocketAddrUnix;
 use serde_json::{Value, json};
 
 use crate::{
     common::{eventually, process::Process},
     namespace::shell,
+    peer::{PLAIN, Peer, Terms, control::Socket},
     rig::{BRIDGE, Node, assert_failed, grant, network, on_node, ping, succeeded, wait_until_ready},
 };
 
@@ -80,6 +82,26 @@ fn needs_cni_to_find_a_pods_ports_in_the_kubelets_record() {
         succeeded(call("CHECK", "net3", &earlier));
         assert_failed(call("ADD", "net3", &Value::Null), 100, "request penstock/port");
         assert_eq!(node.count(), 2);
+    });
+}
+
+#[test]
+fn needs_cni_to_limit_the_memory_that_a_pod_brings() {
+    on_node(BRIDGE, |node| {
+        let connect = |queues: u16, buffer_len| {
+            let config = network(json!({"kind": "memif", "queues": queues}));
+            let result = succeeded(node.call("ADD", "a", &config));
+            let address =
+                SocketAddrUnix::new(result["interfaces"][0]["socketPath"].as_str().unwrap()).unwrap();
+            let terms = Terms { log2_slots: 14, buffer_len, ..PLAIN };
+            let refusal = Peer::client(Socket::connect(&address), terms).err();
+            succeeded(node.call("DEL", "a", &config));
+            refusal
+        };
+        // 32,768 buffers of 2 KiB make just 64 MiB, and the rings are in a region of their own.
+        let refusal = "its regions have 65 MiB, and 64 are allowed; use smaller rings or huge pages";
+        assert_eq!(connect(1, 2048).as_deref(), Some(refusal));
+        assert_eq!([connect(1, 2000), connect(2, 2048)], [None, None]);
     });
 }
 

@@ -133,6 +133,20 @@ fn needs_cni_to_outlast_apply_a_reload_and_a_restart() {
         let check = network(json!({"prevResult": {}}));
         assert_failed(node.call("CHECK", "c", &check), 100, "the data plane has no port");
 
+        // It is back once a configuration has its bridge, by `apply` or by SIGHUP.
+        node.folder.write("whole.toml", &config);
+        succeeded(ask(node, "apply whole.toml --json --dry-run"));
+        assert_eq!(node.count(), 2);
+        succeeded(ask(node, "apply whole.toml --json"));
+        assert_eq!(
+            node.show("attachments").as_array().unwrap().iter().filter(|it| it["bridge"] == "pods").count(),
+            1
+        );
+        node.start(&[]);
+        node.folder.write("node.toml", &config);
+        node.data_plane.as_ref().unwrap().signal(Signal::HUP);
+        eventually("the third", || (node.count() == 3).then_some(()));
+
         node.data_plane = None;
         ["a", "b", "c"].into_iter().for_each(|pod| _ = succeeded(node.call("DEL", pod, &routed)));
         node.start(&[]);

@@ -185,7 +185,7 @@ fn ports_are_offered_near_the_workers_and_again_to_a_new_kubelet() {
     assert!(folder.join("memif.sock").exists());
     let as_last_mounted = File::open(&folder).unwrap();
     let given = allocate(&["port-2", "port-0"]).unwrap().containers.remove(0);
-    assert_eq!(given.environment["PENSTOCK_PORTS"], "port-2,port-0");
+    assert_eq!(given.environment["PENSTOCK_PORT_IDS"], "port-2,port-0");
     let mounts = ["port-2", "port-0"].map(|id| Mount {
         container_path: format!("/run/penstock/ports/{id}"),
         host_path: format!("/run/penstock/pods/{id}"),

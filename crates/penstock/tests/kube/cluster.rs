@@ -101,6 +101,14 @@ impl Cluster {
         self.write_kubeconfig(&format!("{namespace}.{account}"), token.trim())
     }
 
+    /// The same with a token that names a Node, as a pod's does.
+    pub fn kubeconfig_on(&self, node: &str, namespace: &str, account: &str) -> PathBuf {
+        let bound = ["--bound-object-kind=Node", "--bound-object-name", node];
+        let token =
+            self.kubectl(&[&["create", "token", account, "--namespace", namespace], &bound[..]].concat());
+        self.write_kubeconfig(&format!("{namespace}.{account}.{node}"), token.trim())
+    }
+
     fn write_kubeconfig(&self, name: &str, token: &str) -> PathBuf {
         let server = format!("https://127.0.0.1:{}", self.port);
         let authority = self.folder.path("apiserver.crt");

@@ -73,7 +73,7 @@ fn needs_kube_the_manifests_are_accepted_and_give_the_agent_just_enough() {
     assert_eq!(cluster.get("/api/v1/namespaces/default/pods/pinned")["status"]["qosClass"], "Guaranteed");
 
     cluster.apply("{apiVersion: v1, kind: Node, metadata: {name: a, labels: {rack: '7'}}}");
-    let account = cluster.kubeconfig_of("penstock", "penstock-agent");
+    let account = cluster.kubeconfig_on("a", "penstock", "penstock-agent");
     the_agent_rides_out_a_restart(&mut cluster, &account);
     the_agent_can_do_no_more(&cluster, &account);
     the_agent_leaves_the_node_to_nfd(&cluster, &account);
@@ -124,19 +124,19 @@ fn the_agent_rides_out_a_restart(cluster: &mut Cluster, account: &Path) {
 
 fn the_agent_can_do_no_more(cluster: &Cluster, account: &Path) {
     cluster.apply("{apiVersion: v1, kind: Node, metadata: {name: b}}");
-    // A pod's token names its Node, as this one does.
-    let bound =
-        "create token penstock-agent --namespace=penstock --bound-object-kind=Node --bound-object-name=a";
-    let token = cluster.kubectl(&Vec::from_iter(bound.split(' ')));
-    let refusal = |line: &str| {
+    let refusal_of = |account: &Path, line: &str| {
         let mut kubectl = Command::new(tool("kubectl"));
         kubectl.env("KUBECONFIG", account).env("KUBECACHEDIR", account.with_file_name("cache"));
-        let output = kubectl.args(["--token", token.trim()]).args(line.split(' ')).output().unwrap();
+        let output = kubectl.args(line.split(' ')).output().unwrap();
         (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
     };
+    let refusal = |line: &str| refusal_of(account, line);
     // An API server that has just started takes a moment to load its policies.
     eventually("the policy", || refusal("label node a --overwrite --dry-run=server rack=8"));
     assert_eq!(refusal(&format!("label node a --overwrite {KERNEL}=1")), None);
+    let unbound = cluster.kubeconfig_of("penstock", "penstock-agent");
+    let said = refusal_of(&unbound, &format!("label node a --overwrite {KERNEL}=2")).unwrap_or_default();
+    assert!(said.contains("which its token must name"), "{said}");
     for (line, cause) in [
         (&*format!("label node b {KERNEL}=1"), "only its own Node"),
         ("label node a rack-", "only labels under"),

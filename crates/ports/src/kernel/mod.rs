@@ -21,7 +21,7 @@ pub use spec::{Kind, Spec};
 use crate::{Device, PortError};
 
 /// Linux had no room for it, as it was not read in time.
-const OVERRUN: DropReason = DropReason("kernel-overrun");
+pub const OVERRUN: DropReason = DropReason("kernel-overrun");
 
 pub(crate) fn open(name: &str, spec: &Spec) -> Result<Device, PortError> {
     let opened = match spec.kind {

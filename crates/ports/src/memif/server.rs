@@ -32,6 +32,8 @@ use crate::{
 /// Descriptors have 32-bit offsets, so nothing beyond this can be named.
 const REACH: u64 = 1 << 32;
 const MOST_REGIONS: usize = 256;
+/// Where memory is limited. Linux charges a page to whoever touches it first, which a client can leave to us.
+const MOST_MIB_A_QUEUE: u64 = 64;
 /// Connections beyond one for each port. More wait in the socket's backlog.
 const SPARE_CONNECTIONS: usize = 16;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -125,6 +127,7 @@ impl Handshake<'_> {
     fn map_memory(&self, endpoint: &Endpoint) -> Result<Connection, String> {
         let is_cut = Arc::<AtomicBool>::default();
         let (mut regions, mut files) = (Vec::<Region>::new(), Vec::new());
+        let mut brought = 0u64;
         // Those that we receive on, then those that we send on.
         let mut places: [Vec<RingPlace>; 2] = Default::default();
         let mut bells: [Vec<Doorbell>; 2] = Default::default();
@@ -133,6 +136,10 @@ impl Handshake<'_> {
                 (Message::AddRegion { index, size }, Some(file)) => {
                     if usize::from(index) != regions.len() || regions.len() == MOST_REGIONS {
                         return Err(format!("region {index} is out of order or one too many"));
+                    }
+                    if endpoint.spec.limits_memory && !has_reserved_pages(&file) {
+                        brought = brought.saturating_add(size);
+                        check_memory(brought, endpoint.spec.queues)?;
                     }
                     if endpoint.spec.mends_regions {
                         let file = RegionFile::choose(self.channel, index, size, file);
@@ -189,6 +196,19 @@ fn claim(endpoint: &Endpoint) -> Result<MutexGuard<'_, ()>, String> {
         }
     }
     Err(format!("id {} is connected already", endpoint.spec.id))
+}
+
+/// Those come from a pool of their own, and not out of a cgroup's memory.
+fn has_reserved_pages(file: &OwnedFd) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == libc::HUGETLBFS_MAGIC as u32)
+}
+
+fn check_memory(bytes: u64, queues: usize) -> Result<(), String> {
+    let (mib, most) = (bytes.div_ceil(1 << 20), MOST_MIB_A_QUEUE * queues as u64);
+    // A client is told at most 96 bytes.
+    let refusal =
+        || format!("its regions have {mib} MiB, and {most} are allowed; use smaller rings or huge pages");
+    if mib <= most { Ok(()) } else { Err(refusal()) }
 }
 
 fn check_ring(place: &RingPlace, earlier: usize, queues: usize) -> Result<(), String> {

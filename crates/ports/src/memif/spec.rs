@@ -36,6 +36,8 @@ pub struct Spec {
     /// Whether a server, sent too short a file for a region, uses the one that the same process sent
     /// for another such port. No device string sets it.
     pub mends_regions: bool,
+    /// Whether a server limits the memory that a client brings. No device string sets it.
+    pub limits_memory: bool,
 }
 
 /// A Unix socket's address.
@@ -157,6 +159,7 @@ impl FromStr for Spec {
             secret,
             zero_copy: false,
             mends_regions: false,
+            limits_memory: false,
         };
         for (key, value) in options(rest, &["id", "role", "queues", "ring", "secret", "zero_copy"])? {
             spec.set(key, value).map_err(|hint| match key {

@@ -15,11 +15,9 @@ use rustix::{
 };
 
 use super::{Shared, checksum, socket::Socket, umem::Umem};
-use crate::{Port, Rings, Sent, TOO_LONG};
+use crate::{Port, Rings, Sent, TOO_LONG, kernel::OVERRUN};
 
 const RUNT: DropReason = DropReason("runt-frame");
-/// The kernel had no chunk or slot for it.
-const OVERRUN: DropReason = DropReason("kernel-overrun");
 /// It came on a queue that the interface gained after the port opened.
 const STRAY: DropReason = DropReason("xdp-unbound-queue");
 /// The kernel or the driver took it from the ring and did not send it.

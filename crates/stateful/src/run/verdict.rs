@@ -1,5 +1,6 @@
 //! Adds up a trial, and says what limited it.
 
+use penstock_ports::kernel::OVERRUN;
 use penstock_runtime::Context;
 use penstock_traffic::{Limit, MOST_HELD_UP};
 
@@ -56,5 +57,5 @@ impl<S: Session> Run<'_, S> {
 /// The frames that the kernel has dropped because they were not read in time.
 pub fn overruns(context: &Context) -> u64 {
     let counts = context.drops.counts();
-    counts.iter().filter(|(reason, _)| *reason == "kernel-overrun").map(|(_, count)| count).sum()
+    counts.iter().filter(|(reason, _)| *reason == OVERRUN.0).map(|(_, count)| count).sum()
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use penstock_control::{
+    attachments::{self, records::Records},
     change::{self, Report},
     config::Source,
 };
@@ -27,17 +28,18 @@ impl Hangups {
     }
 
     /// Its thread keeps to the CPUs of the calling one.
-    pub fn reload_from(self, path: PathBuf, handle: Handle) -> io::Result<()> {
-        let serve = move || self.0.iter().for_each(|()| reload_and_tell(&path, &handle));
+    pub fn reload_from(self, path: PathBuf, handle: Handle, records: Option<Records>) -> io::Result<()> {
+        let serve = move || self.0.iter().for_each(|()| reload_and_tell(&path, &handle, records.as_ref()));
         thread::Builder::new().name("reload".into()).spawn(serve).map(drop)
     }
 }
 
-fn reload_and_tell(path: &Path, handle: &Handle) {
+fn reload_and_tell(path: &Path, handle: &Handle, records: Option<&Records>) {
     systemd::reloading();
     match reload(path, handle) {
         Ok(report) => {
             report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            attachments::retry(handle, records);
             tracing::info!("reloaded {}: {}", path.display(), report.summary());
             systemd::ready("");
         }

@@ -16,7 +16,7 @@ pub fn bad_input_makes_nothing(rig: &Rig) {
         ("--kube --nodes desk=none", "no node with the labels `desk=none`"),
         ("--kube --nodes ==", "cannot list the nodes"),
         ("--kube --namespace absent", "namespaces \"absent\" not found"),
-        ("--kube --namespace ../x", "cannot name a namespace"),
+        ("--kube --namespace ../x", "the namespace `../x` is not valid"),
         ("--kube --tolerate key:NoSchedule", "only the key"),
         ("--kube --namespace input --memory lots", "quantities must match"),
         ("--kube --generator-nodes desk=input", "needs a test with a topology"),
