@@ -11,13 +11,14 @@ use std::{
 use penstock_runtime::{Doorbell, cpu::Isa, publish::Domain};
 
 use crate::{
-    Direction, PatchSettings, PortIndex, Settings,
+    Direction, Error, PatchSettings, PortIndex, Settings,
     acl::Acls,
     bridge::Bridge,
     graph::Graph,
     ipsec::{BeyondNat, Ipsec},
     meters::WorkerMeters,
     nat::Nat,
+    plugin::{BeforeLookup, Failure, Plugins},
     policer::Policers,
     router::{RouterInputs, Routers},
     stage::Edge,
@@ -91,6 +92,8 @@ pub struct Features {
     /// For each port.
     pub flow_rules: Vec<Option<Arc<Rules>>>,
     pub ipsec: Option<Arc<Ipsec>>,
+    pub plugins: Plugins,
+    plugins_before_lookup: BeforeLookup,
     ipsec_beyond_nat: Option<BeyondNat>,
     patches: Vec<PatchSettings>,
     router_inputs: RouterInputs,
@@ -135,6 +138,8 @@ impl Features {
             patches: settings.patches.clone(),
             ipsec_beyond_nat: ipsec.as_ref().and_then(|ipsec| ipsec.beyond_nat()),
             ipsec,
+            plugins: Plugins::default(),
+            plugins_before_lookup: BeforeLookup::default(),
             tunnels,
             vlans: Vlans::new(&settings.ports),
             were_up: (0..settings.ports.len()).map(|port| links.is_up(port)).collect(),
@@ -142,6 +147,18 @@ impl Features {
             domain: domain.clone(),
             settings,
         })
+    }
+
+    /// Adds the plugins, whose stages are made now for so many `workers`, as that may fail.
+    pub fn with_plugins(
+        mut self,
+        before: Option<&Self>,
+        workers: usize,
+        failure: &Arc<Failure>,
+    ) -> Result<Self, Error> {
+        self.plugins = Plugins::new(&self.settings, before.map(|before| &before.plugins), workers, failure)?;
+        self.plugins_before_lookup = BeforeLookup(self.plugins.clone());
+        Ok(self)
     }
 
     /// One that takes packets ahead of another comes after it.
@@ -155,7 +172,9 @@ impl Features {
         // Those that come between a router's input checks and its look-up.
         all.extend(self.nat.as_mut().map(|nat| nat as &mut dyn Feature));
         all.extend(self.ipsec_beyond_nat.as_mut().map(|policies| policies as &mut dyn Feature));
+        all.push(&mut self.plugins_before_lookup);
         all.push(&mut self.router_inputs);
+        all.push(&mut self.plugins);
         // Those that see a port's frames first. What an ACL denies uses no tokens, either way.
         let [policers_in, policers_out] = &mut self.policers;
         all.extend([policers_in as &mut dyn Feature, &mut self.acls, policers_out]);

@@ -43,6 +43,7 @@ pub use nat::{
     AddressSet, SessionEntry, Sessions, Share,
     settings::{NatMode, NatProtocol, NatSettings, StaticMapping, Timeouts},
 };
+pub use offload::finish_offloads;
 /// Why a data plane did not start, refused a change, or ended early.
 pub use penstock_ports::PortError as Error;
 pub use policer::{

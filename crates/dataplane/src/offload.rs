@@ -58,6 +58,16 @@ pub fn finish(
     buffers.free(packet);
 }
 
+/// Makes ordinary frames of all in `batch`, outside any graph.
+pub fn finish_offloads(batch: &mut Batch, context: &mut Context) {
+    if let Some(first) = batch.iter().position(|packet| packet.marks & Packet::OFFLOADED != 0) {
+        let (uncounted, mut scratch) = (Balance::default(), Vec::new());
+        for packet in batch.split_off(first) {
+            finish(packet, batch, context, &uncounted, &mut scratch);
+        }
+    }
+}
+
 fn complete_in_place(
     pool: &Pool,
     packet: &mut Packet,

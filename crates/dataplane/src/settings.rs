@@ -7,7 +7,7 @@ use penstock_ports::DeviceSpec;
 
 use crate::{
     AclSettings, Attached, BridgeSettings, EspSettings, FilterSettings, Model, NatSettings, PolicerSettings,
-    SteeringSettings, TunnelSettings, VlanSettings, VrfSettings,
+    SteeringSettings, TunnelSettings, VlanSettings, VrfSettings, plugin::PluginSettings,
 };
 
 /// A position in [`Settings::ports`]. From one [`Settings`] to the next, a port is known by name.
@@ -35,6 +35,7 @@ pub struct Settings {
     pub acls: Vec<AclSettings>,
     pub policers: Vec<PolicerSettings>,
     pub nat44: Option<NatSettings>,
+    pub plugins: Vec<PluginSettings>,
     /// Set by [`with_attachments`](Self::with_attachments).
     pub attached: Option<Attached>,
 }

@@ -64,6 +64,13 @@ pub(crate) struct Emitted {
 }
 
 impl Scope<'_> {
+    /// The same for a shorter time. It cannot set the timer.
+    #[inline(always)]
+    pub(crate) fn reborrow(&mut self) -> Scope<'_> {
+        let Self { context, reader, isa, balance, emitted, timer: _ } = self;
+        Scope { context, reader, isa: *isa, balance, emitted, timer: None }
+    }
+
     /// Counts a drop, and gives the edge for it.
     #[cold]
     pub fn drop(&mut self, reason: DropReason) -> Edge {

@@ -20,6 +20,9 @@ pub struct Stats {
     pub consumed: u64,
     /// Packets that are waiting now, as for a neighbour's address.
     pub held: u64,
+    /// Each plugin's own counters, by name. It is left out if no plugin is in use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub plugins: BTreeMap<String, BTreeMap<String, u64>>,
     /// In the order of their CPUs.
     pub workers: Vec<WorkerStats>,
     /// The rate at which `cycles` tick.
@@ -47,6 +50,10 @@ impl Stats {
         });
         lower(&mut self.created, earlier.created);
         lower(&mut self.consumed, earlier.consumed);
+        for (plugin, counts) in &mut self.plugins {
+            let before = |name| earlier.plugins.get(plugin).and_then(|counts| counts.get(name).copied());
+            counts.iter_mut().for_each(|(name, count)| lower(count, before(name).unwrap_or(0)));
+        }
         let stages: HashMap<_, _> = (earlier.workers.iter())
             .flat_map(|worker| worker.stages.iter().map(|stage| ((worker.cpu, stage.name.clone()), stage)))
             .collect();
@@ -62,9 +69,10 @@ impl Stats {
         self
     }
 
-    /// Leaves out the ports and stages that `other` lacks.
+    /// Leaves out the ports, plugins and stages that `other` lacks.
     pub(crate) fn keep_those_of(&mut self, other: &Self) {
         self.ports.retain(|name, _| other.ports.contains_key(name));
+        self.plugins.retain(|name, _| other.plugins.contains_key(name));
         for worker in &mut self.workers {
             let same = other.workers.iter().filter(|other| other.cpu == worker.cpu);
             let names: HashSet<_> = same.flat_map(|other| &other.stages).map(|stage| &stage.name).collect();

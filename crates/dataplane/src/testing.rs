@@ -11,6 +11,7 @@ use crate::{
     graph::{Exits, Graph},
     meters::{Balance, WorkerMeters},
     offload,
+    plugin::Failure,
     steering::crossing::Crew,
 };
 
@@ -54,6 +55,7 @@ pub struct Rig {
     /// The ports whose devices have no link.
     pub down: Vec<PortIndex>,
     pub graph: Graph,
+    pub plugin_failure: Arc<Failure>,
     meters: WorkerMeters,
     shared: (Domain, Arc<Doorbell>),
     isa: Isa,
@@ -71,13 +73,26 @@ impl Rig {
     pub fn with_isa(settings: &Settings, isa: Isa) -> Self {
         let pool = Pool::new(&[PoolPart { node: None, buffers: 6000 }]).unwrap();
         let shared = (Domain::default(), Arc::new(Doorbell::new().unwrap()));
-        let mut features = Features::new(Arc::new(settings.clone()), None, &shared.0, &shared.1).unwrap();
+        let plugin_failure = Failure::new(&shared.1);
+        let features = Features::new(Arc::new(settings.clone()), None, &shared.0, &shared.1).unwrap();
+        let mut features = features.with_plugins(None, 2, &plugin_failure).unwrap();
         let meters = WorkerMeters::default().renumbered(&vec![None; settings.ports.len()]);
         let (graph, context) =
             (features.graph(&Crew::default(), 0, &meters, isa), Context::new(pool.buffers(0)));
         let (down, received, sent, drops_seen) = Default::default();
-        let mut rig =
-            Self { features, down, graph, meters, shared, isa, context, received, sent, drops_seen };
+        let mut rig = Self {
+            features,
+            down,
+            graph,
+            plugin_failure,
+            meters,
+            shared,
+            isa,
+            context,
+            received,
+            sent,
+            drops_seen,
+        };
         rig.context.now = Time(1_700_000_000_000_000_000);
         rig.wait(Duration::ZERO);
         rig
@@ -90,6 +105,8 @@ impl Rig {
         self.meters = self.meters.renumbered(&settings.namesakes_in(&self.features.settings));
         self.features =
             Features::new(Arc::new(settings.clone()), Some(&self.features), &self.shared.0, &self.shared.1)
+                .unwrap()
+                .with_plugins(Some(&self.features), 2, &self.plugin_failure)
                 .unwrap();
         self.graph = self.features.graph(&Crew::default(), 0, &self.meters, self.isa);
         self.settle(capture)

@@ -1,6 +1,21 @@
 //! The library's public items. Programs reach them through the `penstock` crate.
 
+mod builder;
+mod caches;
 mod error;
+pub mod esp;
+pub mod ipv4;
+pub mod lab;
+mod packet;
+pub mod plugin;
+mod port;
+mod runtime;
+mod timers;
 
+pub use builder::Builder;
 pub use error::Error;
-pub use penstock_dataplane::plugin::Flow;
+pub use packet::Packet;
+pub use penstock_dataplane::plugin::{Flow, NoRoom};
+pub use port::Port;
+pub use runtime::{Runtime, Worker};
+pub use timers::{Timer, Timers};

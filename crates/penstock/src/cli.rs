@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use penstock_dataplane::plugin::{self, Kind, Plugin};
 
 use crate::{Failure, commands, logging};
 
@@ -14,14 +15,23 @@ pub(crate) struct CommandLine {
     command: commands::Command,
 }
 
-/// The whole `penstock` command line, as a program's `main`.
+/// The whole `penstock` command line, as a program's `main`. The [`plugin`](crate::plugin) module has an example.
 #[derive(Default)]
-pub struct Program {}
+#[must_use]
+pub struct Program {
+    plugins: Vec<Kind>,
+}
 
 impl Program {
     /// The program with only its built-in features.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Adds `P`, which a `[plugins.NAME]` section then turns on.
+    pub fn plugin<P: Plugin>(mut self) -> Self {
+        self.plugins.push(Kind::of::<P>());
+        self
     }
 
     /// Does what the process's arguments say, and gives the status to exit with.
@@ -31,6 +41,10 @@ impl Program {
         }
         // Reading a device that is named by its network may have to say that it waits.
         logging::start();
+        if let Err(clash) = self.plugins.into_iter().try_for_each(plugin::register) {
+            return Failure::work(clash).report();
+        }
+        plugin::report_aborts();
         let CommandLine { command } = CommandLine::parse();
         command.run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
     }

@@ -132,6 +132,22 @@ pub fn of_commands(
     Ok(vec![Pair { name: "command".into(), unit: None, figures, note: None }])
 }
 
+/// A build of penstock as a device, with more `sections` at the end of each configuration that the lab writes.
+pub fn as_device(program: &Path, sections: Option<&str>) -> Described {
+    const CONFIGURATION: &str = r#""$PENSTOCK_FOLDER/penstock.toml""#;
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let extend = sections.map(|text| format!("printf '\\n%s\\n' {} >>{CONFIGURATION} && ", quoted(text)));
+    let (extend, program) = (extend.unwrap_or_default(), quoted(&program.to_string_lossy()));
+    let command =
+        format!(r#"{extend}exec {program} run {CONFIGURATION} --control "$PENSTOCK_FOLDER/control.sock""#);
+    Described {
+        command: Some(command),
+        ready: Some("\nready\n".into()),
+        folder: "/".into(),
+        ..Described::default()
+    }
+}
+
 /// Builds of penstock, which take turns trial by trial under this one's generator.
 pub struct Builds {
     suite: Suite,
@@ -154,17 +170,7 @@ impl Builds {
     fn bench(&self, programs: [&Path; 2], is_reversed: bool) -> Result<Bench, Failure> {
         let mut suite = self.suite.clone();
         for (side, program) in SIDES.into_iter().zip(programs) {
-            let program = program.to_string_lossy().replace('\'', r"'\''");
-            let command = format!(
-                r#"exec '{program}' run "$PENSTOCK_FOLDER/penstock.toml" --control "$PENSTOCK_FOLDER/control.sock""#
-            );
-            let device = Described {
-                command: Some(command),
-                ready: Some("\nready\n".into()),
-                folder: "/".into(),
-                ..Described::default()
-            };
-            suite.devices.insert(side.into(), device);
+            suite.devices.insert(side.into(), as_device(program, None));
         }
         let order = if is_reversed { [SIDES[1], SIDES[0]] } else { SIDES };
         suite.tests.iter_mut().for_each(|test| test.devices = order.map(String::from).into());

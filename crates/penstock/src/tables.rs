@@ -1,5 +1,7 @@
 //! A data plane's counters, for people.
 
+use std::collections::BTreeMap;
+
 use penstock_dataplane::Stats;
 
 use crate::output::Table;
@@ -23,6 +25,15 @@ pub fn drops(stats: &Stats) -> String {
     let mut table = Table::new(&["drop", "packets"]);
     drops.into_iter().for_each(|(reason, packets)| table.row(&[reason, packets]));
     table.to_string()
+}
+
+/// Empty if no plugin has a counter.
+pub fn plugin_counters(plugins: &BTreeMap<String, BTreeMap<String, u64>>) -> String {
+    let mut table = Table::new(&["plugin", "counter", "count"]);
+    for (plugin, counts) in plugins {
+        counts.iter().for_each(|(name, count)| table.row(&[plugin, name, count]));
+    }
+    if plugins.values().all(BTreeMap::is_empty) { String::new() } else { table.to_string() }
 }
 
 pub fn ratio(total: u64, count: u64) -> String {

@@ -89,6 +89,13 @@ fn write_counters(page: &mut Page, stats: &Stats) {
         [(String::new(), stats.held)],
     );
 
+    let of_plugins = stats.plugins.iter().flat_map(|(plugin, counts)| {
+        counts
+            .iter()
+            .map(|(name, count)| (format!("{},{}", label("plugin", plugin), label("counter", name)), count))
+    });
+    page.family("plugin_count_total", "A plugin's own counter", of_plugins);
+
     let mut of_stages = |name, help, read: &dyn Fn(&StageStats) -> f64| {
         let samples = stats.workers.iter().flat_map(|worker| {
             let labels =

@@ -11,6 +11,7 @@ pub mod nat;
 pub mod observe;
 pub mod openapi;
 pub mod ping;
+pub mod plugins;
 pub mod policers;
 mod refusal;
 pub mod routes;
@@ -35,6 +36,7 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
         nat::endpoints(),
         acls::endpoints(),
         policers::endpoints(),
+        plugins::endpoints(),
         ping::endpoints(),
         metrics::endpoints(),
         stats::endpoints(),

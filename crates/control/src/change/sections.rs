@@ -1,6 +1,9 @@
 //! Compares all but routes, in the form that `show config` prints.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
+};
 
 use penstock_dataplane::Settings;
 use serde_json::Value;
@@ -13,7 +16,7 @@ use crate::config::{
 
 const MOST_SHOWN_CHARS: usize = 160;
 
-type Keys = Vec<(&'static str, Value)>;
+type Keys = Vec<(Cow<'static, str>, Value)>;
 
 /// A thing with a name that is unique among its kind.
 struct Object {
@@ -67,7 +70,7 @@ fn tally_of<'a>(tallies: &'a mut Vec<Tally>, kind: &str) -> &'a mut Tally {
 
 fn objects(settings: &Settings) -> Vec<Object> {
     let section = |Section { kind, name, mut keys }| {
-        keys.retain(|(key, _)| *key != "neighbors");
+        keys.retain(|(key, _)| *key != "neighbors" || kind == Some("plugins"));
         match (kind, name) {
             (None, _) => Object { kind: "settings", name: "data plane".into(), keys },
             (Some("routing"), None) => Object { kind: "vrfs", name: settings.vrfs[0].name.clone(), keys },
@@ -77,7 +80,7 @@ fn objects(settings: &Settings) -> Vec<Object> {
     let neighbors = settings.vrfs.iter().flat_map(|vrf| &vrf.neighbors).map(|neighbor| Object {
         kind: "neighbors",
         name: format!("{} dev {}", neighbor.address, settings.ports[neighbor.port].name),
-        keys: vec![("lladdr", neighbor.mac.to_string().into())],
+        keys: vec![("lladdr".into(), neighbor.mac.to_string().into())],
     });
     write::sections(settings, |_| Vec::new()).into_iter().map(section).chain(neighbors).collect()
 }
@@ -93,7 +96,7 @@ fn describe(name: &str, keys: &Keys) -> String {
 
 fn differences(old: &Keys, new: &Keys) -> Vec<String> {
     let keys = new.iter().chain(old.iter().filter(|(key, _)| find(new, key).is_none()));
-    let difference = |(key, _): &(&str, Value)| {
+    let difference = |(key, _): &(Cow<str>, Value)| {
         let (before, after) = (find(old, key), find(new, key));
         (before != after).then(|| match (before.and_then(Value::as_array), after.and_then(Value::as_array)) {
             (Some(old), Some(new)) if [before, after].into_iter().flatten().any(is_long) => {
@@ -133,7 +136,10 @@ mod tests {
     #[test]
     fn only_what_differs_in_a_long_list_is_shown() {
         let keys = |odd| {
-            vec![("rules", Value::from_iter((0..300).map(|rule| if rule == 7 { odd } else { "same" })))]
+            vec![(
+                "rules".into(),
+                Value::from_iter((0..300).map(|rule| if rule == 7 { odd } else { "same" })),
+            )]
         };
         assert_eq!(
             differences(&keys("deny"), &keys("permit")),

@@ -12,6 +12,7 @@ mod matching;
 mod mistake;
 mod nat;
 mod patches;
+mod plugins;
 mod policers;
 mod ports;
 mod routing;
@@ -46,7 +47,7 @@ pub use value::{Value, parse_duration};
 const PLAIN_KEYS: &[&str] =
     &["version", "workers", "idle", "model", "io_workers", "spare_buffers", "state_dir"];
 const SECTIONS: &[&str] =
-    &["ports", "patches", "bridges", "tunnels", "routing", "vrfs", "acls", "policers", "nat44"];
+    &["ports", "patches", "bridges", "tunnels", "routing", "vrfs", "acls", "policers", "nat44", "plugins"];
 /// Stands for the CPUs or addresses that a pod was given.
 const GRANTED: &str = "granted";
 const MOST_SPARE_BUFFERS: usize = 1 << 20;
@@ -106,6 +107,7 @@ fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
         acls: Vec::new(),
         policers: Vec::new(),
         nat44: None,
+        plugins: Vec::new(),
         attached: None,
     };
 
@@ -121,6 +123,8 @@ fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
     settings.ports.iter_mut().zip(settled).for_each(|(port, settled)| port.mtu = settled.mtu);
     rule_files.extend(acls::read(root, &mut settings, &ports, &mut warnings)?);
     settings.nat44 = root.get("nat44").map(|table| nat::read(table, &settings, &ports)).transpose()?;
+    let plugins = root.entries_of("plugins")?.map(|table| plugins::read(table, &settings, &ports));
+    settings.plugins = plugins.collect::<Result<_, _>>()?;
     tunnels::warn_of_exposure(&settings, &ports, &mut warnings);
     let key_files = tunnels::secrets::files(&ports, &mut warnings);
     devices::check(

@@ -76,6 +76,12 @@ impl Source {
         Ok(config)
     }
 
+    /// Refuses a file that has no `[plugins.NAME]` section, has one that this program lacks, or has anything else.
+    pub fn check_as_plugins(&self) -> Result<(), Mistake> {
+        let tree = self.document.parse()?;
+        super::plugins::check_alone(self.document.root(&tree))
+    }
+
     /// Rewrites the path of this file, or of one that it names, as its user would write it.
     pub fn name_as_given(&self, file: &mut String) {
         if let Some(rest) = self.path().parent().and_then(|real| Path::new(file).strip_prefix(real).ok()) {

@@ -203,6 +203,28 @@ impl<'a> Value<'a> {
         number.ok_or_else(|| self.mistake(format!("`{}` cannot be {written}", self.key), hint))
     }
 
+    /// The same tree, for a reader that knows nothing of TOML. A date becomes text.
+    pub(super) fn to_json(self) -> Result<serde_json::Value, Mistake> {
+        Ok(match self.value {
+            DeValue::String(text) => text.as_ref().into(),
+            DeValue::Integer(_) => self.number(i64::MIN..=i64::MAX)?.into(),
+            DeValue::Float(number) => {
+                let finite = number.as_str().parse().ok().and_then(serde_json::Number::from_f64);
+                finite
+                    .ok_or_else(|| {
+                        self.mistake(format!("`{}` cannot be {number}", self.key), "use a finite number")
+                    })?
+                    .into()
+            }
+            DeValue::Boolean(truth) => (*truth).into(),
+            DeValue::Datetime(time) => time.to_string().into(),
+            DeValue::Array(_) => self.list()?.into_iter().map(Self::to_json).collect::<Result<_, _>>()?,
+            DeValue::Table(_) => {
+                self.members().map(|it| Ok((it.key, it.to_json()?))).collect::<Result<_, _>>()?
+            }
+        })
+    }
+
     /// A time with its unit.
     pub fn duration(self, range: RangeInclusive<Duration>) -> Result<Duration, Mistake> {
         let text = self.text("300s")?;

@@ -5,13 +5,13 @@ use std::{net::IpAddr, ops::RangeInclusive, sync::Arc};
 use foldhash::HashMap;
 use ipnet::IpNet;
 use penstock_packet::{Mac, field, protocol};
-use penstock_runtime::{DropReason, Lookahead, Packet, publish::Reader};
+use penstock_runtime::{DropReason, Packet};
 
 use super::headers::{self, Content, Datagram, Part};
 use crate::{
-    PortSettings, Settings,
+    PortSettings,
+    plugin::{Batch, Stage, View},
     router::link_local,
-    stage::{Edge, Scope, Stage},
 };
 
 const UNBOUND: DropReason = DropReason("unbound-source");
@@ -140,23 +140,18 @@ impl Station {
 
 pub struct Check {
     pub stations: Arc<Stations>,
-    /// By port.
-    pub next: Arc<[Edge]>,
 }
 
 impl Stage for Check {
-    fn process(&mut self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
-        let lookahead = Lookahead::start(packets);
-        for (position, (packet, edge)) in packets.iter().zip(edges).enumerate() {
-            lookahead.reach::<1>(packets, position);
-            *edge = match self.stations.check(packet) {
-                Ok(()) => self.next[usize::from(packet.port)],
-                Err(reason) => scope.drop(reason),
-            };
-        }
+    fn process(&mut self, batch: &mut Batch) {
+        batch.for_each(|frame| {
+            if let Err(DropReason(reason)) = self.stations.check(frame.view().packet) {
+                frame.drop(reason);
+            }
+        });
     }
 
-    fn explain(&self, packet: &Packet, _: &Reader, _: &Settings) -> Option<String> {
+    fn explain(&self, View { packet, .. }: View) -> Option<String> {
         let mac = Mac(field(packet.window(), 6));
         Some(match self.stations.check(packet) {
             Ok(()) => format!("{mac} may send it"),

@@ -32,6 +32,7 @@ use crate::{
     Direction, PortIndex, Settings,
     features::{Feature, Plan},
     graph::Graph,
+    plugin::attach_to_ports,
 };
 
 #[derive(Default)]
@@ -146,10 +147,15 @@ impl Feature for Acls {
     fn attach(&self, graph: &mut Graph) {
         self.attach_lists(graph, Direction::In);
         if let Some(stations) = self.stations.clone() {
-            let (ports, next) = (&self.settings.ports, Direction::In.edges(graph, self.settings.ports.len()));
-            let stage = graph.add_stage("bindings".into(), bindings::Check { stations, next });
+            let ports = &self.settings.ports;
             let bound = (0..ports.len()).filter(|&port| !ports[port].filters.bindings.is_empty());
-            bound.for_each(|port| _ = graph.connect(port, stage));
+            attach_to_ports(
+                graph,
+                &self.settings,
+                (Direction::In, bound),
+                "bindings".into(),
+                bindings::Check { stations },
+            );
         }
     }
 

@@ -14,6 +14,7 @@ use crate::{
     PortStats, Settings, Stats, WorkerStats,
     features::{Features, Links},
     meters::WorkerMeters,
+    plugin::Account,
 };
 
 /// What the counters are of, under one configuration.
@@ -24,6 +25,7 @@ pub struct Page {
     pub links: Vec<Option<Arc<AtomicBool>>>,
     /// Where the features read those, and the virtual ports'.
     pub port_links: Links,
+    pub plugins: Vec<(&'static str, Arc<Account>)>,
     /// Those that have workers now.
     pub cpus: Vec<usize>,
     /// By CPU. Those of workers that have ended still count.
@@ -41,6 +43,7 @@ impl Page {
             settings: Arc::clone(settings),
             links: vec![None; settings.ports.len()],
             port_links,
+            plugins: features.plugins.accounts(),
             cpus,
             ..self
         }
@@ -86,7 +89,7 @@ impl Book {
     }
 
     pub fn totals(&self) -> Stats {
-        let Page { settings, cpus, workers, .. } = &self.page;
+        let Page { settings, cpus, workers, plugins, .. } = &self.page;
         let total = |read: &dyn Fn(&WorkerMeters) -> u64| workers.values().map(read).sum::<u64>();
         let port = |n: usize| PortStats {
             rx_packets: total(&|worker| worker.ports[n].rx_packets.get()),
@@ -111,6 +114,7 @@ impl Book {
             created: total(&|worker| worker.balance.created.get()),
             consumed: total(&|worker| worker.balance.consumed.get()),
             held: total(&|worker| worker.balance.held.get()),
+            plugins: plugins.iter().map(|(name, account)| ((*name).into(), account.totals())).collect(),
             workers: cpus.iter().map(|&cpu| worker_stats(settings, cpu, &workers[&cpu])).collect(),
             cycles_per_second: Clock::system().cycles_per_second(),
             pages: self.pages,

@@ -22,6 +22,7 @@ use crate::{
     locked,
     meters::WorkerMeters,
     observe::{Tap, Taps},
+    plugin::Failure,
     steering::crossing::Crew,
     worker::{Order, Worker, WorkerThread},
 };
@@ -39,6 +40,7 @@ pub struct Engine {
     /// Of what was left in devices that were closed.
     drops: Drops,
     pub(super) taps: Taps,
+    plugin_failure: Arc<Failure>,
     done: Arc<Doorbell>,
     upkeep: Arc<Doorbell>,
 }
@@ -52,8 +54,12 @@ impl Engine {
     ) -> Result<Self, Error> {
         let (machine, domain, drops) = (Machine::local()?, Domain::default(), Drops::default());
         let (cpus, settings) = (machine.choose_cpus(&settings), Arc::new(settings));
-        let features = on_cpu(cpus[0], || Features::new(Arc::clone(&settings), None, &domain, upkeep))?;
-        let features = features.map_err(failed("build the tables"))?;
+        let plugin_failure = Failure::new(done);
+        let build = || {
+            let features = Features::new(Arc::clone(&settings), None, &domain, upkeep);
+            features.map_err(failed("build the tables"))?.with_plugins(None, cpus.len(), &plugin_failure)
+        };
+        let features = on_cpu(cpus[0], build)??;
         machine.keep_off(&cpus)?;
         let memory = Memory::new(&settings, &machine, &cpus)?;
         let mut book = Book::new(memory.pool.memory().pages());
@@ -71,6 +77,7 @@ impl Engine {
             domain,
             drops,
             taps,
+            plugin_failure,
             done,
             upkeep,
         };
@@ -95,8 +102,12 @@ impl Engine {
     pub fn apply(&mut self, new: Settings) -> Result<(), Error> {
         self.check(&new)?;
         let cpus = self.machine.choose_cpus(&new);
-        let build = || Features::new(Arc::new(new), Some(&self.features), &self.domain, &self.upkeep);
-        let features = self.machine.beside(&cpus, build)?.map_err(failed("build the tables"))?;
+        let (before, failure) = (Some(&self.features), &self.plugin_failure);
+        let build = || {
+            let features = Features::new(Arc::new(new), before, &self.domain, &self.upkeep);
+            features.map_err(failed("build the tables"))?.with_plugins(before, cpus.len(), failure)
+        };
+        let features = self.machine.beside(&cpus, build)??;
         self.put_in_force(Some(features), &cpus)
     }
 
@@ -214,7 +225,8 @@ impl Engine {
         self.features.ipsec.iter().for_each(|ipsec| ipsec.close());
         self.taps = Taps::default();
         let all = self.devices.take_unused(&Settings::default());
-        ended.and(self.close(all))?;
+        let closed = ended.and(self.close(all));
+        self.plugin_failure.message().map_or(closed, |panic| Err(Error::Failed(panic.into())))?;
         match self.memory.pool.outstanding() {
             0 => Ok(()),
             leaked => Err(Error::Failed(format!(

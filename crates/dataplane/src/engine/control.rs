@@ -6,7 +6,7 @@ use std::{
 use super::changes::Engine;
 use crate::{
     AclCounts, AclSessions, Error, Ipsec, MacEntry, NeighborEntry, Owner, PolicerCounts, RouteChange,
-    RouteEntry, RouteError, Sessions, Settings,
+    RouteEntry, RouteError, Sessions, Settings, plugin::Running,
 };
 
 /// The sole right to read and change a data plane's tables. Ports, bridges and VRFs are given by
@@ -100,6 +100,11 @@ impl Control<'_> {
             self.0.features.policers.iter().flat_map(|policers| policers.counts()).collect();
         all.sort_by_key(|counts| counts.port);
         all
+    }
+
+    /// The plugin in use that has this name.
+    pub fn plugin(&self, name: &str) -> Option<Running> {
+        self.0.features.plugins.named(name).cloned()
     }
 
     /// Has the ACLs and policers count from now.

@@ -106,3 +106,10 @@ impl fmt::Debug for Flow {
         fmt::Display::fmt(self, out)
     }
 }
+
+/// As the text that it displays.
+impl serde::Serialize for Flow {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,5 +1,98 @@
-//! Stages from other crates.
+//! Stages that stand at a named point of the graph, be they from another crate or built in.
 
+mod batch;
+mod counters;
+mod feature;
 mod flow;
+mod guard;
+mod hosted;
+mod kinds;
+mod setup;
+mod table;
+#[cfg(test)]
+mod tests;
 
+use std::{any::Any, error::Error, time::Duration};
+
+pub use batch::{Batch, Frame, NoRoom, View, splice};
+pub(crate) use counters::Account;
+pub use counters::{Counter, Worker};
+pub(crate) use feature::{BeforeLookup, Plugins};
+pub use feature::{PluginSettings, Running};
 pub use flow::Flow;
+pub(crate) use guard::Failure;
+pub use guard::{panic_message, report_aborts};
+pub(crate) use hosted::attach_to_ports;
+pub use kinds::{Kind, Rejection, find, names, register};
+pub use setup::{PortId, Setup};
+pub use table::{Row, Rows, Table};
+
+/// Where in a packet's way a plugin's stage stands. Several at one point go in the order of their sections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Point {
+    /// `port-input`: all that a port receives and its ACL and policer let in, before its patch, bridge or router.
+    PortInput,
+    /// `ip-lookup`: the IPv4 and IPv6 packets that the router has found sound, before IPsec policies, NAT and
+    /// the route look-up. One that the stage changes is checked again.
+    IpLookup,
+    /// `port-output`: all that is to leave by a port, after NAT and before the port's ACL and policer.
+    PortOutput,
+}
+
+impl Point {
+    /// As `show plugins` prints it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PortInput => "port-input",
+            Self::IpLookup => "ip-lookup",
+            Self::PortOutput => "port-output",
+        }
+    }
+}
+
+/// A network function that a `[plugins.NAME]` section turns on. It holds what all workers share.
+pub trait Plugin: Sized + Send + Sync + 'static {
+    /// Its name in configurations and listings: lower-case letters, digits and `-`.
+    const NAME: &'static str;
+    /// Where its stage stands.
+    const POINT: Point;
+    /// The keys of its section, or `()` if it has none. `ports` is taken: it lists the ports whose packets the
+    /// stage sees, which are all by default.
+    type Config: serde::de::DeserializeOwned;
+    /// What each worker runs.
+    type Stage: Stage;
+
+    /// Checks its section. `check` and `apply --dry-run` call this too, so it should change nothing outside.
+    fn new(config: Self::Config, setup: &mut Setup) -> Result<Self, Box<dyn Error>>;
+
+    /// Makes one worker's stage. An error refuses the whole configuration.
+    fn stage(&self, worker: &mut Worker) -> Result<Self::Stage, Box<dyn Error>>;
+}
+
+/// One worker's copy of a step in packets' way. A panic in it ends the data plane, and is reported by name.
+pub trait Stage: Any + Send {
+    /// Handles up to 256 frames. Those that it does nothing with go on their way.
+    fn process(&mut self, batch: &mut Batch);
+
+    /// Does timed work, and says how long until the next. It is called before the first packet, and after each
+    /// change of configuration. The batch is empty, but tells the time and can emit.
+    fn on_timer(&mut self, _batch: &mut Batch) -> Option<Duration> {
+        None
+    }
+
+    /// A line for `trace` about a frame that it is about to process. The trace sees changes and drops itself.
+    fn explain(&self, _frame: View) -> Option<String> {
+        None
+    }
+
+    /// Adds its rows to `show plugins NAME`. Its worker forwards nothing meanwhile.
+    fn show(&self, _table: &mut Table) {}
+
+    /// Takes what is worth keeping from the same worker's stage of before an `apply`, which runs no more.
+    fn take_over(&mut self, _old: &mut Self)
+    where
+        Self: Sized,
+    {
+    }
+}

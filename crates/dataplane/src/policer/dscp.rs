@@ -1,10 +1,9 @@
 //! What a policer reads and writes in a packet.
 
 use penstock_packet::{be16, checksum, ethernet::ether_type, ipv4, ipv6, set_be16};
-use penstock_runtime::Packet;
 
 use super::buckets::{Color, GREEN};
-use crate::acl::network_layer;
+use crate::{acl::network_layer, plugin::View};
 
 /// Ethernet pads a shorter payload.
 const LEAST_PAYLOAD: usize = 46;
@@ -24,8 +23,8 @@ fn ip_header(head: &[u8]) -> Option<(usize, bool)> {
 /// The bytes that a packet pays for, and its DSCP. Link headers and padding are free (RFC 2697 §2),
 /// but no more of either than Ethernet needs, or a sender could hide its load there.
 #[inline(always)]
-pub fn measure(packet: &Packet) -> (u32, u8) {
-    let head = packet.head();
+pub fn measure(packet: View) -> (u32, u8) {
+    let head = packet.bytes();
     let Some((at, is_ipv6)) = ip_header(head) else { return (packet.len() as u32, 0) };
     let (payload, first) = (packet.len() - at.min(MOST_LINK_BYTES), be16(head, at));
     let (claimed, dscp) = match is_ipv6 {
@@ -43,8 +42,7 @@ pub fn color_of(dscp: u8) -> Color {
 
 /// Leaves ECN as it is, and a wrong checksum wrong.
 #[inline(always)]
-pub fn mark(packet: &mut Packet, dscp: u8) {
-    let head = packet.head_mut();
+pub fn mark(head: &mut [u8], dscp: u8) {
     let Some((at, is_ipv6)) = ip_header(head) else { return };
     let (old, shift) = (be16(head, at), if is_ipv6 { 6 } else { 2 });
     let new = old & !(0x3f << shift) | u16::from(dscp) << shift;

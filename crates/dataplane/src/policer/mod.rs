@@ -14,13 +14,15 @@ use penstock_runtime::Counter;
 use settings::PolicerSettings;
 
 use crate::{
-    Direction, PortIndex,
+    Direction, PortIndex, Settings,
     features::{Feature, Plan},
     graph::Graph,
+    plugin::attach_to_ports,
 };
 
 /// Those of one direction.
 pub struct Policers {
+    settings: Arc<Settings>,
     direction: Direction,
     /// By port, or empty if no port has one.
     meters: Arc<[Option<Meter>]>,
@@ -55,7 +57,7 @@ impl Policers {
     pub fn new(plan: &Plan, direction: Direction, before: Option<&Self>) -> Self {
         let uses = || plan.settings.ports.iter().map(|port| port.filters.policers[direction as usize]);
         if uses().all(|policer| policer.is_none()) {
-            return Self { direction, meters: Arc::default() };
+            return Self { settings: Arc::clone(plan.settings), direction, meters: Arc::default() };
         }
         let policers: Vec<_> = plan.settings.policers.iter().cloned().map(Arc::new).collect();
         let mut earlier = vec![None; plan.settings.ports.len()];
@@ -64,7 +66,7 @@ impl Policers {
         }
         let meters =
             uses().zip(earlier).map(|(policer, earlier)| Some(Meter::new(&policers[policer?], earlier)));
-        Self { direction, meters: meters.collect() }
+        Self { settings: Arc::clone(plan.settings), direction, meters: meters.collect() }
     }
 
     fn meters(&self) -> impl Iterator<Item = (PortIndex, &Meter)> {
@@ -90,12 +92,15 @@ impl Policers {
 
     fn attach_if(&self, direction: Direction, graph: &mut Graph) {
         if direction == self.direction && !self.meters.is_empty() {
-            let stage = stage::Police {
-                meters: Arc::clone(&self.meters),
-                next: direction.edges(graph, self.meters.len()),
-            };
-            let stage = graph.add_stage(format!("policer-{}", direction.name()), stage);
-            self.meters().for_each(|(port, _)| direction.divert(graph, port, stage));
+            let (ports, stage) =
+                (self.meters().map(|(port, _)| port), stage::Police { meters: Arc::clone(&self.meters) });
+            attach_to_ports(
+                graph,
+                &self.settings,
+                (direction, ports),
+                format!("policer-{}", direction.name()),
+                stage,
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use penstock_runtime::{BATCH, DropReason, Lookahead, Packet, Time, publish::Reader};
+use penstock_runtime::{BATCH, Time};
 
 use super::{
     Meter,
@@ -11,16 +11,13 @@ use super::{
     settings::{Excess, PolicerSettings, Treatment},
 };
 use crate::{
-    Settings, locked,
-    stage::{Edge, Scope, Stage},
+    locked,
+    plugin::{Batch, Stage, View},
 };
 
-const POLICED: DropReason = DropReason("policed");
-
 pub struct Police {
-    /// Both go by port.
+    /// By port.
     pub meters: Arc<[Option<Meter>]>,
-    pub next: Arc<[Edge]>,
 }
 
 /// One packet, as a meter sees it.
@@ -67,36 +64,32 @@ fn settle(Meter { settings, account }: &Meter, items: &mut [Item], now: Time) {
 }
 
 impl Stage for Police {
-    fn process(&mut self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
-        let (mut items, lookahead, mut dropped) = ([Item::default(); BATCH], Lookahead::start(packets), 0);
-        let items = &mut items[..packets.len()];
-        for (position, (packet, item)) in packets.iter().zip(&mut *items).enumerate() {
-            lookahead.reach::<1>(packets, position);
-            let (bytes, class) = dscp::measure(packet);
-            *item = Item { port: packet.port, position: position as u8, class, bytes };
+    fn process(&mut self, batch: &mut Batch) {
+        let (mut items, mut count) = ([Item::default(); BATCH], 0);
+        for ((position, frame), item) in batch.iter().zip(&mut items) {
+            let (bytes, class) = dscp::measure(frame);
+            (*item, count) =
+                (Item { port: frame.packet.port, position: position as u8, class, bytes }, count + 1);
         }
+        let (items, now) = (&mut items[..count], Time::default() + batch.now());
         if !items.is_sorted_by_key(|item| item.port) {
             items.sort_unstable_by_key(|item| (item.port, item.position));
         }
         for items in items.chunk_by_mut(|a, b| a.port == b.port) {
-            let (meter, next) = (self.meter(items[0].port), self.next[usize::from(items[0].port)]);
-            settle(meter, items, scope.context.now);
-            let treatments = meter.settings.treatments;
-            let targets = treatments.map(|it| if it == Treatment::Drop { Edge::DISCARD } else { next });
+            let meter = self.meter(items[0].port);
+            settle(meter, items, now);
             for &mut Item { position, class, .. } in items {
-                let (position, color) = (usize::from(position), usize::from(class));
-                edges[position] = targets[color];
-                dropped += u64::from(treatments[color] == Treatment::Drop);
-                if let Treatment::Mark(dscp) = treatments[color] {
-                    dscp::mark(&mut packets[position], dscp);
+                match (meter.settings.treatments[usize::from(class)], batch.get(position.into())) {
+                    (Treatment::Drop, Some(frame)) => frame.drop("policed"),
+                    (Treatment::Mark(dscp), Some(mut frame)) => dscp::mark(frame.bytes_mut(), dscp),
+                    _ => {}
                 }
             }
         }
-        scope.context.drops.add(POLICED, dropped);
     }
 
-    fn explain(&self, packet: &Packet, _: &Reader, _: &Settings) -> Option<String> {
-        let (Meter { settings, .. }, (bytes, dscp)) = (self.meter(packet.port), dscp::measure(packet));
+    fn explain(&self, frame: View) -> Option<String> {
+        let (Meter { settings, .. }, (bytes, dscp)) = (self.meter(frame.packet.port), dscp::measure(frame));
         let color = PolicerSettings::COLORS[usize::from(color_at_best(settings, dscp))];
         Some(format!("policer {}: {bytes} bytes, at best {color}", settings.name))
     }

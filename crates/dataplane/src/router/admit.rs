@@ -10,7 +10,11 @@ use penstock_packet::{
 use penstock_runtime::{Buffers, DropReason, Packet};
 
 use super::{Router, interface::is_link_local, reasons::*};
-use crate::{PortIndex, marks::UNUSUAL};
+use crate::{
+    PortIndex,
+    marks::UNUSUAL,
+    stage::{Edge, Scope},
+};
 
 /// Who takes a packet next.
 pub enum Next {
@@ -25,6 +29,25 @@ struct Summary {
     destination: IpAddr,
     len: usize,
     has_options: bool,
+}
+
+impl Router {
+    /// The edge, among those for IPv4 and IPv6, of a packet that has been changed since it was checked.
+    pub fn admit_again(&self, packet: &mut Packet, [ipv4, ipv6]: [Edge; 2], scope: &mut Scope) -> Edge {
+        packet.marks &= !UNUSUAL;
+        admit(self, packet, &mut scope.context.buffers)
+            .map_or_else(|reason| scope.drop(reason), |next| next.edge(ipv4, ipv6))
+    }
+}
+
+impl Next {
+    pub fn edge(self, ipv4: Edge, ipv6: Edge) -> Edge {
+        match self {
+            Self::Ipv4 => ipv4,
+            Self::Ipv6 => ipv6,
+            Self::Punt(port) => Edge::port(port),
+        }
+    }
 }
 
 /// Checks `packet`, and takes off its padding and priority tag.

@@ -8,10 +8,7 @@ use std::{net::IpAddr, sync::Arc};
 use penstock_packet::{Mac, ethernet, field, ipv4, ipv6};
 use penstock_runtime::{LANES, Lookahead, Packet, cpu::Isa, lengths_and_ports, side_by_side};
 
-use super::{
-    Router,
-    admit::{Next, admit},
-};
+use super::{Router, admit::admit};
 use crate::{
     marks::{CARRIED, DIRECTED},
     stage::{Edge, Scope, Stage},
@@ -135,9 +132,7 @@ impl Input {
                 *next
             } else {
                 match admit(&self.router, packet, &mut scope.context.buffers) {
-                    Ok(Next::Ipv4) => self.ipv4,
-                    Ok(Next::Ipv6) => self.ipv6,
-                    Ok(Next::Punt(port)) => Edge::port(port),
+                    Ok(next) => next.edge(self.ipv4, self.ipv6),
                     Err(reason) => scope.drop(reason),
                 }
             };

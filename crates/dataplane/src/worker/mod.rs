@@ -11,8 +11,8 @@ use std::{sync::Arc, time::Duration};
 pub use idle::Alarm;
 pub use orders::{Order, Pace, Rewiring, WorkerThread};
 use penstock_runtime::{BATCH, Batch, Clock, Context, Doorbell, Time, cycles};
-pub use ports::LINK_DOWN;
 use ports::Ports;
+pub use ports::{LINK_DOWN, RUNT};
 use recordings::{Recordings, Turn};
 pub use wiring::{Assignment, Handoff, Label, Queue, QueueId, Wiring};
 

@@ -143,6 +143,7 @@ mod tests {
             WorkerStats { cpu, stages: stages.map(stage).into() }
         };
         Stats {
+            plugins: Default::default(),
             ports: Default::default(),
             drops: Default::default(),
             created: 0,

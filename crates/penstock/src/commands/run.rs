@@ -64,7 +64,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (stats, outcome) = journeys::wait(dataplane, trace);
     systemd::stopping();
     let served = server.map(drop).map_err(|error| Failure::work(format!("cannot serve the API: {error}")));
-    let printed = output.print(&stats, format_args!("{}\n{}", tables::ports(&stats), tables::drops(&stats)));
+    let tables = [tables::ports(&stats), tables::drops(&stats), tables::plugin_counters(&stats.plugins)];
+    let printed = output.print(&stats, tables.join("\n"));
     outcome.map_err(Failure::from).and(served).and(printed)
 }
 

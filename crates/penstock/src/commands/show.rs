@@ -1,5 +1,6 @@
 mod filters;
 mod listing;
+mod plugins;
 pub mod sessions;
 mod tunnel_rows;
 
@@ -56,6 +57,11 @@ enum Subject {
     },
     /// Each port's policers, and their packets and bytes by colour
     Policers,
+    /// The plugins that the data plane has, with their counters
+    Plugins {
+        /// Only this one, with its own table
+        name: Option<String>,
+    },
     /// NAT's sessions, or an ACL's
     Sessions(sessions::Args),
     /// Who has an outside port of deterministic NAT, or which ports an inside address has
@@ -100,6 +106,7 @@ pub fn run(Args { subject, control, output }: Args) -> Result<(), Failure> {
         Subject::Tunnels => print_list::<Tunnel>(patient.get(tunnels::PATH, &())?, output),
         Subject::Acls { name } => filters::print_acls(&patient, name, output),
         Subject::Policers => print_list::<Policer>(patient.get(policers::PATH, &())?, output),
+        Subject::Plugins { name } => plugins::print(&patient, name, output),
         Subject::Sessions(args) => sessions::print(&patient, args, output),
         Subject::Subscriber { clue } => sessions::print_subscriber(&patient, clue, output),
         Subject::Config if output.json => {

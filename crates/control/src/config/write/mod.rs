@@ -13,7 +13,7 @@ use penstock_dataplane::{
 };
 pub use section::{Section, Toml, to_json, to_toml};
 
-use super::{acls, nat, policers, routing::write_sid, tunnels, write_flow_rule};
+use super::{acls, nat, plugins, policers, routing::write_sid, tunnels, write_flow_rule};
 
 /// All of `settings`, with `routes` giving the lines for the VRF at each position.
 pub fn sections(settings: &Settings, mut routes: impl FnMut(usize) -> Vec<String>) -> Vec<Section> {
@@ -30,6 +30,7 @@ pub fn sections(settings: &Settings, mut routes: impl FnMut(usize) -> Vec<String
         acls,
         policers,
         nat44,
+        plugins,
         attached: _,
     } = settings;
     let (model, io_workers) = match model {
@@ -58,6 +59,7 @@ pub fn sections(settings: &Settings, mut routes: impl FnMut(usize) -> Vec<String
     sections.extend(acls.iter().map(acls::write));
     sections.extend(policers.iter().map(policers::write));
     sections.extend(nat44.iter().map(|it| nat::write(settings, it)));
+    sections.extend(plugins.iter().map(plugins::write));
     sections
 }
 

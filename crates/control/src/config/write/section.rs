@@ -1,6 +1,9 @@
 //! A table of a configuration, and its forms in TOML and JSON.
 
-use std::fmt::{self, Display, Formatter};
+use std::{
+    borrow::Cow,
+    fmt::{self, Display, Formatter},
+};
 
 use serde_json::{Map, Value};
 
@@ -12,7 +15,7 @@ pub struct Section {
     /// As in `[KIND]` or `[KIND.NAME]`. The keys before the first heading have none.
     pub kind: Option<&'static str>,
     pub name: Option<String>,
-    pub keys: Vec<(&'static str, Value)>,
+    pub keys: Vec<(Cow<'static, str>, Value)>,
 }
 
 impl Section {
@@ -28,8 +31,8 @@ impl Section {
         Self { name: Some(name.into()), ..Self::single(kind) }
     }
 
-    pub fn key(mut self, key: &'static str, value: impl Into<Value>) -> Self {
-        self.keys.push((key, value.into()));
+    pub fn key(mut self, key: impl Into<Cow<'static, str>>, value: impl Into<Value>) -> Self {
+        self.keys.push((key.into(), value.into()));
         self
     }
 
@@ -52,7 +55,7 @@ pub fn to_json(sections: Vec<Section>) -> Value {
     let mut tree = Value::Object(Map::new());
     for Section { kind, name, keys } in sections {
         let table = kind.into_iter().chain(name.as_deref()).fold(&mut tree, |table, key| &mut table[key]);
-        keys.into_iter().for_each(|(key, value)| table[key] = value);
+        keys.into_iter().for_each(|(key, value)| table[&*key] = value);
     }
     tree
 }
@@ -65,6 +68,7 @@ impl Display for Section {
             (None, _) => {}
         }
         for (key, value) in &self.keys {
+            let key = Key(key);
             match value.as_array() {
                 Some(items)
                     if items.len() > MOST_INLINE_BYTES || value.to_string().len() > MOST_INLINE_BYTES =>
@@ -84,7 +88,8 @@ struct Key<'a>(&'a str);
 
 impl Display for Key<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let is_bare = self.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let is_bare = !self.0.is_empty()
+            && self.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         if is_bare { out.write_str(self.0) } else { Toml(&self.0.into()).fmt(out) }
     }
 }

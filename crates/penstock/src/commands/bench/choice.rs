@@ -1,10 +1,14 @@
 //! The suite that a command line asks for.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
+use penstock_control::config::Source;
 use penstock_lab::{
     COMPUTE, Cabling, SOCKETS, WORKLOADS, devices,
-    suite::{Known, Method, MethodSettings, Suite},
+    suite::{Described, Known, Method, MethodSettings, Suite},
 };
 use penstock_ports::suggest;
 use penstock_results::{Run, printable};
@@ -13,7 +17,10 @@ use penstock_traffic::{LineRate, SizeSpec};
 use crate::{
     Failure,
     commands::generate::{period, trial_duration},
+    rivals::as_device,
 };
+
+const WITH_PLUGINS: &str = "plugins";
 
 /// Each option takes the place of what the suite says.
 #[derive(clap::Args)]
@@ -24,6 +31,9 @@ pub struct Choice {
     /// Measure these devices too, in turns: testpmd, l3fwd, ovs, vpp, linux, or one that the suite describes
     #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
     against: Vec<String>,
+    /// Also measure this program with the plugin sections in FILE, in turns, as the device `plugins`
+    #[arg(long, value_name = "FILE")]
+    plugins: Option<PathBuf>,
     /// Join generator and device by memif, veth-packet or veth-xdp
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     cabling: Vec<Cabling>,
@@ -133,8 +143,13 @@ impl Choice {
         } else if !workloads.is_empty() {
             narrow(&mut suite, &workloads)?;
         }
+        let mut peers = self.against.clone();
+        if let Some(path) = &self.plugins {
+            suite.devices.insert(WITH_PLUGINS.into(), with_plugins(path)?);
+            peers.insert(0, WITH_PLUGINS.into());
+        }
         for test in &mut suite.tests {
-            for peer in &self.against {
+            for peer in &peers {
                 if !test.devices.contains(peer) {
                     test.devices.push(peer.clone());
                 }
@@ -157,6 +172,14 @@ impl Choice {
         self.duration.inspect(|duration| set_duration(&mut suite.methods, duration.as_secs_f64()));
         suite.check_names(&known).map(|()| suite).map_err(Failure::input)
     }
+}
+
+/// This program as a device, with the sections at `path` in its configurations.
+fn with_plugins(path: &Path) -> Result<Described, Failure> {
+    let source = Source::read(path).map_err(Failure::input)?;
+    source.check_as_plugins().map_err(Failure::input)?;
+    let folder = source.path().parent().unwrap_or(Path::new("/")).into();
+    Ok(Described { folder, ..as_device(&super::launcher()?.program, Some(source.text())) })
 }
 
 fn find(name: &str, known: &Known) -> Result<Suite, Failure> {
