@@ -8,8 +8,11 @@ pub mod ipv4;
 pub mod lab;
 mod packet;
 pub mod plugin;
+pub mod pool;
 mod port;
+pub mod ring;
 mod runtime;
+pub mod tables;
 mod timers;
 
 pub use builder::Builder;

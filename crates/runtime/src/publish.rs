@@ -84,6 +84,7 @@ impl Reader {
         wait()
     }
 
+    #[inline]
     fn wake(&mut self) {
         self.quiet_point();
         fence(SeqCst);
@@ -93,6 +94,27 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         locked(&self.domain.0.readers).retain(|seen| !Arc::ptr_eq(seen, &self.seen));
+    }
+}
+
+/// A reader that is at rest except while it reads, for a thread that may stop at any time.
+pub struct Visitor(Reader);
+
+impl Visitor {
+    /// A new one, at rest.
+    pub fn new(domain: &Domain) -> Self {
+        let reader = domain.reader();
+        reader.seen.0.store(AT_REST, Release);
+        Self(reader)
+    }
+
+    /// Runs `read`, at the cost of a fence. If that panics, reuse waits until the next visit.
+    #[inline(always)]
+    pub fn visit<R>(&mut self, read: impl FnOnce(&Reader) -> R) -> R {
+        self.0.wake();
+        let outcome = read(&self.0);
+        self.0.seen.0.store(AT_REST, Release);
+        outcome
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every interleaving of the ring and of table publication. Needs `RUSTFLAGS="--cfg loom"`.
+//! Every interleaving of the rings, the object pool and table publication. Needs `RUSTFLAGS="--cfg loom"`.
 
 #![cfg(loom)]
 
@@ -7,7 +7,9 @@ use std::sync::Arc;
 use loom::{cell::UnsafeCell, model::Builder, thread};
 use penstock_runtime::{
     Ring,
-    publish::{Domain, Published, Reader},
+    objects::ObjectPool,
+    publish::{Domain, Published, Reader, Visitor},
+    queue::{self, Multi, Single},
 };
 
 fn explore(model: impl Fn() + Send + Sync + 'static) {
@@ -109,5 +111,101 @@ fn a_table_is_never_freed_under_a_reader_that_wakes() {
     replace_while(|reader, published| {
         reader.rest(|| ());
         assert_ne!(published.get(reader).read(), 0);
+    });
+}
+
+#[test]
+#[allow(clippy::arc_with_non_send_sync)]
+fn a_table_is_never_freed_under_a_visitor_nor_kept_for_an_idle_one() {
+    explore(|| {
+        let (domain, old) = (Domain::default(), Arc::new(Table(UnsafeCell::new(1))));
+        let published = Arc::new(Published::new(&domain, old.clone()));
+        let (mut visitor, _unused) = (Visitor::new(&domain), Visitor::new(&domain));
+        let writer = thread::spawn({
+            let (old, published) = (Arc::downgrade(&old), published.clone());
+            move || {
+                published.replace(Arc::new(Table(UnsafeCell::new(2))));
+                if old.strong_count() == 1 {
+                    old.upgrade().unwrap().wipe();
+                }
+            }
+        });
+        assert_ne!(visitor.visit(|reader| published.get(reader).read()), 0);
+        writer.join().unwrap();
+        published.reclaim();
+        assert_eq!(Arc::strong_count(&old), 1);
+    });
+}
+
+#[test]
+fn single_ends_keep_the_order_while_the_queue_wraps() {
+    explore(|| {
+        let (mut producer, mut consumer) = queue::new::<u8, Single, Single>(2).unwrap();
+        let pusher = thread::spawn(move || {
+            let mut rest = vec![2, 3, 4];
+            producer.push(1).unwrap();
+            producer.push_some(&mut rest);
+            producer.push_some(&mut rest);
+            rest
+        });
+        let mut all = Vec::from_iter(consumer.pop());
+        consumer.pop_some(&mut all, 2);
+        let rest = pusher.join().unwrap();
+        consumer.pop_some(&mut all, 2);
+        assert_eq!([all, rest].concat(), [1, 2, 3, 4]);
+    });
+}
+
+#[test]
+fn cloned_producers_push_whole_batches_or_nothing() {
+    explore(|| {
+        let (producer, mut consumer) = queue::new::<u8, Multi, Single>(3).unwrap();
+        let pushers = [vec![1, 2], vec![3, 4]].map(|mut values| {
+            let mut producer = producer.clone();
+            thread::spawn(move || (producer.push_all(&mut values), values).1)
+        });
+        let mut all = Vec::new();
+        consumer.pop_some(&mut all, 4);
+        let refused = pushers.map(|pusher| pusher.join().unwrap()).concat();
+        consumer.pop_some(&mut all, 4);
+        assert!(refused.len() <= 2);
+        all.extend(refused);
+        assert!(all == [1, 2, 3, 4] || all == [3, 4, 1, 2], "{all:?}");
+    });
+}
+
+#[test]
+fn cloned_consumers_share_values_while_the_queue_wraps() {
+    explore(|| {
+        let (mut producer, mut consumer) = queue::new::<u8, Multi, Multi>(2).unwrap();
+        producer.push_some(&mut vec![1, 2]);
+        let poppers = [(); 2].map(|()| {
+            let mut consumer = consumer.clone();
+            thread::spawn(move || consumer.pop().unwrap())
+        });
+        let mut all = vec![3, 4];
+        producer.push_some(&mut all);
+        all.extend(poppers.map(|popper| popper.join().unwrap()));
+        consumer.pop_some(&mut all, 2);
+        all.sort_unstable();
+        assert_eq!(all, [1, 2, 3, 4]);
+    });
+}
+
+#[test]
+fn an_object_has_one_user_at_a_time_and_the_last_frees_the_pool() {
+    explore(|| {
+        let tracker = Arc::new(());
+        let pool = ObjectPool::new(2, None, |_| (Table(UnsafeCell::new(1)), tracker.clone())).unwrap();
+        let mut cache = pool.cache();
+        let object = cache.get().unwrap();
+        let user = thread::spawn(move || object.0.wipe());
+        let mut objects = Vec::new();
+        assert_ne!(cache.get_some(&mut objects, 2), 0);
+        objects.iter().for_each(|object| object.0.wipe());
+        cache.put_all(&mut objects);
+        drop((cache, pool));
+        user.join().unwrap();
+        assert_eq!(Arc::strong_count(&tracker), 1);
     });
 }

@@ -4,6 +4,7 @@
 //! point, through [`penstock_runtime::publish`].
 
 pub mod classifier;
+pub mod exact;
 pub mod flows;
 mod kernels;
 pub mod mac;

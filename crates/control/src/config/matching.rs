@@ -81,6 +81,16 @@ impl<P: Display> Display for Selector<P> {
     }
 }
 
+/// A rule that is all of `text`, with no action.
+pub fn read_selector(text: &str) -> Result<Rule, Fault> {
+    let mut words = Words(text);
+    let Selector { protocol, addresses, ports } = Selector::read(&mut words, read_port_range)?;
+    match words.next() {
+        Some(word) => Err(Fault::new(format!("`{word}` comes after the end of the rule"), FORM)),
+        None => Ok(Rule { addresses, protocol, ports: ports.map(|range| range.unwrap_or(Rule::ANY_PORT)) }),
+    }
+}
+
 /// The rule as a file has it.
 pub fn write_rule(rule: &Rule) -> String {
     let ports = rule.ports.each_ref().map(|range| (*range != Rule::ANY_PORT).then(|| write_range(range)));

@@ -34,6 +34,7 @@ use std::path::{Path, PathBuf};
 pub use acls::write_acl_rule;
 pub use document::{Document, Format};
 pub(crate) use matching::protocol_name;
+pub use matching::read_selector;
 use mistake::Warnings;
 pub use mistake::{Fault, Mistake};
 use penstock_dataplane::Settings;

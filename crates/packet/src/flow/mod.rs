@@ -4,7 +4,10 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
-use std::net::IpAddr;
+use std::{
+    hash::{Hash, Hasher},
+    net::IpAddr,
+};
 
 pub use rule::{Action, Addresses, FlowRule, Masked};
 
@@ -15,7 +18,7 @@ use crate::{
 };
 
 /// What the packets of one flow, in one direction, have in common.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Flow {
     /// The source address as a number. IPv4's takes the low 32 bits.
     pub source: u128,
@@ -28,6 +31,17 @@ pub struct Flow {
     pub protocol: u8,
     /// Whether the addresses are IPv6's.
     pub is_ipv6: bool,
+}
+
+/// Three words, where a derived one would write seven.
+impl Hash for Flow {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let ports = self.ports.map_or(0, |[from, to]| 1 << 32 | u64::from(to) << 16 | u64::from(from));
+        state.write_u128(self.source);
+        state.write_u128(self.destination);
+        state.write_u64(u64::from(self.is_ipv6) << 48 | u64::from(self.protocol) << 40 | ports);
+    }
 }
 
 impl Flow {
