@@ -12,13 +12,13 @@ use crate::{Error, Port, Runtime, caches::Memory};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
-    cores: Cores,
-    devices: Vec<String>,
+    pub(crate) cores: Cores,
+    pub(crate) devices: Vec<String>,
     spare_buffers: usize,
 }
 
 #[derive(Clone, Debug)]
-enum Cores {
+pub(crate) enum Cores {
     Best(usize),
     Listed(String),
 }
@@ -90,7 +90,7 @@ pub(crate) fn parse_devices(devices: &[String]) -> Result<Vec<DeviceSpec>, Error
 impl Cores {
     const MOST: usize = 1024;
 
-    fn choose(&self, topology: &Topology) -> Result<Vec<usize>, Error> {
+    pub(crate) fn choose(&self, topology: &Topology) -> Result<Vec<usize>, Error> {
         match self {
             Self::Best(count @ 1..=Self::MOST) => {
                 let allowed = allowed_cpus()?;

@@ -12,6 +12,7 @@ pub mod pool;
 mod port;
 pub mod ring;
 mod runtime;
+mod secondary;
 pub mod tables;
 mod timers;
 

@@ -159,6 +159,7 @@ fn needs_cni_to_attach_no_device_that_could_share_the_buffers() {
             "memif:/run/a,zero_copy=true",
             "memif:/run/a",
             "memif:@a,role=server",
+            "shared:/run/a",
             "xdp:lo",
             "pcap:tx=/run/a",
         ] {
