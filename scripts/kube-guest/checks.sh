@@ -41,14 +41,28 @@ kubectl delete pod/pinned >/dev/null
 kubectl config view --raw >bench.kubeconfig
 KUBECONFIG=bench.kubeconfig kubectl config set-credentials admin \
     --token "$(kubectl create token --namespace penstock penstock-bench)" >/dev/null
-KUBECONFIG=bench.kubeconfig penstock bench patch --kube --db results.db --method mrr --trials 2 --duration 1s \
-    --memory 512Mi --huge-pages 256Mi --patience 10m
-check 'bench --kube returns a result, and leaves no Job' 'No resources' sh -c 'kubectl get jobs --namespace penstock 2>&1'
+# measure WHAT ROWS CONDITION ARGUMENT...
+# There must be so many rows, each with a rate, and for which jq's CONDITION holds.
+measure() {
+    KUBECONFIG=bench.kubeconfig penstock bench "${@:4}" --kube --json --db results.db --method mrr --trials 2 \
+        --duration 1s --memory 512Mi --patience 10m >"$4.json"
+    jq --exit-status "[.runs[].results[]] | length == $2 and all(.mpps > 0 and ($3))" "$4.json" >/dev/null ||
+        { echo "error: it is not true that $1; see $PWD/$4.json" >&2 && return 1; }
+    check "$1, and leaves no Job" 'No resources' sh -c 'kubectl get jobs --namespace penstock 2>&1'
+}
+measure 'bench --kube returns a result' 1 '.setup | contains("reserved")' patch --huge-pages 256Mi
 
 kubectl delete daemonsets --all --cascade=foreground --namespace penstock >/dev/null
-check 'the host has its CPUs back' '[0-3 0-3]' host_cpus
+check 'the host has its CPUs back' '[0-5 0-5]' host_cpus
 penstock kube manifests | kubectl apply --filename - >/dev/null
 offers() { kubectl logs --namespace penstock daemonset/penstock-agent | grep -c '^offering 64'; }
 check 'a new agent registers' 1 offers
 on_node "id=\$(cat /run/kubelet.pid); kill \$id; while kill -0 \$id 2>/dev/null; do sleep 1; done; start-kubelet"
 check 'it registers again with the next kubelet' 2 offers
+
+measure 'a chain crosses two pods' 1 '.functions == 2' chain --functions 2 --oversubscribe --huge-pages 128Mi
+# The study takes every CPU that pods can have.
+kubectl delete daemonsets --all --cascade=foreground --namespace penstock >/dev/null
+printf 'workloads = "patch"\nconditions = ["shared", "shared-noisy", "isolated", "isolated-noisy"]\n' >isolation.toml
+measure 'the study of isolation has its pods set apart' 4 '.caveats | all(test("kubelet") | not)' \
+    isolation.toml --image lab:1
