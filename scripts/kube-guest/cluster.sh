@@ -77,7 +77,7 @@ contexts: [{name: guest, context: {cluster: guest, user: admin}}]
 CONFIG
     etcd --data-dir=etcd --unsafe-no-fsync &>etcd.log &
     kube-apiserver --etcd-servers=http://127.0.0.1:2379 --secure-port=443 --advertise-address="$api_address" \
-        --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens.csv --authorization-mode=RBAC \
+        --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged \
         --service-account-{key,signing-key}-file=accounts.key --service-account-issuer=https://localhost \
         --service-cluster-ip-range=10.96.0.0/24 --kubelet-preferred-address-types=InternalIP &>apiserver.log &
     wait_for 300 'the API server' kubectl get --raw /readyz
