@@ -37,7 +37,8 @@ impl Site {
         let private = Permissions::from_mode(0o700);
         let folder =
             tempfile::Builder::new().prefix("penstock-bench-").permissions(private).tempdir_in(parent)?;
-        let watchdog = Watchdog::over(folder.path())?;
+        let watchdog = Watchdog::over(folder.path())
+            .map_err(|error| io::Error::other(format!("cannot start /bin/sh to remove it later: {error}")))?;
         let open = File::open(folder.path())?;
         let bytes = folder.path().as_os_str().as_encoded_bytes();
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
