@@ -28,6 +28,14 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// One of the package's examples, which `cargo test` builds unless it is given only some targets.
+#[track_caller]
+pub fn example(name: &str) -> std::process::Command {
+    let path = std::path::Path::new(env!("CARGO_BIN_EXE_penstock")).with_file_name("examples").join(name);
+    assert!(path.exists(), "{} is not built; run `cargo build --examples` first", path.display());
+    std::process::Command::new(path)
+}
+
 /// A frame of `len` bytes that no other `number` gives. Past its header, no part is like another.
 pub fn frame(number: usize, len: usize) -> Vec<u8> {
     let header = [2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, 0x88, 0xb5];

@@ -28,11 +28,15 @@ pub struct Run {
 impl Run {
     /// Paths in `config` are relative to `folder`, which is not the working directory.
     pub fn spawn(folder: &Folder, config: &str) -> Self {
+        Self::spawn_as(penstock(), folder, config)
+    }
+
+    /// The same with another build of the program. It is still the plain one that asks it.
+    pub fn spawn_as(mut command: Command, folder: &Folder, config: &str) -> Self {
         static RUNS: AtomicUsize = AtomicUsize::new(0);
         let number = RUNS.fetch_add(1, Relaxed);
         let (file, control) = (format!("{number}.toml"), folder.path(&format!("{number}.control")));
         folder.write(&file, config);
-        let mut command = penstock();
         command.arg("run").arg(folder.path(&file)).arg("--json").arg("--control").arg(&control);
         Self { process: Process::spawn(&mut command), control }
     }
@@ -40,14 +44,18 @@ impl Run {
     /// Spawns it and waits until it is ready.
     #[track_caller]
     pub fn start(folder: &Folder, config: &str) -> Self {
-        let mut run = Self::spawn(folder, config);
+        Self::spawn(folder, config).when_ready()
+    }
+
+    #[track_caller]
+    pub fn when_ready(mut self) -> Self {
         eventually("`ready`", || {
-            let status = run.process.status();
-            let is_ready = run.process.log().lines().any(|line| line == "ready");
+            let status = self.process.status();
+            let is_ready = self.process.log().lines().any(|line| line == "ready");
             assert!(is_ready || status.is_none(), "it ended before it was ready");
             is_ready.then_some(())
         });
-        run
+        self
     }
 
     /// The program, set to ask this run.

@@ -1,0 +1,167 @@
+//! What a stage can do at each point, and what comes of its mistakes.
+
+use serde_json::json;
+
+use crate::{
+    common::{
+        capture::{PCAP, SECOND},
+        example, frames, patch, port,
+        process::Folder,
+        run::{Ended, Run},
+    },
+    mend_checksum, read_frames, routed, udp, write_frames,
+};
+
+const ROUTER: &str = "
+[ports.a]
+device = 'pcap:rx=in.pcap,tx=a.pcap'
+mac = '02:00:00:00:00:01'
+addresses = ['10.0.0.1/24']
+[ports.b]
+device = 'pcap:tx=b.pcap'
+mac = '02:00:00:00:01:01'
+addresses = ['10.0.1.1/24']
+[tunnels.far]
+type = 'ipip'
+local = '10.0.1.1'
+remote = '10.0.1.2'
+[routing]
+routes = ['20.0.0.0/8 via 10.0.1.2']
+neighbors = ['10.0.1.2 lladdr 02:00:00:00:01:02 dev b']
+";
+
+fn wire() -> String {
+    patch([("a", "pcap:rx=in.pcap,tx=a.pcap"), ("b", "pcap:tx=b.pcap")]) + &port("c", "pcap:tx=c.pcap")
+}
+
+fn run(config: &str, sections: &str, frames: &[Vec<u8>], status: i32) -> (Folder, Ended) {
+    let folder = Folder::new();
+    write_frames(&folder, "in.pcap", frames);
+    let ended = Run::spawn_as(example("probes"), &folder, &format!("{config}\n{sections}")).ends_with(status);
+    (folder, ended)
+}
+
+fn outputs(folder: &Folder) -> [Vec<Vec<u8>>; 3] {
+    ["a.pcap", "b.pcap", "c.pcap"].map(|name| read_frames(folder, name))
+}
+
+#[test]
+fn stages_go_in_the_order_of_their_points_and_then_of_their_sections() {
+    let sections = "[plugins.out]\nappend = [3]\n[plugins.in-too]\nappend = [1]\n[plugins.in]\nappend = [2]";
+    let frames = frames([60, 1514]);
+    let (folder, ended) = run(&wire(), sections, &frames, 0);
+    assert_eq!(
+        outputs(&folder)[1],
+        Vec::from_iter(frames.iter().map(|frame| [frame, &[1, 2, 3][..]].concat()))
+    );
+    assert_eq!(ended.json["plugins"], json!({"in": {"seen": 2}, "in-too": {"seen": 2}, "out": {"seen": 2}}));
+}
+
+#[test]
+fn a_frame_goes_where_its_stage_says_and_is_accounted_for() {
+    let frames = frames([60, 9000]);
+    for (section, wanted) in [
+        ("[plugins.in]\nthen = 'drop'", [false; 3]),
+        ("[plugins.out]\nthen = 'consume'", [false; 3]),
+        ("[plugins.in]\nthen = 'send_back'", [true, false, false]),
+        ("[plugins.in]\ncopy_to = 'c'", [false, true, true]),
+        ("[plugins.in]\nsend = 'c'", [false, false, true]),
+        ("[plugins.out]\nsend = 'c'\ncopy_to = 'a'", [true, false, true]),
+        ("[plugins.in]\nthen = 'drop'\nports = ['b']", [false, true, false]),
+        ("[plugins.out]\nthen = 'drop'\nports = ['a', 'c']", [false, true, false]),
+    ] {
+        let (folder, ended) = run(&wire(), section, &frames, 0);
+        assert!(
+            outputs(&folder) == wanted.map(|gets| if gets { frames.clone() } else { Vec::new() }),
+            "{section}"
+        );
+        ended.assert_drops(if section.ends_with("'drop'") { &[("probed", 2)] } else { &[] });
+    }
+}
+
+#[test]
+fn before_the_lookup_a_stage_sees_only_sound_ip_and_its_changes_are_checked() {
+    let (sound, mut unsound) = (udp(1, [30, 0, 0, 1], 64), udp(2, [30, 0, 0, 1], 64));
+    unsound[25] ^= 1;
+    let request =
+        [&[0xff; 6][..], &sound[6..12], &[8, 6, 0, 1, 8, 0, 6, 4, 0, 1], &sound[6..12], &[10, 0, 0, 2]];
+    let arp = [&request.concat()[..], &[0; 6], &[10, 0, 0, 1], &[0; 18]].concat();
+    let frames = [sound.clone(), unsound, arp];
+
+    let redirect = "[plugins.lookup]\nwrite = { at = 30, bytes = [20], mend_checksum = true }";
+    let (folder, ended) = run(ROUTER, redirect, &frames, 0);
+    let mut redirected = sound;
+    redirected[30] = 20;
+    mend_checksum(&mut redirected);
+    assert!(read_frames(&folder, "b.pcap").contains(&routed(&redirected)));
+    assert!(read_frames(&folder, "a.pcap").iter().any(|frame| frame[12..14] == [8, 6] && frame[21] == 2));
+    assert_eq!(ended.json["plugins"]["lookup"]["seen"], 1);
+    ended.assert_drops(&[("bad-checksum", 1)]);
+
+    let (_, ended) = run(ROUTER, "[plugins.lookup]\nwrite = { at = 30, bytes = [20] }", &frames, 0);
+    ended.assert_drops(&[("bad-checksum", 2)]);
+}
+
+#[test]
+fn a_timer_goes_by_the_captures_clock() {
+    let folder = Folder::new();
+    let times = [0, 500, 1000, 2100].map(|millis| 1_700_000_000 * SECOND + millis * 1_000_000);
+    folder.write("in.pcap", PCAP.file(&Vec::from_iter(times.into_iter().zip(frames([60; 4])))));
+    Run::spawn_as(example("probes"), &folder, &(wire() + "[plugins.in]\nbeacon = 'c'")).ends_with(0);
+    assert_eq!(outputs(&folder)[2], [[0xbe; 60]; 3]);
+}
+
+#[test]
+fn a_panic_names_its_plugin_and_ends_the_run_in_good_order() {
+    for (method, status) in [("process", 1), ("on_timer", 1), ("stage", 1), ("new", 2)] {
+        let (folder, ended) =
+            run(&wire(), &format!("[plugins.out]\npanic_in = '{method}'"), &frames([60]), status);
+        ended.assert_logged(&[&format!("plugin `out` panicked: as asked, in {method}")]);
+        if method == "process" {
+            ended.assert_drops(&[("plugin-panicked", 1)]);
+            assert!(outputs(&folder)[1].is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_panic_in_a_live_data_plane_ends_it_whichever_thread_asked() {
+    for method in ["show", "take_over"] {
+        let folder = Folder::new();
+        let config = port("a", "memif:a.sock,role=server") + &format!("[plugins.in]\npanic_in = '{method}'");
+        let run = Run::spawn_as(example("probes"), &folder, &config).when_ready();
+        folder.write("next.toml", &config);
+        let next = folder.path("next.toml").display().to_string();
+        let arguments = if method == "show" { vec!["show", "plugins", "in"] } else { vec!["apply", &next] };
+        run.command().args(arguments).output().unwrap();
+        run.ends_with(1).assert_logged(&[&format!("error: plugin `in` panicked: as asked, in {method}")]);
+        assert!(!folder.path("a.sock").exists());
+    }
+}
+
+#[test]
+fn mistakes_in_a_section_come_with_their_lines() {
+    let first = ROUTER.lines().count() + 2;
+    for (section, line, wanted) in [
+        ("[plugins.lokup]", 0, "unknown plugin `lokup`\n  hint: did you mean `lookup`?"),
+        ("[plugins.in]\napend = [1]", 1, "unknown key `apend`\n  hint: did you mean `append`?"),
+        ("[plugins.in]\n[plugins.in.write]\nat = 1\nbyte = 2", 3, "unknown key `write.byte`"),
+        (
+            "[plugins.in]\nthen = ''\nappend = [1, 300]",
+            2,
+            "`append[1]`: invalid value: integer `300`, expected u8",
+        ),
+        ("[plugins.in]\nwrite = { at = 1 }", 1, "`write`: missing field `bytes`"),
+        ("[plugins.in]\nappend = [nan]", 1, "`append` cannot be nan"),
+        ("[plugins.in]\nsend = 'bb'", 0, "unknown port `bb`"),
+        ("[plugins.in]\nsend = 'far'", 0, "tunnel `far` carries IP packets"),
+        ("[plugins.in]\nports = ['c']", 1, "unknown port `c`"),
+        ("[plugins.in]\nports = []", 1, "`ports` is empty"),
+        ("[plugins.out]\nports = ['far']", 1, "port `far` carries no Ethernet frames"),
+    ] {
+        run(ROUTER, section, &[], 2).1.assert_logged(&[&format!(".toml:{}: {wanted}", first + line)]);
+    }
+    let folder = Folder::new();
+    let plain = Run::spawn(&folder, &(port("a", "pcap:tx=a.pcap") + "[plugins.in]")).ends_with(2);
+    plain.assert_logged(&["this program has no plugin `in`"]);
+}
