@@ -6,12 +6,14 @@ use penstock_runtime::{DropReason, Packet};
 pub const UNUSUAL: u16 = 1;
 /// A SID has chosen its next hop, whatever its route says.
 pub const DIRECTED: u16 = 1 << 1;
+/// A plugin at a gate has sent it elsewhere, so none at a gate sees it again. That could go on for ever.
+pub const DIVERTED: u16 = 1 << 2;
 /// An IPsec policy has sent it back to the router, with its tunnel as its port.
 pub const RETURNED: u16 = 1 << 3;
 
 /// The marks that the router's fast path ignores. What is made of a packet, or in answer to it,
 /// inherits them: fragments, copies, errors and replies.
-pub const CARRIED: u16 = NAT_A | NAT_B | PROTECTED | CROSSINGS;
+pub const CARRIED: u16 = DIVERTED | NAT_A | NAT_B | PROTECTED | CROSSINGS;
 pub const NAT_A: u16 = 1 << 4;
 pub const NAT_B: u16 = 1 << 5;
 /// It is ESP of our own, which no policy takes again.

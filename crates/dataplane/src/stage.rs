@@ -64,7 +64,7 @@ pub(crate) struct Emitted {
 }
 
 impl Scope<'_> {
-    /// The same for a shorter time. It cannot set the timer.
+    /// The same for a shorter time. Its timer is its own.
     #[inline(always)]
     pub(crate) fn reborrow(&mut self) -> Scope<'_> {
         let Self { context, reader, isa, balance, emitted, timer: _ } = self;

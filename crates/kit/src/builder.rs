@@ -1,6 +1,6 @@
 //! Starting a runtime.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use penstock_host::{CpuList, ISOLATED_CPUS, Topology, allowed_cpus, usable_cpus};
 use penstock_ports::{DeviceSpec, open_all};
@@ -66,12 +66,9 @@ impl Builder {
         let (cpus, specs) = (self.cores.choose(&topology)?, parse_devices(&self.devices)?);
         let memory = memory(&topology, &cpus, &specs, self.spare_buffers)?;
         let named = Vec::from_iter(self.devices.iter().map(|text| name_of(text)).zip(&specs));
-        let mut ports = Vec::new();
-        for (device, spec) in open_all(&named, memory.pool()).map_err(Error::new)?.into_iter().zip(&specs) {
-            let keeper = Arc::new(Mutex::new(device.keeper));
-            let port = |queue| Port::new(queue, &memory, &keeper, spec.gives_offloads());
-            ports.extend(device.queues.into_iter().map(port));
-        }
+        let devices = open_all(&named, memory.pool()).map_err(Error::new)?.into_iter().enumerate();
+        let ports = |(number, device)| Port::all_of(device, number, &memory, specs[number].gives_offloads());
+        let ports = devices.flat_map(ports).collect();
         Ok((Runtime::new(memory, cpus), ports))
     }
 }

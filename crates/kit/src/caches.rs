@@ -1,8 +1,9 @@
 //! Each thread's free buffers, so that a packet can be made and dropped anywhere with no context passed.
 
 use std::{
+    borrow::Borrow,
     cell::RefCell,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use penstock_host::current_cpu;
@@ -18,9 +19,37 @@ pub(crate) struct Memory {
 struct Cache {
     memory: Weak<Memory>,
     context: Context,
+    /// Last, so that it goes once the buffers are back.
+    _then: Sweep,
 }
 
-static ALL: Mutex<Vec<Weak<Memory>>> = Mutex::new(Vec::new());
+/// A pool stays here for as long as its runtime, or any of its packets, does.
+struct Known {
+    memory: Weak<Memory>,
+    pool: Arc<Pool>,
+}
+
+fn all() -> MutexGuard<'static, Vec<Known>> {
+    static ALL: Mutex<Vec<Known>> = Mutex::new(Vec::new());
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Dropping it lets go of the pools that nothing needs any more.
+struct Sweep;
+
+impl Drop for Sweep {
+    fn drop(&mut self) {
+        all().retain(|known| known.memory.strong_count() > 0 || known.pool.outstanding() > 0);
+    }
+}
+
+/// Gives up this thread's caches of runtimes that have gone. Other threads do when they end, or next meet a new one.
+pub(crate) fn tidy() {
+    let _then = Sweep;
+    let _ = CACHES.try_with(|caches| {
+        caches.try_borrow_mut().map(|mut caches| caches.retain(|cache| cache.memory.strong_count() > 0))
+    });
+}
 
 thread_local! {
     static CACHES: RefCell<Vec<Cache>> = const { RefCell::new(Vec::new()) };
@@ -35,17 +64,8 @@ impl Memory {
     /// A CPU beyond `parts` draws on the first part.
     pub fn new(pool: Arc<Pool>, parts: Vec<usize>) -> Arc<Self> {
         let memory = Arc::new(Self { pool, parts });
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|other| other.strong_count() > 0);
-        all.push(Arc::downgrade(&memory));
+        all().push(Known { memory: Arc::downgrade(&memory), pool: Arc::clone(&memory.pool) });
         memory
-    }
-
-    /// The one that `packet` is of, unless its runtime and ports are gone.
-    #[cold]
-    pub fn of(packet: &Packet) -> Option<Arc<Self>> {
-        let all = ALL.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        all.iter().filter_map(Weak::upgrade).find(|memory| holds(&memory.pool, packet))
     }
 
     pub fn pool(&self) -> &Arc<Pool> {
@@ -70,7 +90,7 @@ impl Memory {
     #[cold]
     fn add_cache(self: &Arc<Self>, caches: &mut Vec<Cache>) -> usize {
         caches.retain(|cache| cache.memory.strong_count() > 0);
-        caches.push(Cache { memory: Arc::downgrade(self), context: self.context() });
+        caches.push(Cache { memory: Arc::downgrade(self), context: self.context(), _then: Sweep });
         caches.len() - 1
     }
 
@@ -81,28 +101,38 @@ impl Memory {
 }
 
 impl Drop for Memory {
-    /// Other threads let go of the pool when they end, or next meet a new one.
     fn drop(&mut self) {
-        let _ = CACHES.try_with(|caches| {
-            caches.try_borrow_mut().map(|mut caches| caches.retain(|cache| cache.memory.strong_count() > 0))
-        });
+        tidy();
     }
 }
 
-/// Lends this thread's cache of the pool that `packet` is of. `None` if that pool's runtime is gone.
+/// Lends this thread's cache of the pool that `packet` is of.
 #[inline]
-pub(crate) fn with_cache_of<P: std::borrow::Borrow<Packet>, R>(
-    packet: P,
-    work: impl FnOnce(P, &mut Context) -> R,
-) -> Option<R> {
+pub(crate) fn with_cache_of<P: Borrow<Packet>, R>(packet: P, work: impl FnOnce(P, &mut Context) -> R) -> R {
     let mut waiting = Some((packet, work));
     let cached = CACHES.try_with(|caches| {
         let (mut caches, (packet, _)) = (caches.borrow_mut(), waiting.as_ref()?);
         let cache = caches.iter_mut().find(|cache| holds(cache.context.buffers.pool(), packet.borrow()))?;
         waiting.take().map(|(packet, work)| work(packet, &mut cache.context))
     });
-    cached.ok().flatten().or_else(|| {
-        let (packet, work) = waiting?;
-        Some(Memory::of(packet.borrow())?.with_cache(|context| work(packet, context)))
+    cached.ok().flatten().unwrap_or_else(|| {
+        let (packet, work) = waiting.expect("it has not run");
+        without_cache(packet, work)
     })
+}
+
+#[cold]
+fn without_cache<P: Borrow<Packet>, R>(packet: P, work: impl FnOnce(P, &mut Context) -> R) -> R {
+    let of_packet = |known: &Known| {
+        holds(&known.pool, packet.borrow()).then(|| (known.memory.upgrade(), Arc::clone(&known.pool)))
+    };
+    let found = all().iter().find_map(of_packet);
+    match found.expect("a pool is known while it has a packet") {
+        (Some(memory), _) => memory.with_cache(|context| work(packet, context)),
+        (None, pool) => {
+            let _then = Sweep;
+            let mut context = Context::new(pool.buffers(0));
+            work(packet, &mut context)
+        }
+    }
 }

@@ -3,7 +3,6 @@ use std::{fmt, io};
 /// Why something could not be done, in words that name the cause.
 ///
 /// Its `Debug` form is that text too, so a `main` that returns one prints it plainly.
-#[derive(Clone, PartialEq, Eq)]
 pub struct Error(String);
 
 impl Error {

@@ -1,7 +1,8 @@
 //! Encryption of batches, as ESP with AES-GCM (RFC 4303, RFC 4106).
 //!
 //! The first bytes of each packet, such as its Ethernet and IP headers, are kept in clear, and it is for the
-//! caller to mend their lengths and protocol. The rest is replaced in place.
+//! caller to mend their lengths and protocol. The rest is replaced in place. Each call returns the
+//! positions that the packets it refused had in the batch, and why.
 //!
 //! ```
 //! # use penstock_kit as penstock;
@@ -16,7 +17,7 @@
 //! let refused = Decryptor::new(spi, &key)?.decrypt(&mut packets, 6, |packet, protocol| {
 //!     assert_eq!((packet.bytes(), protocol), (&b"header, and a secret"[..], 17));
 //! });
-//! assert_eq!((packets.len(), refused), (1, vec![Refusal::Replayed]));
+//! assert_eq!((packets.len(), refused), (1, vec![(1, Refusal::Replayed)]));
 //! # Ok::<(), penstock::Error>(())
 //! ```
 
@@ -59,15 +60,18 @@ fn with_buffers<T>(
     work: impl FnOnce(&mut runtime::Packet, &mut Buffers) -> Result<T, Refusal>,
 ) -> Result<T, Refusal> {
     let work = |packet, context: &mut Context| work(packet, &mut context.buffers);
-    with_cache_of(packet.raw_mut(), work).unwrap_or(Err(Refusal::NoRoom))
+    with_cache_of(packet.raw_mut(), work)
 }
 
 fn keep_if(
     packets: &mut Vec<Packet>,
     mut work: impl FnMut(&mut Packet) -> Result<(), Refusal>,
-) -> Vec<Refusal> {
-    let mut refusals = Vec::new();
-    packets.retain_mut(|packet| work(packet).map_err(|refusal| refusals.push(refusal)).is_ok());
+) -> Vec<(usize, Refusal)> {
+    let (mut refusals, mut positions) = (Vec::new(), 0..);
+    packets.retain_mut(|packet| {
+        let position = positions.next().unwrap_or_default();
+        work(packet).map_err(|refusal| refusals.push((position, refusal))).is_ok()
+    });
     refusals
 }
 
@@ -89,7 +93,7 @@ impl Encryptor {
 
     /// Makes ESP of all but the first `kept` bytes of each packet, which are of `protocol`. Any that it
     /// cannot encrypt are taken out, so that none goes on in clear.
-    pub fn encrypt(&mut self, packets: &mut Vec<Packet>, kept: usize, protocol: u8) -> Vec<Refusal> {
+    pub fn encrypt(&mut self, packets: &mut Vec<Packet>, kept: usize, protocol: u8) -> Vec<(usize, Refusal)> {
         keep_if(packets, |packet| {
             with_buffers(packet, |packet, buffers| self.seal(packet, buffers, kept, protocol))
         })
@@ -113,7 +117,7 @@ impl Encryptor {
             seal(&mut frame[kept..]);
             return Ok(());
         }
-        let mut frame = buffers.pool().segments(packet).collect::<Vec<_>>().concat();
+        let mut frame = buffers.pool().to_vec(packet);
         frame.splice(kept..kept, [0; FRONT]);
         frame.resize(kept + CIPHER.sealed_len(len), 0);
         seal(&mut frame[kept..]);
@@ -137,7 +141,7 @@ impl Decryptor {
         packets: &mut Vec<Packet>,
         kept: usize,
         mut opened: impl FnMut(&mut Packet, u8),
-    ) -> Vec<Refusal> {
+    ) -> Vec<(usize, Refusal)> {
         keep_if(packets, |packet| {
             with_buffers(packet, |packet, buffers| self.open(packet, buffers, kept))
                 .map(|protocol| opened(packet, protocol))
@@ -156,7 +160,7 @@ impl Decryptor {
             })
         };
         let (opened, moved) = if packet.is_chained() {
-            let mut frame = buffers.pool().segments(packet).collect::<Vec<_>>().concat();
+            let mut frame = buffers.pool().to_vec(packet);
             let opened = open(&mut frame)?;
             let moved = buffers.replace(packet, &[&frame[..kept], &frame[kept..][opened.payload.clone()]]);
             (opened, moved)

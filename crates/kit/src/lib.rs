@@ -21,5 +21,5 @@ pub use error::Error;
 pub use packet::Packet;
 pub use penstock_dataplane::plugin::{Flow, NoRoom};
 pub use port::Port;
-pub use runtime::{Runtime, Worker};
+pub use runtime::{Runtime, WorkerHandle};
 pub use timers::{Timer, Timers};

@@ -103,13 +103,9 @@ impl Packet {
         self.0.head_mut()
     }
 
-    /// A copy of the whole frame. Of a packet that has outlived its runtime and ports, only
-    /// [`bytes`](Self::bytes) is left.
+    /// A copy of the whole frame.
     pub fn to_vec(&self) -> Vec<u8> {
-        let whole = |packet, context: &mut runtime::Context| {
-            context.buffers.pool().segments(packet).collect::<Vec<_>>().concat()
-        };
-        with_cache_of(self.raw(), whole).unwrap_or_else(|| self.bytes().into())
+        with_cache_of(self.raw(), |packet, context| context.buffers.pool().to_vec(packet))
     }
 
     /// Its flow, if it is an IP packet.
@@ -120,7 +116,7 @@ impl Packet {
 
     /// A copy in another buffer, unless none is free.
     pub fn try_clone(&self) -> Option<Self> {
-        with_cache_of(self.raw(), |packet, context| context.buffers.duplicate(packet))?.map(Self::own)
+        with_cache_of(self.raw(), |packet, context| context.buffers.duplicate(packet)).map(Self::own)
     }
 
     /// Puts `inserted` in the place of the bytes in `removed`, which adds or removes a header. A long
@@ -133,7 +129,6 @@ impl Packet {
         with_cache_of(self.raw_mut(), |packet, context| {
             splice(&mut context.buffers, packet, removed, inserted)
         })
-        .unwrap_or(Err(NoRoom))
     }
 
     /// Shortens it to `len`, if it is longer.

@@ -21,7 +21,7 @@
 //!     type Config = Self;
 //!     type Stage = Self;
 //!
-//!     fn new(config: Self, _: &mut Setup) -> Result<Self, Box<dyn Error>> {
+//!     fn new(config: Self, _: &Setup) -> Result<Self, Box<dyn Error>> {
 //!         if config.bytes < 60 { Err("`bytes` must be at least 60".into()) } else { Ok(config) }
 //!     }
 //!
@@ -34,7 +34,7 @@
 //!     fn process(&mut self, batch: &mut Batch) {
 //!         batch.for_each(|frame| {
 //!             if frame.len() > self.bytes {
-//!                 frame.drop("over-limit");
+//!                 frame.discard("over-limit");
 //!             }
 //!         });
 //!     }
@@ -50,7 +50,7 @@
 //! fn process(batch: &mut penstock::plugin::Batch) {
 //!     batch.for_each(|frame| {
 //!         frame.send_back();
-//!         frame.drop("twice");
+//!         frame.discard("twice");
 //!     });
 //! }
 //! ```

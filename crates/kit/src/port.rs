@@ -9,7 +9,7 @@ use std::{
 };
 
 use penstock_dataplane::finish_offloads;
-use penstock_ports::{self as ports, Replay, Sleep};
+use penstock_ports::{self as ports, Device, Replay, Sleep};
 use penstock_runtime::{BATCH, Batch, Clock, Context, DropReason, Drops, wait_readable};
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// What keeps a device connected until the last of its queues has closed.
-pub(crate) type Keeper = Arc<Mutex<Box<dyn Any + Send>>>;
+type Keeper = Arc<Mutex<Box<dyn Any + Send>>>;
 
 /// One receive queue and one transmit queue of a device, for one thread at a time.
 ///
@@ -29,19 +29,43 @@ pub struct Port {
     drops: Drops,
     clock: Clock,
     gives_offloads: bool,
+    /// The numbers of its device and its queue.
+    place: (usize, usize),
     _keeper: Keeper,
 }
 
 impl Port {
-    /// `queue` works on the pool of `memory`.
-    pub(crate) fn new(
-        queue: Box<dyn ports::Port>,
+    /// One for each queue of `device`, which is numbered `number` and works on the pool of `memory`.
+    pub(crate) fn all_of(
+        device: Device,
+        number: usize,
         memory: &Arc<Memory>,
-        keeper: &Keeper,
         gives_offloads: bool,
-    ) -> Self {
-        let (memory, _keeper, clock) = (Arc::clone(memory), Arc::clone(keeper), Clock::system());
-        Self { queue, memory, drops: Drops::default(), clock, gives_offloads, _keeper }
+    ) -> Vec<Self> {
+        let keeper = Arc::new(Mutex::new(device.keeper));
+        let port = |(index, queue)| {
+            let (memory, _keeper, clock) = (Arc::clone(memory), Arc::clone(&keeper), Clock::system());
+            Self {
+                queue,
+                memory,
+                drops: Drops::default(),
+                clock,
+                gives_offloads,
+                place: (number, index),
+                _keeper,
+            }
+        };
+        device.queues.into_iter().enumerate().map(port).collect()
+    }
+
+    /// Its device's place among those that the [`Builder`](crate::Builder) was given, from 0.
+    pub fn device(&self) -> usize {
+        self.place.0
+    }
+
+    /// Which of that device's queues it is, from 0.
+    pub fn queue(&self) -> usize {
+        self.place.1
     }
 
     #[inline(always)]
@@ -96,8 +120,7 @@ impl Port {
                 return true;
             }
             let frame = packet.to_vec();
-            let copy = |context: &mut Context| context.buffers.packet_from(&[&frame]);
-            let copy = (frame.len() == packet.len()).then(|| self.memory.with_cache(copy)).flatten();
+            let copy = self.memory.with_cache(|context| context.buffers.packet_from(&[&frame]));
             self.drops.add(DropReason::NO_BUFFER, copy.is_none().into());
             copy.map(|copy| *packet = Packet::own(copy)).is_some()
         });

@@ -72,13 +72,13 @@ impl Runtime {
         &self,
         core: usize,
         work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> Result<Worker<T>, Error> {
+    ) -> Result<WorkerHandle<T>, Error> {
         let missing = || Error::new(format!("there is no core {core}: the runtime has {}", self.cores.len()));
         let (cpu, runtime) = (*self.cores.get(core).ok_or_else(missing)?, StopsOnPanic(self.clone()));
         let thread = spawn_pinned(format!("worker-{cpu}"), cpu, move || work(runtime.get()));
         let thread =
             thread.map_err(|error| Error::new(format!("cannot start a worker on CPU {cpu}: {error}")))?;
-        Ok(Worker { thread, cpu })
+        Ok(WorkerHandle { thread, cpu })
     }
 
     /// A packet with a copy of `frame`. `None` if no buffer is free, or it is over 65,664 bytes.
@@ -138,12 +138,12 @@ impl Drop for StopsOnPanic {
 /// A thread that [`Runtime::spawn`] started.
 #[derive(Debug)]
 #[must_use = "the process does not wait for a worker that is not joined"]
-pub struct Worker<T> {
+pub struct WorkerHandle<T> {
     thread: JoinHandle<Option<T>>,
     cpu: usize,
 }
 
-impl<T> Worker<T> {
+impl<T> WorkerHandle<T> {
     /// Waits for it to end. An error says that it panicked, and why.
     pub fn join(self) -> Result<T, Error> {
         let Self { thread, cpu } = self;

@@ -32,7 +32,7 @@ fn main() -> Result<(), Error> {
         return Err(Error::new("usage: l2fwd DEVICE DEVICE [DEVICE DEVICE]..."));
     }
     let (runtime, ports) = Runtime::builder().cores(devices.len() / 2).devices(&devices).start()?;
-    if ports.len() != devices.len() {
+    if ports.iter().any(|port| port.queue() > 0) {
         return Err(Error::new("give each device one queue"));
     }
     runtime.stop_on_signals()?;

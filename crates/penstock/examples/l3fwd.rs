@@ -74,6 +74,9 @@ fn main() -> Result<(), Error> {
     };
     let (table, hops) = read_routes(routes, devices.len())?;
     let (runtime, ports) = Runtime::builder().devices(devices).start()?;
+    if ports.iter().any(|port| port.queue() > 0) {
+        return Err(Error::new("give each device one queue"));
+    }
     runtime.stop_on_signals()?;
     let reader = table.reader();
     let worker = runtime.spawn(0, move |runtime| route(runtime, ports, reader, &hops))?;

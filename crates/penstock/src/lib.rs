@@ -1,8 +1,9 @@
 //! A user-space data plane, and the parts to write a network function of your own in safe Rust.
 //!
 //! - To add a step to the data plane, write a [`plugin`] and give it to [`Program`].
-//! - To own the whole loop, start a [`Runtime`], and move [`Packet`]s between its [`Port`]s. The [`ring`]s,
-//!   [`pool`]s, [`tables`], [`Timers`] and [`esp`] work in either.
+//! - To own the whole loop, start a [`Runtime`], and move [`Packet`]s between its [`Port`]s. [`ipv4`] and
+//!   [`esp`] work on those.
+//! - Either can use the [`ring`]s, [`pool`]s, [`tables`] and [`Timers`].
 //! - To test one, send it traffic and search for its limit with [`lab`].
 //!
 //! This sends back all that a device receives, until Ctrl-C:
@@ -28,6 +29,7 @@ mod change_options;
 mod cli;
 mod commands;
 mod control_option;
+mod counters;
 mod db_option;
 mod failure;
 mod journeys;
@@ -35,14 +37,16 @@ mod logging;
 mod output;
 mod rivals;
 mod signals;
-mod tables;
 mod trend_options;
 mod watching;
 
 pub use cli::Program;
 pub(crate) use failure::Failure;
 #[doc(inline)]
-pub use penstock_kit::*;
+pub use penstock_kit::{
+    Builder, Error, Flow, NoRoom, Packet, Port, Runtime, Timer, Timers, WorkerHandle, esp, ipv4, lab, plugin,
+    pool, ring, tables,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/tutorial.md")]

@@ -36,8 +36,9 @@ impl DropReason {
     pub const NO_BUFFER: Self = Self("no-buffer");
 }
 
-/// More kinds of drop than the program has.
+/// More kinds of drop than the program has. A plugin may bring any number, and the last slot takes the rest.
 const MOST_REASONS: usize = 256;
+const OTHERS: DropReason = DropReason("other-reasons");
 
 /// One thread's drops by reason, for any thread to read.
 #[derive(Debug)]
@@ -70,8 +71,13 @@ impl Drops {
             return;
         }
         let is_for_reason = |name: &str| std::ptr::eq(name, reason.0) || name == reason.0;
-        let slot = self.counts.0.iter().find(|(slot, _)| is_for_reason(slot.get_or_init(|| reason).0));
-        slot.expect("MOST_REASONS covers every reason").1.add(packets);
+        let [named @ .., (last, others)] = &self.counts.0;
+        let slot = named.iter().find(|(slot, _)| is_for_reason(slot.get_or_init(|| reason).0));
+        let unnamed = || {
+            last.get_or_init(|| OTHERS);
+            others
+        };
+        slot.map_or_else(unnamed, |(_, count)| count).add(packets);
         self.total += packets;
     }
 
@@ -100,5 +106,12 @@ mod tests {
         drops.add(DropReason(String::from("a").leak()), 4);
         assert_eq!(drops.counts().iter().collect::<Vec<_>>(), [("a", 5), ("b", 2)]);
         assert_eq!(drops.total(), 7);
+    }
+
+    #[test]
+    fn reasons_beyond_the_last_slot_are_counted_together() {
+        let mut drops = Drops::default();
+        (0..300).for_each(|n| drops.add(DropReason(n.to_string().leak()), 1));
+        assert_eq!((drops.total(), drops.counts().iter().last()), (300, Some(("other-reasons", 45))));
     }
 }

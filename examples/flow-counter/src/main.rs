@@ -32,7 +32,7 @@ impl Plugin for FlowCounter {
     type Config = Self;
     type Stage = Counting;
 
-    fn new(config: Self, _: &mut Setup) -> Result<Self, Box<dyn Error>> {
+    fn new(config: Self, _: &Setup) -> Result<Self, Box<dyn Error>> {
         if !(1..=1 << 24).contains(&config.max_flows) || config.idle_seconds == 0 {
             return Err("`max_flows` must be from 1 to 16777216, and `idle_seconds` at least 1".into());
         }
@@ -68,7 +68,7 @@ impl Stage for Counting {
             } else if self.flows.insert(flow, Usage { packets: 1, bytes, last_seen }).is_ok() {
                 self.new_flows.add(1);
             } else {
-                frame.drop("too-many-flows");
+                frame.discard("too-many-flows");
             }
         });
     }

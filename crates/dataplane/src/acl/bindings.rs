@@ -146,7 +146,7 @@ impl Stage for Check {
     fn process(&mut self, batch: &mut Batch) {
         batch.for_each(|frame| {
             if let Err(DropReason(reason)) = self.stations.check(frame.view().packet) {
-                frame.drop(reason);
+                frame.discard(reason);
             }
         });
     }

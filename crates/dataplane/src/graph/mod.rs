@@ -213,6 +213,10 @@ impl Graph {
         }
     }
 
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.timers.next_deadline()
+    }
+
     pub fn has_timer_due(&self, now: Time) -> bool {
         self.timers.next_deadline().is_some_and(|deadline| deadline <= now)
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{
     Account, Failure, Kind, Point, Rows, Stage, Table, Worker,
     guard::{Guarded, catching},
-    hosted::{add_for_ports, attach_before_lookup},
+    hosted::{Origin, add_for_ports, attach_before_lookup},
     kinds::Instance,
 };
 use crate::{Direction, Error, PortIndex, Settings, features::Feature, graph::Graph, offload::Finish};
@@ -21,8 +21,6 @@ pub struct PluginSettings {
     pub ports: Vec<String>,
     /// Its own keys.
     pub section: Map<String, Value>,
-    /// The names of the ports that it sends by.
-    pub(super) exits: Vec<String>,
     pub(super) instance: Arc<dyn Instance>,
 }
 
@@ -84,8 +82,8 @@ impl Running {
         can_see && (chosen.is_empty() || chosen.contains(&port.name))
     }
 
-    fn stage_for(&self, graph: &Graph, name: String) -> (String, Guarded, &[String]) {
-        (name, self.stages[graph.worker].clone(), &self.settings.exits)
+    fn stage_for(&self, graph: &Graph, name: String) -> (String, Guarded) {
+        (name, self.stages[graph.worker].clone())
     }
 
     fn label(&self) -> String {
@@ -133,7 +131,7 @@ impl Plugins {
         let settings = &self.settings;
         for plugin in self.at(point) {
             let stage = plugin.stage_for(graph, plugin.label());
-            let mut edge = add_for_ports(graph, settings, direction, stage);
+            let mut edge = add_for_ports(graph, settings, (direction, Origin::Plugin), stage);
             if settings.has_offloads() {
                 edge = graph.add_stage(format!("offloads for {}", plugin.label()), Finish::new(edge));
             }

@@ -72,12 +72,10 @@ impl Flow {
     }
 }
 
-#[doc(hidden)]
-impl AsRef<flow::Flow> for Flow {
-    #[inline(always)]
-    fn as_ref(&self) -> &flow::Flow {
-        &self.0
-    }
+/// Not a method, which the library would then have to keep.
+#[inline(always)]
+pub fn fields_of(flow: &Flow) -> &flow::Flow {
+    &flow.0
 }
 
 /// As in `udp 10.0.0.1:1024 > 10.0.0.2:53`.

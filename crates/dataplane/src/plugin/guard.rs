@@ -34,10 +34,17 @@ fn report(name: &str, message: &str) -> String {
 /// Runs the code of the plugin `name`. An error says that it panicked.
 #[inline]
 pub(super) fn catching<R>(name: &'static str, work: impl FnOnce() -> R) -> Result<R, String> {
-    INSIDE.set(Some(name));
+    let outer = INSIDE.replace(Some(name));
     let outcome = catch_unwind(AssertUnwindSafe(work));
-    INSIDE.set(None);
+    INSIDE.set(outer);
     outcome.map_err(|panic| report(name, panic_message(&panic)))
+}
+
+/// What is being dropped forwards nothing any more, so a panic there is only logged.
+pub(super) fn drop_catching<T>(name: &'static str, value: T) {
+    if let Err(message) = catching(name, || drop(value)) {
+        tracing::error!("{message}");
+    }
 }
 
 /// In a program built with `panic = "abort"` nothing can be caught. A plugin's panic is then still reported
@@ -82,7 +89,8 @@ struct Shared {
 }
 
 struct Held {
-    stage: Box<dyn Stage>,
+    /// `None` only while it is dropped.
+    stage: Option<Box<dyn Stage>>,
     /// Until the stage first runs, by when this one has stopped.
     forerunner: Option<Guarded>,
     has_panicked: bool,
@@ -90,7 +98,7 @@ struct Held {
 
 impl Guarded {
     pub fn new(kind: Kind, stage: Box<dyn Stage>, forerunner: Option<Self>, failure: &Arc<Failure>) -> Self {
-        let held = Mutex::new(Held { stage, forerunner, has_panicked: false });
+        let held = Mutex::new(Held { stage: Some(stage), forerunner, has_panicked: false });
         Self(Arc::new(Shared { kind, failure: Arc::clone(failure), held }))
     }
 
@@ -98,13 +106,10 @@ impl Guarded {
     fn with<R>(&self, work: &mut dyn FnMut(&mut dyn Stage) -> R) -> Option<R> {
         let (Shared { kind, failure, held }, mut outcome) = (&*self.0, None);
         let Held { stage, forerunner, has_panicked } = &mut *locked(held);
-        if *has_panicked {
-            return None;
-        }
+        let stage = stage.as_mut().filter(|_| !*has_panicked)?;
         let run = || {
             if let Some(old) = forerunner.take() {
                 old.with(&mut |old| (kind.take_over)(&mut **stage, old));
-                INSIDE.set(Some(kind.name));
             }
             outcome = Some(work(&mut **stage));
         };
@@ -117,11 +122,17 @@ impl Guarded {
     }
 }
 
+impl Drop for Shared {
+    fn drop(&mut self) {
+        drop_catching(self.kind.name, locked(&self.held).stage.take());
+    }
+}
+
 impl Stage for Guarded {
     fn process(&mut self, batch: &mut Batch) {
         if self.with(&mut |stage| stage.process(batch)).is_none() {
             // A stage may be all that keeps a packet out.
-            batch.for_each(|frame| frame.drop(PANICKED));
+            batch.for_each(|frame| frame.discard(PANICKED));
         }
     }
 

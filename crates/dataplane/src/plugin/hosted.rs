@@ -1,6 +1,6 @@
 //! Putting a [`Stage`] in the graph, at one of the named points.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use penstock_packet::{be16, ethernet::ether_type};
 use penstock_runtime::{BATCH, Packet, Time, publish::Reader};
@@ -9,45 +9,49 @@ use super::{Batch, PortId, Stage, View, batch::State};
 use crate::{
     Direction, PortIndex, Settings,
     graph::Graph,
+    marks::DIVERTED,
     router::Router,
     stage::{self, Edge, Scope},
 };
 
-/// A timer that asked for less would keep packets from their turn.
-const LEAST_PERIOD: Duration = Duration::from_micros(1);
-
-/// The ways out that a stage may choose.
+/// The ports, as a stage knows them.
 pub(super) struct Ways {
     pub settings: Arc<Settings>,
-    /// By port. One that carries no Ethernet has none, as its sender trusts what it is given.
-    exits: Vec<Option<Edge>>,
-    /// By [`PortId`].
-    named: Vec<Option<u16>>,
+    /// By port.
+    pub ids: Vec<PortId>,
+    /// Without those that carry no Ethernet, as their senders trust what they are given.
+    exits: foldhash::HashMap<PortId, u16>,
+    /// Whether the stage is at a gate, and what it sends must be marked [`DIVERTED`].
+    pub is_gate: bool,
 }
 
 impl Ways {
-    fn new(settings: &Arc<Settings>, names: &[String], exit: impl Fn(PortIndex) -> Edge) -> Self {
-        let ports = settings.ports.iter().enumerate();
-        let exits = ports.map(|(index, port)| port.carries_ethernet().then(|| exit(index))).collect();
-        let find = |name: &String| Some(settings.ports.iter().position(|port| port.name == *name)? as u16);
-        Self { settings: Arc::clone(settings), exits, named: names.iter().map(find).collect() }
+    fn new(settings: &Arc<Settings>, is_gate: bool) -> Self {
+        let ids = Vec::from_iter(settings.ports.iter().map(PortId::of));
+        let exits = (0..ids.len()).filter(|&port| settings.ports[port].carries_ethernet());
+        let exits = exits.map(|port| (ids[port], port as u16)).collect();
+        Self { settings: Arc::clone(settings), ids, exits, is_gate }
     }
 
     #[inline]
-    pub fn exit(&self, port: u16) -> Option<(u16, Edge)> {
-        Some((port, (*self.exits.get(usize::from(port))?)?))
+    pub fn exit(&self, port: PortId) -> Option<u16> {
+        self.exits.get(&port).copied()
     }
+}
 
-    #[inline]
-    pub fn named(&self, PortId(id): PortId) -> Option<(u16, Edge)> {
-        self.exit((*self.named.get(id)?)?)
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    BuiltIn,
+    Plugin,
 }
 
 /// Where the packets that a stage leaves alone go on.
 enum Onward {
-    /// By port.
-    Ports(Arc<[Edge]>),
+    /// By port. It does not see a packet that has one of the marks.
+    Ports {
+        next: Arc<[Edge]>,
+        unseen: u16,
+    },
     Lookup {
         router: Arc<Router>,
         next: [Edge; 2],
@@ -59,22 +63,21 @@ struct Hosted<S> {
     stage: S,
     ways: Ways,
     onward: Onward,
-    /// A stage that stands in several VRFs has its timer in one.
-    has_timer: bool,
+    /// A stage that stands in several VRFs has its timer started in one.
+    skips_timer: bool,
 }
 
-/// Adds `stage` and gives its edge, to which the caller diverts ports. `exits` are the ports that it has named.
+/// Adds `stage` and gives its edge, to which the caller diverts ports.
 pub(super) fn add_for_ports(
     graph: &mut Graph,
     settings: &Arc<Settings>,
-    direction: Direction,
-    (name, stage, exits): (String, impl Stage, &[String]),
+    (direction, origin): (Direction, Origin),
+    (name, stage): (String, impl Stage),
 ) -> Edge {
-    let next = direction.edges(graph, settings.ports.len());
-    // What it sends from a gate must not come to that gate again.
-    let exit = |port| if direction == Direction::In { Edge::port(port) } else { next[port] };
-    let ways = Ways::new(settings, exits, exit);
-    graph.add_stage(name, Hosted { stage, ways, onward: Onward::Ports(next), has_timer: true })
+    let (next, is_gate) = (direction.edges(graph, settings.ports.len()), direction == Direction::Out);
+    let onward =
+        Onward::Ports { next, unseen: if is_gate && origin == Origin::Plugin { DIVERTED } else { 0 } };
+    graph.add_stage(name, Hosted { stage, ways: Ways::new(settings, is_gate), onward, skips_timer: false })
 }
 
 /// Has what `ports` receive or send pass a built-in `stage`.
@@ -85,7 +88,7 @@ pub fn attach_to_ports(
     name: String,
     stage: impl Stage,
 ) {
-    let edge = add_for_ports(graph, settings, direction, (name, stage, &[]));
+    let edge = add_for_ports(graph, settings, (direction, Origin::BuiltIn), (name, stage));
     ports.for_each(|port| direction.divert(graph, port, edge));
 }
 
@@ -93,30 +96,30 @@ pub fn attach_to_ports(
 pub(super) fn attach_before_lookup(
     graph: &mut Graph,
     settings: &Arc<Settings>,
-    (vrf, is_chosen, has_timer): (usize, Vec<bool>, bool),
-    (name, stage, exits): (String, impl Stage, &[String]),
+    (vrf, is_chosen, is_first): (usize, Vec<bool>, bool),
+    (name, stage): (String, impl Stage),
 ) {
     let (Some(mut edges), Some(router)) = (graph.vrfs[vrf], graph.routers[vrf].clone()) else { return };
     let (ways, onward) =
-        (Ways::new(settings, exits, Edge::port), Onward::Lookup { router, next: edges.checked, is_chosen });
-    edges.checked = [graph.add_stage(name, Hosted { stage, ways, onward, has_timer }); 2];
+        (Ways::new(settings, false), Onward::Lookup { router, next: edges.checked, is_chosen });
+    edges.checked = [graph.add_stage(name, Hosted { stage, ways, onward, skips_timer: !is_first }); 2];
     graph.vrfs[vrf] = Some(edges);
 }
 
 impl Onward {
     #[inline(always)]
     fn of(&self, packet: &Packet) -> (Edge, State) {
-        match self {
-            Self::Ports(next) => (next[usize::from(packet.port)], State::Open),
+        let (edge, is_seen) = match self {
+            Self::Ports { next, unseen } => (next[usize::from(packet.port)], packet.marks & unseen == 0),
             Self::Lookup { next, is_chosen, .. } => {
                 let kind = be16(packet.window(), 12);
-                let is_seen = kind != ether_type::ARP && is_chosen[usize::from(packet.port)];
                 (
                     next[usize::from(kind == ether_type::IPV6)],
-                    if is_seen { State::Open } else { State::Settled },
+                    kind != ether_type::ARP && is_chosen[usize::from(packet.port)],
                 )
             }
-        }
+        };
+        (edge, if is_seen { State::Open } else { State::Settled })
     }
 }
 
@@ -127,7 +130,9 @@ impl<S: Stage> stage::Stage for Hosted<S> {
         for ((packet, edge), state) in packets.iter().zip(&mut *edges).zip(&mut *states) {
             (*edge, *state) = self.onward.of(packet);
         }
-        self.stage.process(&mut Batch { packets, edges, states, ways: &self.ways, scope: scope.reborrow() });
+        let mut batch = Batch { packets, edges, states, ways: &self.ways, scope: scope.reborrow() };
+        self.stage.process(&mut batch);
+        batch.scope.timer.into_iter().for_each(|deadline| scope.set_timer(deadline));
         if let Onward::Lookup { router, next, .. } = &self.onward {
             for position in (0..states.len()).filter(|&position| states[position] == State::Changed) {
                 edges[position] = router.admit_again(&mut packets[position], *next, scope);
@@ -136,11 +141,18 @@ impl<S: Stage> stage::Stage for Hosted<S> {
     }
 
     fn on_timer(&mut self, scope: &mut Scope) -> Option<Time> {
-        let (now, ways) = (scope.context.now, &self.ways);
-        let mut batch =
-            Batch { packets: &mut [], edges: &mut [], states: &mut [], ways, scope: scope.reborrow() };
-        let period = self.has_timer.then(|| self.stage.on_timer(&mut batch))??;
-        Some(now + period.max(LEAST_PERIOD))
+        if std::mem::take(&mut self.skips_timer) {
+            return None;
+        }
+        let mut batch = Batch {
+            packets: &mut [],
+            edges: &mut [],
+            states: &mut [],
+            ways: &self.ways,
+            scope: scope.reborrow(),
+        };
+        self.stage.on_timer(&mut batch).into_iter().for_each(|period| batch.set_timer(period));
+        batch.scope.timer
     }
 
     fn explain(&self, packet: &Packet, _: &Reader, _: &Settings) -> Option<String> {

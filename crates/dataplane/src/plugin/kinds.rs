@@ -14,7 +14,10 @@ use serde::{
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::{Plugin, PluginSettings, Point, Setup, Stage, Worker, guard::catching};
+use super::{
+    Plugin, PluginSettings, Point, Setup, Stage, Worker,
+    guard::{catching, drop_catching},
+};
 use crate::{PortSettings, locked};
 
 static KINDS: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
@@ -24,13 +27,22 @@ pub(super) trait Instance: Send + Sync {
     fn stage(&self, worker: &mut Worker) -> Result<Box<dyn Stage>, Box<dyn Error>>;
 }
 
-impl<P: Plugin> Instance for P {
+/// `None` only while it is dropped.
+struct Made<P: Plugin>(Option<P>);
+
+impl<P: Plugin> Instance for Made<P> {
     fn stage(&self, worker: &mut Worker) -> Result<Box<dyn Stage>, Box<dyn Error>> {
-        Ok(Box::new(Plugin::stage(self, worker)?))
+        Ok(Box::new(self.0.as_ref().expect("it is not being dropped").stage(worker)?))
     }
 }
 
-type Make = fn(&Map<String, Value>, &mut Setup) -> Result<Arc<dyn Instance>, Rejection>;
+impl<P: Plugin> Drop for Made<P> {
+    fn drop(&mut self) {
+        drop_catching(P::NAME, self.0.take());
+    }
+}
+
+type Make = fn(&Map<String, Value>, &Setup) -> Result<Arc<dyn Instance>, Rejection>;
 
 /// The way to make one plugin.
 #[derive(Clone, Copy)]
@@ -58,7 +70,7 @@ impl Kind {
     pub fn of<P: Plugin>() -> Self {
         let make: Make = |section, setup| {
             let refused = |error: Box<dyn Error>| Rejection { keys: Vec::new(), message: error.to_string() };
-            Ok(Arc::new(P::new(read(section)?, setup).map_err(refused)?))
+            Ok(Arc::new(Made(Some(P::new(read(section)?, setup).map_err(refused)?))))
         };
         let take_over = |new: &mut dyn Stage, old: &mut dyn Stage| {
             let (new, old): (&mut dyn Any, &mut dyn Any) = (new, old);
@@ -77,10 +89,10 @@ impl Kind {
         ports: &[PortSettings],
         folder: &Path,
     ) -> Result<PluginSettings, Rejection> {
-        let mut setup = Setup { ports, folder, named: Vec::new() };
-        let made = catching(self.name, || (self.make)(&section, &mut setup));
+        let setup = Setup { ports, folder };
+        let made = catching(self.name, || (self.make)(&section, &setup));
         let instance = made.map_err(|message| Rejection { keys: Vec::new(), message })??;
-        Ok(PluginSettings { kind: self, ports: chosen, section, exits: setup.named, instance })
+        Ok(PluginSettings { kind: self, ports: chosen, section, instance })
     }
 }
 

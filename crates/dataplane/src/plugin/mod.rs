@@ -2,29 +2,34 @@
 
 mod batch;
 mod counters;
+mod exit;
 mod feature;
 mod flow;
+mod frame;
 mod guard;
 mod hosted;
 mod kinds;
 mod setup;
+mod splice;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::{any::Any, error::Error, time::Duration};
 
-pub use batch::{Batch, Frame, NoRoom, View, splice};
+pub use batch::Batch;
 pub(crate) use counters::Account;
 pub use counters::{Counter, Worker};
 pub(crate) use feature::{BeforeLookup, Plugins};
 pub use feature::{PluginSettings, Running};
-pub use flow::Flow;
+pub use flow::{Flow, fields_of};
+pub use frame::{Frame, View};
 pub(crate) use guard::Failure;
 pub use guard::{panic_message, report_aborts};
 pub(crate) use hosted::attach_to_ports;
 pub use kinds::{Kind, Rejection, find, names, register};
 pub use setup::{PortId, Setup};
+pub use splice::{NoRoom, splice};
 pub use table::{Row, Rows, Table};
 
 /// Where in a packet's way a plugin's stage stands. Several at one point go in the order of their sections.
@@ -36,7 +41,8 @@ pub enum Point {
     /// `ip-lookup`: the IPv4 and IPv6 packets that the router has found sound, before IPsec policies, NAT and
     /// the route look-up. One that the stage changes is checked again.
     IpLookup,
-    /// `port-output`: all that is to leave by a port, after NAT and before the port's ACL and policer.
+    /// `port-output`: all that is to leave by a port, after NAT and before the port's ACL and policer. What a
+    /// stage here sends by another port, or emits, passes no plugin at this point again.
     PortOutput,
 }
 
@@ -64,7 +70,7 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     type Stage: Stage;
 
     /// Checks its section. `check` and `apply --dry-run` call this too, so it should change nothing outside.
-    fn new(config: Self::Config, setup: &mut Setup) -> Result<Self, Box<dyn Error>>;
+    fn new(config: Self::Config, setup: &Setup) -> Result<Self, Box<dyn Error>>;
 
     /// Makes one worker's stage. An error refuses the whole configuration.
     fn stage(&self, worker: &mut Worker) -> Result<Self::Stage, Box<dyn Error>>;

@@ -18,7 +18,7 @@ impl Plugin for Numbering {
     type Config = ();
     type Stage = Self;
 
-    fn new((): (), _: &mut Setup) -> Result<Self, Box<dyn Error>> {
+    fn new((): (), _: &Setup) -> Result<Self, Box<dyn Error>> {
         Ok(Self(0))
     }
 
@@ -31,7 +31,7 @@ impl Stage for Numbering {
     fn process(&mut self, batch: &mut Batch) {
         batch.for_each(|mut frame| {
             self.0 += 1;
-            assert_eq!(frame.splice(0..frame.len(), &[0; 13]), Err(NoRoom));
+            assert!(frame.splice(0..frame.len(), &[0; 13]).is_err());
             *frame.bytes_mut().last_mut().unwrap() = self.0;
         });
     }

@@ -17,7 +17,7 @@ use crate::{
     Direction, PortIndex, Settings,
     features::{Feature, Plan},
     graph::Graph,
-    plugin::attach_to_ports,
+    plugin::{PortId, attach_to_ports},
 };
 
 /// Those of one direction.
@@ -28,6 +28,7 @@ pub struct Policers {
     meters: Arc<[Option<Meter>]>,
 }
 
+#[derive(Clone)]
 struct Meter {
     settings: Arc<PolicerSettings>,
     account: Arc<Account>,
@@ -92,8 +93,10 @@ impl Policers {
 
     fn attach_if(&self, direction: Direction, graph: &mut Graph) {
         if direction == self.direction && !self.meters.is_empty() {
+            let meters =
+                self.meters().map(|(port, meter)| (PortId::of(&self.settings.ports[port]), meter.clone()));
             let (ports, stage) =
-                (self.meters().map(|(port, _)| port), stage::Police { meters: Arc::clone(&self.meters) });
+                (self.meters().map(|(port, _)| port), stage::Police { meters: meters.collect() });
             attach_to_ports(
                 graph,
                 &self.settings,

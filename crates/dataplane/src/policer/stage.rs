@@ -1,7 +1,5 @@
 //! Colours a batch under one lock for each of its ports, and then acts on the colours.
 
-use std::sync::Arc;
-
 use penstock_runtime::{BATCH, Time};
 
 use super::{
@@ -12,18 +10,17 @@ use super::{
 };
 use crate::{
     locked,
-    plugin::{Batch, Stage, View},
+    plugin::{Batch, PortId, Stage, View},
 };
 
 pub struct Police {
-    /// By port.
-    pub meters: Arc<[Option<Meter>]>,
+    pub meters: foldhash::HashMap<PortId, Meter>,
 }
 
 /// One packet, as a meter sees it.
 #[derive(Clone, Copy, Default)]
 struct Item {
-    port: u16,
+    port: PortId,
     position: u8,
     /// Its DSCP, and then its colour.
     class: u8,
@@ -31,8 +28,8 @@ struct Item {
 }
 
 impl Police {
-    fn meter(&self, port: u16) -> &Meter {
-        self.meters[usize::from(port)].as_ref().expect("only policed ports lead here")
+    fn meter(&self, port: PortId) -> &Meter {
+        self.meters.get(&port).expect("only policed ports lead here")
     }
 }
 
@@ -68,8 +65,7 @@ impl Stage for Police {
         let (mut items, mut count) = ([Item::default(); BATCH], 0);
         for ((position, frame), item) in batch.iter().zip(&mut items) {
             let (bytes, class) = dscp::measure(frame);
-            (*item, count) =
-                (Item { port: frame.packet.port, position: position as u8, class, bytes }, count + 1);
+            (*item, count) = (Item { port: frame.port(), position: position as u8, class, bytes }, count + 1);
         }
         let (items, now) = (&mut items[..count], Time::default() + batch.now());
         if !items.is_sorted_by_key(|item| item.port) {
@@ -80,7 +76,7 @@ impl Stage for Police {
             settle(meter, items, now);
             for &mut Item { position, class, .. } in items {
                 match (meter.settings.treatments[usize::from(class)], batch.get(position.into())) {
-                    (Treatment::Drop, Some(frame)) => frame.drop("policed"),
+                    (Treatment::Drop, Some(frame)) => frame.discard("policed"),
                     (Treatment::Mark(dscp), Some(mut frame)) => dscp::mark(frame.bytes_mut(), dscp),
                     _ => {}
                 }
@@ -89,7 +85,7 @@ impl Stage for Police {
     }
 
     fn explain(&self, frame: View) -> Option<String> {
-        let (Meter { settings, .. }, (bytes, dscp)) = (self.meter(frame.packet.port), dscp::measure(frame));
+        let (Meter { settings, .. }, (bytes, dscp)) = (self.meter(frame.port()), dscp::measure(frame));
         let color = PolicerSettings::COLORS[usize::from(color_at_best(settings, dscp))];
         Some(format!("policer {}: {bytes} bytes, at best {color}", settings.name))
     }

@@ -19,7 +19,7 @@ use crate::graph::Inlets;
 
 /// Shorter gaps between packets are polled through, as waking takes about as long.
 const POLL_ON: Duration = Duration::from_micros(100);
-/// Some peers never interrupt, and timers and link changes do not either.
+/// Some peers never interrupt, and link changes do not either.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
 /// Sleeps until one queue has more, or it is time to look for orders.
@@ -58,10 +58,10 @@ impl Alarm {
         }
     }
 
-    /// Sleeps for at most as long as the worker has been idle. A peer that misses the request for
-    /// interrupts, as memif allows, then delays a packet only briefly.
-    pub(super) fn doze(&self, ports: &mut Ports, inlets: &Inlets, idle_for: Duration) {
-        if idle_for < POLL_ON {
+    /// Sleeps for at most `longest`, which is no more than the worker has been idle. A peer that misses
+    /// the request for interrupts, as memif allows, then delays a packet only briefly.
+    pub(super) fn doze(&self, ports: &mut Ports, inlets: &Inlets, longest: Duration) {
+        if longest < POLL_ON {
             return std::hint::spin_loop();
         }
         self.is_asleep.store(true, SeqCst);
@@ -75,7 +75,7 @@ impl Alarm {
                 Sleep::Silent => {}
             }
         }
-        if !is_busy && wait_readable(&descriptors, Some(idle_for.min(LONGEST_SLEEP))) == Some(0) {
+        if !is_busy && wait_readable(&descriptors, Some(longest.min(LONGEST_SLEEP))) == Some(0) {
             self.bell.clear();
         }
         self.is_asleep.store(false, SeqCst);

@@ -77,7 +77,10 @@ impl Worker {
                 last_work = self.context.now;
             } else if idle == Idle::Sleep && !self.graph.has_timer_due(self.context.now) {
                 let Self { context, graph, ports, .. } = self;
-                graph.reader.rest(|| alarm.doze(ports, &graph.inlets, context.now.since(last_work)));
+                let until_timer = graph.next_deadline().map_or(Duration::MAX, |next| next.since(context.now));
+                graph
+                    .reader
+                    .rest(|| alarm.doze(ports, &graph.inlets, context.now.since(last_work).min(until_timer)));
             } else {
                 std::hint::spin_loop();
             }

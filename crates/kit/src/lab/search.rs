@@ -4,13 +4,21 @@ use penstock_methods::{self as methods, Loads, Measurer, binary, mlr, mrr, plr};
 
 use crate::Error;
 
-/// What a trial counted, over all directions. Packets that were due and not sent count as lost too.
+/// What a trial counted, over all directions. A search works out for itself how many were due and not sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Counts {
     /// Packets sent.
     pub sent: u64,
     /// Those of them that did not come back.
     pub lost: u64,
+}
+
+impl Counts {
+    /// Those of a trial that sent and lost so many.
+    pub fn new(sent: u64, lost: u64) -> Self {
+        Self { sent, lost }
+    }
 }
 
 /// The rate that a function sustains at one loss ratio, in packets a second.
@@ -46,7 +54,7 @@ fn throughput(found: methods::Throughput) -> Throughput {
 /// // A function that forwards 3 Mpps, and loses the rest.
 /// let found = Search::between(1e5, 1e7).mlr(&[0.0], |load, duration| {
 ///     let packets = |rate: f64| (rate * duration.as_secs_f64()) as u64;
-///     Ok(Counts { sent: packets(load), lost: packets(load - 3e6) })
+///     Ok(Counts::new(packets(load), packets(load - 3e6)))
 /// })?;
 /// assert!((2.98e6..3.01e6).contains(&found[0].throughput.unwrap()));
 /// # Ok::<(), penstock::Error>(())

@@ -7,7 +7,7 @@ use crate::Error;
 /// A hash table for one thread, which never grows and never pauses to rebuild itself.
 ///
 /// A key is a [`Flow`](crate::Flow), an integer, an array of bytes or anything else with `Hash` and
-/// `Eq`. The hash has a random key, so a sender cannot work out flows that collide.
+/// `Eq`. The hash has a random key, so flows that collide cannot be worked out in advance.
 ///
 /// ```
 /// # use penstock_kit as penstock;
@@ -33,7 +33,8 @@ impl<K: Hash + Eq, V> FlowTable<K, V> {
     /// An empty table with room for exactly `capacity` keys, whichever they are.
     ///
     /// # Errors
-    /// If `capacity` is 0, above 2³¹, or more than there is memory for.
+    /// If `capacity` is 0 or above 2³¹, or Linux refuses the addresses. Without reserved huge pages, memory is
+    /// taken only as the table fills.
     pub fn new(capacity: usize) -> Result<Self, Error> {
         let table = ExactTable::new(capacity).map(Self);
         table.map_err(|cause| Error::new(format!("cannot make a flow table of {capacity}: {cause}")))

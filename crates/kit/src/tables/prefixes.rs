@@ -21,8 +21,10 @@ impl Address for Ipv6Addr {}
 
 mod sealed {
     pub trait Sealed {
+        #[doc(hidden)]
         type Bytes: super::prefix::Address + Send + Sync;
 
+        #[doc(hidden)]
         fn bytes(self) -> Self::Bytes;
     }
 }

@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use penstock_control::config::read_selector;
+use penstock_dataplane::plugin::fields_of;
 use penstock_runtime::cpu::Isa;
 use penstock_tables::classifier::{Classifier, NO_RULE, Queries};
 
@@ -60,14 +61,17 @@ impl RuleTable {
     /// The number of the first rule that `flow` matches.
     #[inline]
     pub fn get(&self, flow: &Flow) -> Option<u32> {
-        matched(self.classifier.find(flow.as_ref()))
+        matched(self.classifier.find(fields_of(flow)))
     }
 
     /// Replaces what is in `found` with the answer of [`get`](Self::get) for each of `flows`.
     pub fn look_up(&mut self, flows: &[Flow], found: &mut Vec<Option<u32>>) {
         found.clear();
         for batch in flows.chunks(penstock_runtime::BATCH) {
-            batch.iter().enumerate().for_each(|(position, flow)| self.queries.push(position, flow.as_ref()));
+            batch
+                .iter()
+                .enumerate()
+                .for_each(|(position, flow)| self.queries.push(position, fields_of(flow)));
             self.numbers.resize(batch.len(), NO_RULE);
             self.classifier.look_up(self.isa, &mut self.queries, &mut self.numbers);
             found.extend(self.numbers.iter().map(|&number| matched(number)));

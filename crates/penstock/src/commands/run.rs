@@ -20,7 +20,7 @@ use penstock_packet::Filter;
 use penstock_ports::Transient;
 use reload::Hangups;
 
-use crate::{Failure, journeys, output::Output, signals, tables};
+use crate::{Failure, counters, journeys, output::Output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (stats, outcome) = journeys::wait(dataplane, trace);
     systemd::stopping();
     let served = server.map(drop).map_err(|error| Failure::work(format!("cannot serve the API: {error}")));
-    let tables = [tables::ports(&stats), tables::drops(&stats), tables::plugin_counters(&stats.plugins)];
+    let tables = [counters::ports(&stats), counters::drops(&stats), counters::of_plugins(&stats.plugins)];
     let printed = output.print(&stats, tables.join("\n"));
     outcome.map_err(Failure::from).and(served).and(printed)
 }

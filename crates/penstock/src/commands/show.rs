@@ -15,7 +15,7 @@ use penstock_control::api::{
 use penstock_control::attachments::OwnedAttachment;
 use serde_json::{Value, json};
 
-use crate::{Failure, control_option::ControlOption, output::Output, tables};
+use crate::{Failure, control_option::ControlOption, counters, output::Output};
 
 #[derive(clap::Args)]
 #[command(subcommand_value_name = "SUBJECT", subcommand_help_heading = "Subjects")]
@@ -86,16 +86,16 @@ pub fn run(Args { subject, control, output }: Args) -> Result<(), Failure> {
         // The counters are parts of the document that `run` prints, under the same keys.
         Subject::Ports => {
             let stats = client.stats()?;
-            output.print(&json!({ "ports": stats.ports }), tables::ports(&stats))
+            output.print(&json!({ "ports": stats.ports }), counters::ports(&stats))
         }
         Subject::Drops => {
             let stats = client.stats()?;
-            output.print(&json!({ "drops": stats.drops }), tables::drops(&stats))
+            output.print(&json!({ "drops": stats.drops }), counters::drops(&stats))
         }
         Subject::Stages => {
             let stats = client.stats()?;
             let part = json!({ "workers": stats.workers, "cycles_per_second": stats.cycles_per_second });
-            output.print(&part, tables::stages(&stats))
+            output.print(&part, counters::stages(&stats))
         }
         Subject::Routes { to, vrf } => {
             print_list::<Route>(patient.get(routes::PATH, &Choice { vrf, to })?, output)

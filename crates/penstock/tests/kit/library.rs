@@ -1,7 +1,7 @@
 //! Packets, ports and encryption, in this process.
 
 use penstock::{
-    NoRoom, Packet, Port, Runtime,
+    Packet, Port, Runtime,
     esp::{Decryptor, Encryptor, Refusal},
     ipv4,
 };
@@ -26,22 +26,28 @@ fn an_empty_pool_is_a_value_and_a_packet_dropped_on_any_thread_comes_back() {
     let mut packets = all_packets(&runtime);
     let capacity = packets.len();
     assert!(capacity > 1000 && packets[0].try_clone().is_none());
-    assert_eq!(packets[0].splice(0..0, &[0; 3000]), Err(NoRoom));
+    assert!(packets[0].splice(0..0, &[0; 3000]).is_err());
     std::thread::spawn(move || drop(packets)).join().unwrap();
     drop(runtime.packet(&[0; 9000]).unwrap());
     assert_eq!(all_packets(&runtime).len(), capacity);
 }
 
 #[test]
-fn a_packet_can_outlive_its_runtime() {
-    let (short, long) = (frame(1, 100), frame(2, 9000));
-    let [mut first, second] = {
-        let runtime = runtime();
-        [&short, &long].map(|frame| runtime.packet(frame).unwrap())
+fn a_packet_can_outlive_its_runtime_whose_memory_then_goes_with_it() {
+    let long = frame(2, 9000);
+    let mut packet = runtime().packet(&long).unwrap();
+    packet.splice(0..0, b"more").unwrap();
+    assert!(packet.to_vec() == [b"more", &long[..]].concat());
+
+    // Another test's pool could come to have the same addresses, but not the same file.
+    let maps = || std::fs::read_to_string("/proc/self/maps").unwrap();
+    let has_packet = |line: &&str| {
+        let ends = line.split([' ', '-']).take(2).map(|end| usize::from_str_radix(end, 16).unwrap());
+        ends.map(|end| end > packet.bytes().as_ptr().addr()).eq([false, true])
     };
-    let _others = all_packets(&runtime());
-    assert_eq!((first.to_vec(), second.bytes()), (short, &long[..2048]));
-    assert_eq!(first.splice(0..0, b"more"), Err(NoRoom));
+    let mapping = maps().lines().find(has_packet).unwrap().to_owned();
+    drop(packet);
+    assert!(mapping.contains("penstock-buffers") && !maps().contains(&mapping));
 }
 
 #[test]
@@ -104,7 +110,7 @@ fn a_workers_panic_stops_the_others() {
         runtime.spawn(0, |runtime| eventually("the stop", || (!runtime.is_running()).then_some(7))).unwrap();
     let error = runtime.spawn(1, |_| panic!("out of ideas")).unwrap().join().unwrap_err();
     assert!(error.to_string().ends_with("panicked: out of ideas"), "{error}");
-    assert_eq!(patient.join(), Ok(7));
+    assert_eq!(patient.join().unwrap(), 7);
 }
 
 #[test]
@@ -131,7 +137,10 @@ fn frames_of_any_length_are_encrypted_and_only_authentic_ones_come_back() {
     let frames = frames((34..200).chain(1990..2060).chain([9000]));
     let mut packets = Vec::from_iter(frames.iter().map(|frame| runtime.packet(frame).unwrap()));
     packets.extend(runtime.packet(&[0; 33]));
-    assert_eq!(Encryptor::new(7, &key).unwrap().encrypt(&mut packets, 34, 4), [Refusal::Malformed]);
+    assert_eq!(
+        Encryptor::new(7, &key).unwrap().encrypt(&mut packets, 34, 4),
+        [(frames.len(), Refusal::Malformed)]
+    );
     for ((packet, frame), sequence) in packets.iter().zip(&frames).zip(1u64..) {
         assert_eq!(packet.bytes()[..42], [&frame[..34], &(7 << 32 | sequence).to_be_bytes()].concat());
         assert_eq!(packet.len(), 34 + 16 + (frame.len() - 34 + 2).next_multiple_of(4) + 16);
@@ -143,6 +152,9 @@ fn frames_of_any_length_are_encrypted_and_only_authentic_ones_come_back() {
     packets.extend([packets[5].try_clone(), runtime.packet(&[0; 40])].into_iter().flatten());
     let refused =
         Decryptor::new(7, &key).unwrap().decrypt(&mut packets, 34, |_, protocol| assert_eq!(protocol, 4));
-    assert_eq!(refused, [Refusal::Forged, Refusal::Replayed, Refusal::Malformed]);
+    assert_eq!(
+        refused,
+        [(0, Refusal::Forged), (frames.len() + 1, Refusal::Replayed), (frames.len() + 2, Refusal::Malformed)]
+    );
     assert_same_frames(&Vec::from_iter(packets.iter().map(Packet::to_vec)), &frames);
 }

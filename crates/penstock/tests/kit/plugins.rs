@@ -80,6 +80,27 @@ fn a_frame_goes_where_its_stage_says_and_is_accounted_for() {
 }
 
 #[test]
+fn what_is_sent_from_the_output_does_not_come_round_to_it_again() {
+    let config = wire() + "[ports.v]\nparent = 'b'\nvlan = 7\n";
+    for (section, count) in
+        [("send = 'v'", 1), ("copy_to = 'v'", 2), ("copy_to = 'b'", 2), ("then = 'send_back'", 1)]
+    {
+        let (folder, ended) = run(&config, &format!("[plugins.out]\n{section}"), &frames([60]), 0);
+        assert_eq!(
+            (outputs(&folder)[1].len(), &ended.json["plugins"]["out"]["seen"]),
+            (count, &json!(1)),
+            "{section}"
+        );
+    }
+}
+
+#[test]
+fn a_panic_as_a_stage_is_dropped_is_only_logged() {
+    let (_, ended) = run(&wire(), "[plugins.in]\npanic_in = 'drop'", &frames([60]), 0);
+    ended.assert_logged(&["plugin `in` panicked: as asked, in drop"]);
+}
+
+#[test]
 fn before_the_lookup_a_stage_sees_only_sound_ip_and_its_changes_are_checked() {
     let (sound, mut unsound) = (udp(1, [30, 0, 0, 1], 64), udp(2, [30, 0, 0, 1], 64));
     unsound[25] ^= 1;

@@ -56,9 +56,9 @@ impl<const POINT: usize> Plugin for Probe<POINT> {
     type Config = Config;
     type Stage = Probing;
 
-    fn new(config: Config, setup: &mut Setup) -> Result<Self, Box<dyn Error>> {
+    fn new(config: Config, setup: &Setup) -> Result<Self, Box<dyn Error>> {
         config.enter("new");
-        let mut port = |name: &Option<String>| name.as_deref().map(|name| setup.port(name)).transpose();
+        let port = |name: &Option<String>| name.as_deref().map(|name| setup.port(name)).transpose();
         Ok(Self { ports: [port(&config.copy_to)?, port(&config.send)?, port(&config.beacon)?], config })
     }
 
@@ -74,7 +74,7 @@ impl Stage for Probing {
         self.config.enter("process");
         batch.for_each(|mut frame| {
             self.seen.add(1);
-            self.seen_ports.push(frame.port().into());
+            self.seen_ports.push(frame.port_name().into());
             if !self.config.append.is_empty() {
                 frame.splice(frame.len()..frame.len(), &self.config.append).unwrap();
             }
@@ -85,7 +85,7 @@ impl Stage for Probing {
             self.ports[0].into_iter().for_each(|port| frame.copy_to(port));
             match (self.ports[1], &*self.config.then) {
                 (Some(port), _) => frame.send(port),
-                (_, "drop") => frame.drop("probed"),
+                (_, "drop") => frame.discard("probed"),
                 (_, "consume") => frame.consume(),
                 (_, "send_back") => frame.send_back(),
                 _ => {}
@@ -115,6 +115,12 @@ impl Stage for Probing {
 
     fn take_over(&mut self, _: &mut Self) {
         self.config.enter("take_over");
+    }
+}
+
+impl Drop for Probing {
+    fn drop(&mut self) {
+        self.config.enter("drop");
     }
 }
 

@@ -209,6 +209,13 @@ impl Pool {
         })
     }
 
+    /// A copy of the whole of `packet`.
+    pub fn to_vec(&self, packet: &Packet) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(packet.len());
+        self.segments(packet).for_each(|segment| frame.extend_from_slice(segment));
+        frame
+    }
+
     /// The whole of `packet` in one piece: in place if it can be, else copied to `scratch`.
     pub fn contiguous<'a>(&self, packet: &'a Packet, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         if !packet.is_chained() {

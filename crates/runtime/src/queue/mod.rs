@@ -23,6 +23,7 @@ pub trait Sharing: sealed::Sealed + Send + Sync + 'static {}
 
 mod sealed {
     pub trait Sealed {
+        #[doc(hidden)]
         const HAS_CLONES: bool;
     }
 }

@@ -11,9 +11,8 @@ use penstock_results::printable;
 use serde_json::Value;
 
 use crate::{
-    Failure,
+    Failure, counters,
     output::{Output, Table},
-    tables,
 };
 
 pub fn print(client: &Client, name: Option<String>, output: Output) -> Result<(), Failure> {
@@ -23,8 +22,8 @@ pub fn print(client: &Client, name: Option<String>, output: Output) -> Result<()
     }
     let mut list = Table::new(&["plugin", "point", "used"]);
     all.plugins.iter().for_each(|it| list.row(&[&it.name, &it.point, if it.used { &"yes" } else { &"no" }]));
-    let counters = all.plugins.iter().map(|it| (it.name.clone(), it.counters.clone())).collect();
-    let mut parts = vec![list.to_string(), tables::plugin_counters(&counters)];
+    let counts = all.plugins.iter().map(|it| (it.name.clone(), it.counters.clone())).collect();
+    let mut parts = vec![list.to_string(), counters::of_plugins(&counts)];
     parts.extend(all.plugins.iter().filter_map(|it| it.table.as_ref()).map(own_table));
     parts.retain(|part| !part.is_empty());
     output.print(&all, parts.join("\n"))

@@ -8,7 +8,7 @@ use std::{
 
 use penstock_dataplane::{PortStats, StageStats, Stats};
 
-use crate::{output::Table, tables::ratio};
+use crate::{counters::ratio, output::Table};
 
 pub struct Section {
     pub heading: String,

@@ -28,7 +28,7 @@ pub fn drops(stats: &Stats) -> String {
 }
 
 /// Empty if no plugin has a counter.
-pub fn plugin_counters(plugins: &BTreeMap<String, BTreeMap<String, u64>>) -> String {
+pub fn of_plugins(plugins: &BTreeMap<String, BTreeMap<String, u64>>) -> String {
     let mut table = Table::new(&["plugin", "counter", "count"]);
     for (plugin, counts) in plugins {
         counts.iter().for_each(|(name, count)| table.row(&[plugin, name, count]));
