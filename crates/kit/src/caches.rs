@@ -14,19 +14,21 @@ pub(crate) struct Memory {
     pool: Arc<Pool>,
     /// For each CPU, the part of the pool on its node.
     parts: Vec<usize>,
+    user: User,
 }
 
 struct Cache {
     memory: Weak<Memory>,
     context: Context,
     /// Last, so that it goes once the buffers are back.
-    _then: Sweep,
+    _user: User,
 }
 
 /// A pool stays here for as long as its runtime, or any of its packets, does.
 struct Known {
     memory: Weak<Memory>,
     pool: Arc<Pool>,
+    users: Arc<()>,
 }
 
 fn all() -> MutexGuard<'static, Vec<Known>> {
@@ -34,18 +36,19 @@ fn all() -> MutexGuard<'static, Vec<Known>> {
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Dropping it lets go of the pools that nothing needs any more.
-struct Sweep;
+/// Held by whatever may take buffers from a pool. Without any, its count of those that are out is exact.
+#[derive(Clone)]
+struct User(Option<Arc<()>>);
 
-impl Drop for Sweep {
+impl Drop for User {
     fn drop(&mut self) {
-        all().retain(|known| known.memory.strong_count() > 0 || known.pool.outstanding() > 0);
+        drop(self.0.take());
+        all().retain(|known| Arc::strong_count(&known.users) > 1 || known.pool.outstanding() > 0);
     }
 }
 
 /// Gives up this thread's caches of runtimes that have gone. Other threads do when they end, or next meet a new one.
 pub(crate) fn tidy() {
-    let _then = Sweep;
     let _ = CACHES.try_with(|caches| {
         caches.try_borrow_mut().map(|mut caches| caches.retain(|cache| cache.memory.strong_count() > 0))
     });
@@ -63,8 +66,9 @@ pub(crate) fn holds(pool: &Pool, packet: &Packet) -> bool {
 impl Memory {
     /// A CPU beyond `parts` draws on the first part.
     pub fn new(pool: Arc<Pool>, parts: Vec<usize>) -> Arc<Self> {
-        let memory = Arc::new(Self { pool, parts });
-        all().push(Known { memory: Arc::downgrade(&memory), pool: Arc::clone(&memory.pool) });
+        let users = Arc::new(());
+        let memory = Arc::new(Self { pool, parts, user: User(Some(Arc::clone(&users))) });
+        all().push(Known { memory: Arc::downgrade(&memory), pool: Arc::clone(&memory.pool), users });
         memory
     }
 
@@ -90,7 +94,11 @@ impl Memory {
     #[cold]
     fn add_cache(self: &Arc<Self>, caches: &mut Vec<Cache>) -> usize {
         caches.retain(|cache| cache.memory.strong_count() > 0);
-        caches.push(Cache { memory: Arc::downgrade(self), context: self.context(), _then: Sweep });
+        caches.push(Cache {
+            memory: Arc::downgrade(self),
+            context: self.context(),
+            _user: self.user.clone(),
+        });
         caches.len() - 1
     }
 
@@ -124,15 +132,14 @@ pub(crate) fn with_cache_of<P: Borrow<Packet>, R>(packet: P, work: impl FnOnce(P
 #[cold]
 fn without_cache<P: Borrow<Packet>, R>(packet: P, work: impl FnOnce(P, &mut Context) -> R) -> R {
     let of_packet = |known: &Known| {
-        holds(&known.pool, packet.borrow()).then(|| (known.memory.upgrade(), Arc::clone(&known.pool)))
+        let parts =
+            || (known.memory.upgrade(), Arc::clone(&known.pool), User(Some(Arc::clone(&known.users))));
+        holds(&known.pool, packet.borrow()).then(parts)
     };
-    let found = all().iter().find_map(of_packet);
-    match found.expect("a pool is known while it has a packet") {
-        (Some(memory), _) => memory.with_cache(|context| work(packet, context)),
-        (None, pool) => {
-            let _then = Sweep;
-            let mut context = Context::new(pool.buffers(0));
-            work(packet, &mut context)
-        }
+    let (memory, pool, _user) =
+        all().iter().find_map(of_packet).expect("a pool is known while it has a packet");
+    match memory {
+        Some(memory) => memory.with_cache(|context| work(packet, context)),
+        None => work(packet, &mut Context::new(pool.buffers(0))),
     }
 }

@@ -1,11 +1,12 @@
 //! Starting a runtime on the buffers of another process.
 
-use std::sync::{Arc, Mutex};
-
 use penstock_host::Topology;
 use penstock_ports::shared::{Attached, attach};
 
-use crate::{Builder, Error, Port, Runtime, caches::Memory};
+use crate::{
+    Builder, Error, Port, Runtime,
+    caches::{Memory, tidy},
+};
 
 impl Builder {
     /// Starts as the secondary of the running process that has the device `shared:NAME`, with a port for
@@ -41,10 +42,11 @@ impl Builder {
             ));
         }
         let cpus = self.cores.choose(&Topology::local())?;
+        // A cache that is left from an earlier attachment would keep that from ending.
+        tidy();
         let Attached { pool, device } = attach(name).map_err(Error::new)?;
-        let (memory, keeper) = (Memory::new(pool, Vec::new()), Arc::new(Mutex::new(device.keeper)));
-        let ports =
-            device.queues.into_iter().map(|queue| Port::new(queue, &memory, &keeper, false)).collect();
+        let memory = Memory::new(pool, Vec::new());
+        let ports = Port::all_of(device, 0, &memory, false);
         Ok((Runtime::new(memory, cpus), ports))
     }
 }

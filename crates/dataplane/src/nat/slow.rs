@@ -51,7 +51,7 @@ impl SlowPath {
         let before = name(packet);
         match pass(nat, way, packet, scope) {
             Ok((Verdict::Early, _)) => {
-                let frame = scope.context.buffers.pool().segments(packet).collect::<Vec<_>>().concat();
+                let frame = scope.context.buffers.pool().to_vec(packet);
                 let port_and_marks = (packet.port, packet.marks & (CARRIED | DIRECTED | UNUSUAL));
                 self.hold(
                     Held {
