@@ -161,6 +161,11 @@ impl Features {
         Ok(self)
     }
 
+    /// Lets go of the plugins, which may have something to write out when they are dropped.
+    pub fn end_plugins(&mut self) {
+        (self.plugins, self.plugins_before_lookup) = Default::default();
+    }
+
     /// One that takes packets ahead of another comes after it.
     fn all(&mut self) -> Vec<&mut dyn Feature> {
         let mut all = Vec::<&mut dyn Feature>::new();

@@ -223,6 +223,7 @@ impl Engine {
     pub fn end(&mut self) -> Result<(), Error> {
         let ended = self.end_workers();
         self.features.ipsec.iter().for_each(|ipsec| ipsec.close());
+        self.features.end_plugins();
         self.taps = Taps::default();
         let all = self.devices.take_unused(&Settings::default());
         let closed = ended.and(self.close(all));

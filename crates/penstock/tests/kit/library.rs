@@ -90,7 +90,7 @@ fn mistakes_are_errors_that_name_their_cause() {
     let refusal = |builder: penstock::Builder| builder.start().unwrap_err().to_string();
     for (builder, wanted) in [
         (Runtime::builder().cores(0), "1 to 1024 cores, not 0"),
-        (Runtime::builder().cpus("4000"), "cannot run on CPUs `4000`"),
+        (Runtime::builder().cpus("1023"), "cannot run on CPUs `1023`"),
         (Runtime::builder().cpus("one"), "`one` is not a CPU number"),
         (Runtime::builder().device("memfi:/a,secret=hush"), "memfi:/a: unknown kind of device `memfi`"),
         (Runtime::builder().device("pcap:rx=/no/such.pcap"), "/no/such.pcap"),

@@ -117,10 +117,10 @@ fn before_the_lookup_a_stage_sees_only_sound_ip_and_its_changes_are_checked() {
     assert!(read_frames(&folder, "b.pcap").contains(&routed(&redirected)));
     assert!(read_frames(&folder, "a.pcap").iter().any(|frame| frame[12..14] == [8, 6] && frame[21] == 2));
     assert_eq!(ended.json["plugins"]["lookup"]["seen"], 1);
-    ended.assert_drops(&[("bad-checksum", 1)]);
+    ended.assert_drops(&[("ip-bad-checksum", 1)]);
 
     let (_, ended) = run(ROUTER, "[plugins.lookup]\nwrite = { at = 30, bytes = [20] }", &frames, 0);
-    ended.assert_drops(&[("bad-checksum", 2)]);
+    ended.assert_drops(&[("ip-bad-checksum", 2)]);
 }
 
 #[test]
