@@ -21,18 +21,12 @@ use rustix::{
     process::{Signal, Uid},
 };
 
-fn example() -> Command {
-    let path = Path::new(env!("CARGO_BIN_EXE_penstock")).with_file_name("examples/secondary");
-    assert!(path.exists(), "build it first, with cargo build --example secondary");
-    Command::new(path)
-}
-
 fn name_in(folder: &Folder) -> String {
     folder.path("meter").display().to_string()
 }
 
 fn start_example(folder: &Folder) -> Process {
-    Process::spawn(example().arg(name_in(folder)))
+    Process::spawn(common::example("secondary").arg(name_in(folder)))
 }
 
 /// What the example says on being refused.
@@ -202,7 +196,7 @@ fn a_second_secondary_and_another_version_are_refused() {
     let (run, mut wire) = wired_run(&folder);
     let first = start_example(&folder);
     run.wait_for_port("meter", "up", true);
-    let said = refusal(example().arg(name_in(&folder)));
+    let said = refusal(common::example("secondary").arg(name_in(&folder)));
     assert!(said.contains(&format!("process {} is attached already", first.id())), "{said}");
 
     let (older, mut answer) =
@@ -239,7 +233,7 @@ fn another_user_is_refused_even_by_an_open_socket_needs_root() {
 fn names_are_found_in_the_users_folder_and_an_unknown_one_lists_them() {
     let folder = Folder::new();
     let secondary = |name| {
-        let mut command = example();
+        let mut command = common::example("secondary");
         command.arg(name).env("XDG_RUNTIME_DIR", folder.root());
         command
     };
