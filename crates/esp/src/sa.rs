@@ -38,6 +38,7 @@ pub struct Opened {
 
 /// What a packet's tag covers beside its text.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the VAES kernel reads it"))]
 pub struct Header {
     /// The nonce's 12 bytes, as a little-endian number.
     pub nonce: u128,

@@ -77,6 +77,7 @@ pub fn lengths_and_ports(isa: Isa, packets: [&Packet; LANES]) -> [[u32; LANES]; 
 }
 
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn transpose(isa: Isa, sources: [&[u8; 16]; LANES]) -> [[u32; LANES]; 4] {
     #[cfg(target_arch = "x86_64")]
     if let Isa::Avx2(_) = isa {
