@@ -44,12 +44,8 @@ impl Ring {
         let mapping = memory.mapping();
         assert!(slots.is_power_of_two() && at.is_multiple_of(8) && at + Self::bytes(slots) <= mapping.size());
         // SAFETY: it is within the mapping.
-        Self {
-            words: unsafe { mapping.start().add(at) }.cast(),
-            slots,
-            cursor: 0,
-            _memory: Arc::clone(memory),
-        }
+        let words = unsafe { mapping.start().add(at) }.cast();
+        Self { words, slots, cursor: 0, _memory: Arc::clone(memory) }
     }
 
     #[inline(always)]
