@@ -6,8 +6,10 @@ use penstock_runtime::{DropReason, Packet};
 pub const UNUSUAL: u16 = 1;
 /// A SID has chosen its next hop, whatever its route says.
 pub const DIRECTED: u16 = 1 << 1;
-/// A plugin at a gate has sent it elsewhere, so none at a gate sees it again. That could go on for ever.
-pub const DIVERTED: u16 = 1 << 2;
+/// One for each plugin at a gate: it has sent the packet elsewhere or made it, and does not see it again.
+/// Otherwise that could go on for ever.
+pub const DIVERTED_BY: [u16; 5] = [1 << 2, 1 << 7, 1 << 12, 1 << 13, 1 << 14];
+pub const DIVERTED: u16 = 1 << 2 | 1 << 7 | 0b111 << 12;
 /// An IPsec policy has sent it back to the router, with its tunnel as its port.
 pub const RETURNED: u16 = 1 << 3;
 

@@ -1,19 +1,17 @@
-//! What a router does to an IPv4 header, in an Ethernet frame with no VLAN tag.
+//! What a router does to an IPv4 header, in an Ethernet frame with no VLAN tag. Each function leaves any other
+//! frame alone, and says so.
 //!
 //! ```
 //! # use penstock_kit as penstock;
 //! use penstock::ipv4;
 //!
-//! # let runtime = penstock::Runtime::builder().start()?.0;
 //! let mut frame = [0; 60];
 //! frame[12..34].copy_from_slice(&[8, 0, 0x45, 0, 0, 46, 0, 0, 0, 0, 2, 17, 0, 0, 10, 0, 0, 1, 10, 0, 0, 2]);
 //! ipv4::set_checksum(&mut frame);
-//! let mut packet = runtime.packet(&frame).unwrap();
 //!
-//! assert!(ipv4::count_hop(packet.bytes_mut()));
-//! assert_eq!(ipv4::destination(&packet), Some([10, 0, 0, 2].into()));
-//! assert!(!ipv4::count_hop(packet.bytes_mut()), "its TTL is down to 1");
-//! # Ok::<(), penstock::Error>(())
+//! assert!(ipv4::count_hop(&mut frame));
+//! assert_eq!(ipv4::destination(&frame, frame.len()), Some([10, 0, 0, 2].into()));
+//! assert!(!ipv4::count_hop(&mut frame), "its TTL is down to 1");
 //! ```
 
 use std::net::Ipv4Addr;
@@ -24,36 +22,41 @@ use penstock_packet::{
     field, ipv4, set_be16,
 };
 
-use crate::Packet;
-
 const PLAIN_LEN: usize = IP + ipv4::HEADER_LEN;
 
-/// Where `packet` is going, if it is IPv4 and its version, lengths and checksum are right (RFC 1812 §5.2.2).
+/// Where a frame of `len` bytes is going, if its version, lengths and checksum are right (RFC 1812 §5.2.2).
+/// `head` is its `bytes`, which of a long frame are only the first.
 #[inline(always)]
-pub fn destination(packet: &Packet) -> Option<Ipv4Addr> {
-    let frame = packet.raw().window();
+pub fn destination(head: &[u8], len: usize) -> Option<Ipv4Addr> {
+    let frame = head.first_chunk::<PLAIN_LEN>()?;
     let word = |at: usize| u64::from(u32::from_le_bytes(field(frame, IP + at)));
-    let (sum, len) = (word(0) + word(4) + word(8) + word(12) + word(16), usize::from(be16(frame, IP + 2)));
+    let (sum, claimed) =
+        (word(0) + word(4) + word(8) + word(12) + word(16), usize::from(be16(frame, IP + 2)));
     // A right checksum makes the sum a multiple of 65,535, in either byte order.
     let is_plain = (field(frame, IP - 2) == [0x08, 0x00, 0x45])
-        & (len >= ipv4::HEADER_LEN)
-        & (IP + len <= packet.len())
+        & (claimed >= ipv4::HEADER_LEN)
+        & (IP + claimed <= len)
         & sum.is_multiple_of(0xffff);
-    (is_plain || is_sound(packet)).then(|| field(frame, IP + 16).into())
+    (is_plain || is_sound(head, len)).then(|| field(frame, IP + 16).into())
 }
 
 #[cold]
-fn is_sound(packet: &Packet) -> bool {
-    packet.bytes().split_at_checked(IP).is_some_and(|(link, head)| {
-        be16(link, IP - 2) == ether_type::IPV4 && ipv4::View::of_head(head, packet.len() - IP).is_ok()
-    })
+fn is_sound(head: &[u8], len: usize) -> bool {
+    is_ipv4(head) && ipv4::View::of_head(&head[IP..], len.saturating_sub(IP)).is_ok()
+}
+
+#[inline(always)]
+fn is_ipv4(frame: &[u8]) -> bool {
+    frame.len() >= PLAIN_LEN && be16(frame, IP - 2) == ether_type::IPV4
 }
 
 /// Lowers the TTL and mends the checksum to match. Says false, and changes nothing, if the packet may go no
-/// further or `frame` is too short.
+/// further.
 #[inline(always)]
 pub fn count_hop(frame: &mut [u8]) -> bool {
-    let Some(frame) = frame.first_chunk_mut::<PLAIN_LEN>().filter(|frame| frame[IP + 8] > 1) else {
+    let Some(frame) =
+        frame.first_chunk_mut::<PLAIN_LEN>().filter(|frame| is_ipv4(*frame) && frame[IP + 8] > 1)
+    else {
         return false;
     };
     let word = u32::from_le_bytes(field(frame, IP + 8));
@@ -75,5 +78,5 @@ pub fn count_hop(frame: &mut [u8]) -> bool {
 #[inline]
 pub fn set_checksum(frame: &mut [u8]) -> bool {
     let len = frame.get(IP).map_or(0, |first| usize::from(first & 0xf) * 4).max(ipv4::HEADER_LEN);
-    frame.get_mut(IP..IP + len).map(ipv4::set_checksum).is_some()
+    is_ipv4(frame) && frame.get_mut(IP..IP + len).map(ipv4::set_checksum).is_some()
 }

@@ -17,12 +17,15 @@
 //!
 //! impl Plugin for Limit {
 //!     const NAME: &str = "limit";
-//!     const POINT: Point = Point::PortInput;
 //!     type Config = Self;
 //!     type Stage = Self;
 //!
 //!     fn new(config: Self, _: &Setup) -> Result<Self, Box<dyn Error>> {
 //!         if config.bytes < 60 { Err("`bytes` must be at least 60".into()) } else { Ok(config) }
+//!     }
+//!
+//!     fn points(&self) -> &[Point] {
+//!         &[Point::PortInput]
 //!     }
 //!
 //!     fn stage(&self, _: &mut Worker) -> Result<Self, Box<dyn Error>> {

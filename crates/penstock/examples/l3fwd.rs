@@ -47,7 +47,7 @@ fn route(runtime: &Runtime, mut ports: Vec<Port>, mut table: PrefixReader<Ipv4Ad
             received += ports[input].receive(&mut packets);
             // A pass over the batch for each step lets the waits for memory overlap.
             addresses.clear();
-            let checked = Packet::prefetched(&mut packets).map(|packet| ipv4::destination(packet));
+            let checked = Packet::prefetched(&mut packets).map(|it| ipv4::destination(it.bytes(), it.len()));
             addresses.extend(checked.map(|address| address.unwrap_or(Ipv4Addr::UNSPECIFIED)));
             table.look_up(&addresses, &mut found);
             for ((mut packet, place), address) in packets.drain(..).zip(&found).zip(&addresses) {

@@ -28,7 +28,6 @@ impl Default for FlowCounter {
 
 impl Plugin for FlowCounter {
     const NAME: &str = "flow-counter";
-    const POINT: Point = Point::PortInput;
     type Config = Self;
     type Stage = Counting;
 
@@ -37,6 +36,10 @@ impl Plugin for FlowCounter {
             return Err("`max_flows` must be from 1 to 16777216, and `idle_seconds` at least 1".into());
         }
         Ok(config)
+    }
+
+    fn points(&self) -> &[Point] {
+        &[Point::PortInput]
     }
 
     fn stage(&self, worker: &mut Worker) -> Result<Counting, Box<dyn Error>> {

@@ -39,8 +39,8 @@ pub struct Plugins {
 #[allow(missing_docs)]
 pub struct Plugin {
     pub name: String,
-    /// Where its stage stands: `port-input`, `ip-lookup` or `port-output`.
-    pub point: String,
+    /// Where its stage stands, if it is used: `port-input`, `ip-lookup` or `port-output`.
+    pub points: Vec<String>,
     /// Whether the configuration has a section for it.
     pub used: bool,
     /// Since the counters were last cleared.
@@ -67,14 +67,18 @@ async fn list(
             }
             names = vec![names[find_named("plugin", names.iter().copied(), name)?]];
         }
-        let describe = |kind: plugin::Kind| {
-            let (counters, point) = (counters.remove(kind.name), kind.point.name().into());
+        let settings = handle.control().settings().clone();
+        let describe = |own: &str| {
+            let used = settings.plugins.iter().find(|plugin| plugin.kind.name == own);
+            let points =
+                used.iter().flat_map(|plugin| &plugin.points).map(|point| point.name().into()).collect();
             // The tables are not kept locked while it takes its time.
             let running = name.as_ref().and_then(|name| handle.control().plugin(name));
-            let (used, table) = (counters.is_some(), running.map(|running| running.rows()));
-            Plugin { name: kind.name.into(), point, used, counters: counters.unwrap_or_default(), table }
+            let table = running.map(|running| running.rows()).transpose().map_err(Refusal::work)?;
+            let counters = counters.remove(own).unwrap_or_default();
+            Ok(Plugin { name: own.into(), points, used: used.is_some(), counters, table })
         };
-        Ok(Json(Plugins { plugins: names.into_iter().filter_map(plugin::find).map(describe).collect() }))
+        Ok(Json(Plugins { plugins: names.into_iter().map(describe).collect::<Result<_, Refusal>>()? }))
     };
     blocking(work).await
 }

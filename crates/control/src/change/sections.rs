@@ -74,6 +74,13 @@ fn objects(settings: &Settings) -> Vec<Object> {
         match (kind, name) {
             (None, _) => Object { kind: "settings", name: "data plane".into(), keys },
             (Some("routing"), None) => Object { kind: "vrfs", name: settings.vrfs[0].name.clone(), keys },
+            (Some("plugins"), Some(name)) => {
+                // Their order is that in which packets pass them.
+                let names = settings.plugins.iter().map(|plugin| plugin.kind.name);
+                let earlier = names.take_while(|other| *other != name).last();
+                keys.extend(earlier.map(|earlier| ("(after)".into(), earlier.into())));
+                Object { kind: "plugins", name, keys }
+            }
             (Some(kind), name) => Object { kind, name: name.unwrap_or(kind.into()), keys },
         }
     };

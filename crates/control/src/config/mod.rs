@@ -124,8 +124,9 @@ fn understand(document: &Document, kept: Kept) -> Result<Config, Mistake> {
     settings.ports.iter_mut().zip(settled).for_each(|(port, settled)| port.mtu = settled.mtu);
     rule_files.extend(acls::read(root, &mut settings, &ports, &mut warnings)?);
     settings.nat44 = root.get("nat44").map(|table| nat::read(table, &settings, &ports)).transpose()?;
-    let plugins = root.entries_of("plugins")?.map(|table| plugins::read(table, &settings, &ports));
-    settings.plugins = plugins.collect::<Result<_, _>>()?;
+    for table in root.entries_of("plugins")? {
+        settings.plugins.push(plugins::read(table, &settings, &ports)?);
+    }
     tunnels::warn_of_exposure(&settings, &ports, &mut warnings);
     let key_files = tunnels::secrets::files(&ports, &mut warnings);
     devices::check(

@@ -21,30 +21,47 @@ fn kind_of(table: Value) -> Result<Kind, Mistake> {
     Ok(kind)
 }
 
+/// `settings` has the plugins of the earlier sections.
 pub fn read(table: Value, settings: &Settings, ports: &Ports) -> Result<PluginSettings, Mistake> {
     let (kind, names) = (kind_of(table)?, table.list_of("ports")?);
     if let Some(list) = table.get("ports").filter(|_| names.is_empty()) {
         return Err(list.mistake("`ports` is empty", "name some, or leave it out for all"));
     }
-    let choose = |name: Value| {
-        let (index, point) = (ports.find(name)?, kind.point.name());
-        let port = &settings.ports[index];
-        let lack = match kind.point {
-            Point::IpLookup => settings.vrf_of(index).is_none().then_some("is not routed"),
-            _ => (!port.carries_ethernet()).then_some("carries no Ethernet frames"),
-        };
-        lack.map_or(Ok(port.name.clone()), |lack| {
-            let message = format!("port `{}` {lack}, so nothing of it passes {point}", port.name);
-            Err(name.mistake(message, "take it out of `ports`"))
-        })
-    };
-    let chosen = names.into_iter().map(choose).collect::<Result<_, _>>()?;
+    let indexes = names.iter().map(|&name| ports.find(name)).collect::<Result<Vec<_>, _>>()?;
+    let chosen = indexes.iter().map(|&port| settings.ports[port].name.clone()).collect();
     let own = table.members().filter(|member| member.key != "ports");
     let section = own.map(|member| Ok((member.key.into(), member.to_json()?))).collect::<Result<_, _>>()?;
-    kind.settle(section, chosen, &settings.ports, table.folder()).map_err(|Rejection { keys, message }| {
-        let place = keys.iter().fold(table, |table, key| table.get(key).unwrap_or(table));
-        place.mistake(message, format!("see what the plugin `{}` takes", kind.name))
-    })
+    let plugin = kind.settle(section, chosen, &settings.ports, table.folder()).map_err(
+        |Rejection { keys, message }| {
+            let place = keys.iter().fold(table, |within, key| part_of(within, key).unwrap_or(within));
+            place.mistake(
+                message,
+                format!("the plugin `{}` reads this section, so its own manual applies", kind.name),
+            )
+        },
+    )?;
+
+    for (name, port) in names.into_iter().zip(indexes) {
+        let passes = |point: &Point| match point {
+            Point::IpLookup => settings.vrf_of(port).is_some(),
+            _ => settings.ports[port].carries_ethernet(),
+        };
+        if let Some(point) = plugin.points.first().filter(|_| !plugin.points.iter().any(passes)) {
+            let lack = if *point == Point::IpLookup { "is not routed" } else { "carries no Ethernet frames" };
+            let message = format!(
+                "port `{}` {lack}, so nothing of it passes {}",
+                settings.ports[port].name,
+                point.name()
+            );
+            return Err(name.mistake(message, "take it out of `ports`"));
+        }
+    }
+    let all = [&settings.plugins[..], std::slice::from_ref(&plugin)].concat();
+    plugin::check_together(&all).map(|()| plugin).map_err(|why| table.mistake(why, "join some into one"))
+}
+
+fn part_of<'a>(within: Value<'a>, key: &str) -> Option<Value<'a>> {
+    within.get(key).or_else(|| within.list().ok()?.get(key.parse::<usize>().ok()?).copied())
 }
 
 /// What can be told of a file of these sections without the rest of a configuration.

@@ -9,7 +9,7 @@ mod watched;
 use std::{
     collections::{BinaryHeap, HashMap},
     ops::Range,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 pub use handoffs::Inlets;
@@ -96,6 +96,8 @@ pub struct Graph {
     /// For each VRF, unless it has no port.
     pub vrfs: Vec<Option<VrfEdges>>,
     pub routers: Vec<Option<Arc<Router>>>,
+    /// Where each port's `port-output` point begins, once the gates are there.
+    pub plugin_exits: Arc<OnceLock<Arc<[Edge]>>>,
     pub inlets: Inlets,
     pub reader: Reader,
     /// While anyone traces or captures.
@@ -125,6 +127,7 @@ impl Graph {
             isa,
             worker: 0,
             crew: Crew::default(),
+            plugin_exits: Arc::default(),
             inlets: Inlets::default(),
             reader,
             observer: None,

@@ -52,10 +52,12 @@ const CAUSES: &[(&str, &str)] = &[
     ("no-buffer", "there was no free buffer"),
     ("no-neighbor", "the next hop's MAC address is not known"),
     ("no-route", "no route matches its destination"),
+    ("no-such-port", "a plugin sent it by a port that has gone, or that carries no Ethernet frames"),
     ("not-ip", "a routed port has no use for its EtherType or VLAN"),
     ("not-unicast", "it is a broadcast or multicast, and those are not routed"),
     ("packet-too-big", "it is over the MTU of the way out, and may not be fragmented"),
     ("pcap-write-failed", "the port's file cannot be written"),
+    ("plugin-panicked", "a plugin in its way has panicked, and the data plane is ending"),
     ("policed", "its port's policer drops packets of its colour"),
     ("route-blackhole", "its route is a blackhole"),
     ("route-prohibit", "its route prohibits it"),
@@ -79,7 +81,7 @@ const CAUSES: &[(&str, &str)] = &[
     ("wrong-mac", "its destination MAC address is not the port's"),
 ];
 
-/// A drop needs no entry to be traced.
+/// A drop needs no entry to be traced, and a plugin's has none.
 pub fn of(reason: &str) -> &'static str {
-    CAUSES.iter().find(|(name, _)| *name == reason).map_or("the manual describes this drop", |entry| entry.1)
+    CAUSES.iter().find(|(name, _)| *name == reason).map_or("so its stage decided", |entry| entry.1)
 }

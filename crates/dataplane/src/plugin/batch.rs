@@ -6,9 +6,8 @@ use penstock_packet::ethernet;
 use penstock_runtime::{Lookahead, Packet};
 
 use super::{
-    Frame, PortId, View,
-    exit::{Exit, emit},
-    hosted::Ways,
+    Frame, Point, PortId, View,
+    ways::{Ways, emit},
 };
 use crate::{
     stage::{Edge, Scope},
@@ -31,6 +30,8 @@ pub struct Batch<'a> {
     pub(super) packets: &'a mut [Packet],
     pub(super) edges: &'a mut [Edge],
     pub(super) states: &'a mut [State],
+    /// What a new frame inherits, as any of these may have caused it.
+    pub(super) marks: u16,
     pub(super) ways: &'a Ways,
     pub(super) scope: Scope<'a>,
 }
@@ -40,6 +41,12 @@ impl Batch<'_> {
     #[inline]
     pub fn now(&self) -> Duration {
         Duration::from_nanos(self.scope.context.now.0)
+    }
+
+    /// Which of the plugin's points its frames are at.
+    #[inline]
+    pub fn point(&self) -> Point {
+        self.ways.site.point
     }
 
     /// Has `visit` handle each frame in order, while later ones are fetched into the cache.
@@ -75,7 +82,8 @@ impl Batch<'_> {
     /// Sends a new frame out by `port`, after those of the batch. If there is no buffer for it, that is
     /// counted as a `no-buffer` drop.
     pub fn emit(&mut self, port: PortId, frame: &[u8]) {
-        let exit = if frame.len() < ethernet::HEADER_LEN { Err(RUNT) } else { Exit::by(self.ways, port) };
+        let mut exit = if frame.len() < ethernet::HEADER_LEN { Err(RUNT) } else { self.ways.exit(port) };
+        exit.iter_mut().for_each(|exit| exit.marks |= self.marks);
         emit(&mut self.scope, self.packets.len(), exit, |buffers| buffers.packet_from(&[frame]));
     }
 

@@ -5,18 +5,24 @@ use std::{fmt, sync::Arc};
 use serde_json::{Map, Value};
 
 use super::{
-    Account, Failure, Kind, Point, Rows, Stage, Table, Worker,
+    Account, Failure, Kind, Point, Rows, Table, Worker,
     guard::{Guarded, catching},
-    hosted::{Origin, add_for_ports, attach_before_lookup},
+    hosted::{add_for_ports, attach_before_lookup},
     kinds::Instance,
+    ways::Site,
 };
-use crate::{Direction, Error, PortIndex, Settings, features::Feature, graph::Graph, offload::Finish};
+use crate::{
+    Direction, Error, PortIndex, Settings, features::Feature, graph::Graph, marks::DIVERTED_BY,
+    offload::Finish,
+};
 
 /// A `[plugins.NAME]` section, and the plugin that it made.
 #[derive(Clone)]
 pub struct PluginSettings {
     /// Which plugin it is.
     pub kind: Kind,
+    /// Where it stands, in the order that packets pass.
+    pub points: Vec<Point>,
     /// The names of the ports whose packets it sees. None stands for all.
     pub ports: Vec<String>,
     /// Its own keys.
@@ -46,11 +52,10 @@ pub struct Running {
 }
 
 impl Running {
-    /// Its stages' rows. Each worker waits while its own are read.
-    pub fn rows(&self) -> Rows {
+    /// Its stages' rows. Each worker waits while its own are read. An error says that one panicked.
+    pub fn rows(&self) -> Result<Rows, String> {
         let mut table = Table(Rows::default());
-        self.stages.iter().for_each(|stage| stage.show(&mut table));
-        table.0
+        self.stages.iter().try_for_each(|stage| stage.add_rows(&mut table)).map(|()| table.0)
     }
 
     fn new(
@@ -76,18 +81,23 @@ impl Running {
         Ok(Self { settings: settings.clone(), account, stages })
     }
 
-    fn sees(&self, settings: &Settings, port: PortIndex) -> bool {
+    fn sees(&self, settings: &Settings, point: Point, port: PortIndex) -> bool {
         let (chosen, port) = (&self.settings.ports, &settings.ports[port]);
-        let can_see = port.carries_ethernet() || self.settings.kind.point == Point::IpLookup;
-        can_see && (chosen.is_empty() || chosen.contains(&port.name))
+        (port.carries_ethernet() || point == Point::IpLookup)
+            && (chosen.is_empty() || chosen.contains(&port.name))
     }
 
-    fn stage_for(&self, graph: &Graph, name: String) -> (String, Guarded) {
-        (name, self.stages[graph.worker].clone())
+    /// Its home is at a port's point if it has one, as no VRF need have any of its ports.
+    fn site(&self, point: Point, mark: u16) -> Site {
+        let home = self.settings.points.iter().find(|&&point| point != Point::IpLookup);
+        Site { point, mark, is_home: home.is_none_or(|&home| home == point) }
     }
 
-    fn label(&self) -> String {
-        format!("plugin {}", self.settings.kind.name)
+    fn label(&self, point: Point) -> String {
+        match (self.settings.kind.name, self.settings.points.len()) {
+            (name, 1) => format!("plugin {name}"),
+            (name, _) => format!("plugin {name} {}", point.name()),
+        }
     }
 }
 
@@ -124,18 +134,19 @@ impl Plugins {
 
     /// The last first, as a stage is added before those that lead to it.
     fn at(&self, point: Point) -> impl Iterator<Item = &Running> {
-        self.all.iter().rev().filter(move |plugin| plugin.settings.kind.point == point)
+        self.all.iter().rev().filter(move |plugin| plugin.settings.points.contains(&point))
     }
 
     fn attach_at(&self, point: Point, direction: Direction, graph: &mut Graph) {
         let settings = &self.settings;
-        for plugin in self.at(point) {
-            let stage = plugin.stage_for(graph, plugin.label());
-            let mut edge = add_for_ports(graph, settings, (direction, Origin::Plugin), stage);
+        for (place, plugin) in self.at(point).enumerate() {
+            let site = plugin.site(point, if direction == Direction::Out { DIVERTED_BY[place] } else { 0 });
+            let (name, stage) = (plugin.label(point), plugin.stages[graph.worker].clone());
+            let mut edge = add_for_ports(graph, settings, site, name.clone(), stage);
             if settings.has_offloads() {
-                edge = graph.add_stage(format!("offloads for {}", plugin.label()), Finish::new(edge));
+                edge = graph.add_stage(format!("offloads for {name}"), Finish::new(edge));
             }
-            let ports = (0..settings.ports.len()).filter(|&port| plugin.sees(settings, port));
+            let ports = (0..settings.ports.len()).filter(|&port| plugin.sees(settings, point, port));
             ports.for_each(|port| direction.divert(graph, port, edge));
         }
     }
@@ -144,8 +155,9 @@ impl Plugins {
     fn finish_offloads_for_lookup(&self, graph: &mut Graph) {
         let settings = &self.settings;
         for (index, vrf) in settings.vrfs.iter().enumerate().filter(|_| settings.has_offloads()) {
-            let is_seen =
-                |port: &&PortIndex| self.at(Point::IpLookup).any(|plugin| plugin.sees(settings, **port));
+            let is_seen = |port: &&PortIndex| {
+                self.at(Point::IpLookup).any(|plugin| plugin.sees(settings, Point::IpLookup, **port))
+            };
             let ports = Vec::from_iter(vrf.ports.iter().filter(is_seen));
             if let Some(edges) = graph.vrfs[index].filter(|_| !ports.is_empty()) {
                 let name = settings.stage_name("offloads for plugins", index);
@@ -164,6 +176,9 @@ impl Feature for Plugins {
 
     fn attach_output(&self, graph: &mut Graph) {
         self.attach_at(Point::PortOutput, Direction::Out, graph);
+        if !self.all.is_empty() {
+            let _ = graph.plugin_exits.set(Direction::Out.edges(graph, self.settings.ports.len()));
+        }
     }
 }
 
@@ -173,13 +188,17 @@ pub struct BeforeLookup(pub Plugins);
 
 impl Feature for BeforeLookup {
     fn attach(&self, graph: &mut Graph) {
-        let settings = &self.0.settings;
-        for plugin in self.0.at(Point::IpLookup) {
-            let is_chosen = Vec::from_iter((0..settings.ports.len()).map(|port| plugin.sees(settings, port)));
+        let (settings, point) = (&self.0.settings, Point::IpLookup);
+        for plugin in self.0.at(point) {
+            let is_chosen =
+                Vec::from_iter((0..settings.ports.len()).map(|port| plugin.sees(settings, point, port)));
             let has_chosen = |vrf: &usize| settings.vrfs[*vrf].ports.iter().any(|&port| is_chosen[port]);
-            for (place, vrf) in (0..settings.vrfs.len()).filter(has_chosen).enumerate() {
-                let stage = plugin.stage_for(graph, settings.stage_name(&plugin.label(), vrf));
-                attach_before_lookup(graph, settings, (vrf, is_chosen.clone(), place == 0), stage);
+            let mut site = plugin.site(point, 0);
+            for vrf in (0..settings.vrfs.len()).filter(has_chosen) {
+                let (name, stage) =
+                    (settings.stage_name(&plugin.label(point), vrf), plugin.stages[graph.worker].clone());
+                attach_before_lookup(graph, settings, (site, vrf, is_chosen.clone()), name, stage);
+                site.is_home = false;
             }
         }
     }

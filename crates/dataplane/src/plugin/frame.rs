@@ -5,11 +5,10 @@ use std::ops::Range;
 use penstock_runtime::{DropReason, Packet};
 
 use super::{
-    Flow, NoRoom, PortId,
+    Flow, NoRoom, Point, PortId,
     batch::State,
-    exit::{Exit, emit},
-    hosted::Ways,
     splice,
+    ways::{Ways, emit},
 };
 use crate::stage::{Edge, Scope};
 
@@ -46,7 +45,13 @@ impl<'a> View<'a> {
         self.ways.ids[usize::from(self.packet.port)]
     }
 
-    /// That port's name.
+    /// Which of the plugin's points it is at.
+    #[inline]
+    pub fn point(self) -> Point {
+        self.ways.site.point
+    }
+
+    /// The name of its [`port`](Self::port).
     #[inline]
     pub fn port_name(self) -> &'a str {
         &self.ways.settings.ports[usize::from(self.packet.port)].name
@@ -64,8 +69,9 @@ pub struct Frame<'a> {
 }
 
 impl Frame<'_> {
+    /// The same frame, for code that only reads.
     #[inline(always)]
-    pub(crate) fn view(&self) -> View<'_> {
+    pub fn view(&self) -> View<'_> {
         View { packet: self.packet, ways: self.ways }
     }
 
@@ -124,7 +130,7 @@ impl Frame<'_> {
 
     /// Sends a copy of it as it is now out by `port`.
     pub fn copy_to(&mut self, port: PortId) {
-        let exit = self.exit_by(port);
+        let exit = self.ways.exit(port);
         emit(&mut self.scope, self.position, exit, |buffers| buffers.duplicate(self.packet));
     }
 
@@ -140,10 +146,10 @@ impl Frame<'_> {
         (*self.edge, *self.state) = (self.scope.consume(), State::Settled);
     }
 
-    /// Sends it out by `port` as it is, in place of its usual way.
+    /// Sends it out by `port` as it is, in place of its usual way. Neither NAT nor an IPsec policy sees it.
     #[inline]
     pub fn send(self, port: PortId) {
-        match self.exit_by(port) {
+        match self.ways.exit(port) {
             Ok(exit) => (*self.edge, *self.state) = (exit.take(self.packet), State::Settled),
             Err(DropReason(reason)) => self.discard(reason),
         }
@@ -154,14 +160,5 @@ impl Frame<'_> {
     pub fn send_back(self) {
         let port = self.port();
         self.send(port);
-    }
-
-    #[inline]
-    fn exit_by(&self, port: PortId) -> Result<Exit, DropReason> {
-        // It is half way through that port's gates already.
-        if self.ways.is_gate && port == self.port() {
-            return Ok(Exit { port: self.packet.port, edge: *self.edge, marks: 0 });
-        }
-        Exit::by(self.ways, port)
     }
 }

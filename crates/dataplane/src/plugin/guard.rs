@@ -120,6 +120,17 @@ impl Guarded {
         }
         outcome
     }
+
+    /// For a method that cannot change the stage, whose panic therefore need not end forwarding.
+    fn reading<R>(&self, mut work: impl FnMut(&dyn Stage) -> R) -> Result<R, String> {
+        let name = self.0.kind.name;
+        self.with(&mut |stage| catching(name, || work(stage)))
+            .unwrap_or_else(|| Err(format!("plugin `{name}` has panicked")))
+    }
+
+    pub fn add_rows(&self, table: &mut Table) -> Result<(), String> {
+        self.reading(|stage| stage.show(table))
+    }
 }
 
 impl Drop for Shared {
@@ -140,11 +151,11 @@ impl Stage for Guarded {
         self.with(&mut |stage| stage.on_timer(batch))?
     }
 
-    fn explain(&self, frame: View) -> Option<String> {
-        self.with(&mut |stage| stage.explain(frame))?
+    fn on_retire(&mut self, batch: &mut Batch) {
+        self.with(&mut |stage| stage.on_retire(batch));
     }
 
-    fn show(&self, table: &mut Table) {
-        self.with(&mut |stage| stage.show(table));
+    fn explain(&self, frame: View) -> Option<String> {
+        self.reading(|stage| stage.explain(frame)).unwrap_or_else(Some)
     }
 }

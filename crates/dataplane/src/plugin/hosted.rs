@@ -5,7 +5,11 @@ use std::sync::Arc;
 use penstock_packet::{be16, ethernet::ether_type};
 use penstock_runtime::{BATCH, Packet, Time, publish::Reader};
 
-use super::{Batch, PortId, Stage, View, batch::State};
+use super::{
+    Batch, Point, Stage, View,
+    batch::State,
+    ways::{Site, Ways},
+};
 use crate::{
     Direction, PortIndex, Settings,
     graph::Graph,
@@ -14,44 +18,10 @@ use crate::{
     stage::{self, Edge, Scope},
 };
 
-/// The ports, as a stage knows them.
-pub(super) struct Ways {
-    pub settings: Arc<Settings>,
-    /// By port.
-    pub ids: Vec<PortId>,
-    /// Without those that carry no Ethernet, as their senders trust what they are given.
-    exits: foldhash::HashMap<PortId, u16>,
-    /// Whether the stage is at a gate, and what it sends must be marked [`DIVERTED`].
-    pub is_gate: bool,
-}
-
-impl Ways {
-    fn new(settings: &Arc<Settings>, is_gate: bool) -> Self {
-        let ids = Vec::from_iter(settings.ports.iter().map(PortId::of));
-        let exits = (0..ids.len()).filter(|&port| settings.ports[port].carries_ethernet());
-        let exits = exits.map(|port| (ids[port], port as u16)).collect();
-        Self { settings: Arc::clone(settings), ids, exits, is_gate }
-    }
-
-    #[inline]
-    pub fn exit(&self, port: PortId) -> Option<u16> {
-        self.exits.get(&port).copied()
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
-    BuiltIn,
-    Plugin,
-}
-
 /// Where the packets that a stage leaves alone go on.
 enum Onward {
-    /// By port. It does not see a packet that has one of the marks.
-    Ports {
-        next: Arc<[Edge]>,
-        unseen: u16,
-    },
+    /// By port.
+    Ports(Arc<[Edge]>),
     Lookup {
         router: Arc<Router>,
         next: [Edge; 2],
@@ -63,21 +33,26 @@ struct Hosted<S> {
     stage: S,
     ways: Ways,
     onward: Onward,
-    /// A stage that stands in several VRFs has its timer started in one.
-    skips_timer: bool,
+    has_started: bool,
 }
 
 /// Adds `stage` and gives its edge, to which the caller diverts ports.
 pub(super) fn add_for_ports(
     graph: &mut Graph,
     settings: &Arc<Settings>,
-    (direction, origin): (Direction, Origin),
-    (name, stage): (String, impl Stage),
+    site: Site,
+    name: String,
+    stage: impl Stage,
 ) -> Edge {
-    let (next, is_gate) = (direction.edges(graph, settings.ports.len()), direction == Direction::Out);
-    let onward =
-        Onward::Ports { next, unseen: if is_gate && origin == Origin::Plugin { DIVERTED } else { 0 } };
-    graph.add_stage(name, Hosted { stage, ways: Ways::new(settings, is_gate), onward, skips_timer: false })
+    let (next, exits) = match site.point {
+        Point::PortOutput => {
+            let next = Direction::Out.edges(graph, settings.ports.len());
+            (Arc::clone(&next), Arc::new(next.into()))
+        }
+        _ => (Direction::In.edges(graph, settings.ports.len()), Arc::clone(&graph.plugin_exits)),
+    };
+    let (ways, onward) = (Ways::new(settings, site, exits), Onward::Ports(next));
+    graph.add_stage(name, Hosted { stage, ways, onward, has_started: false })
 }
 
 /// Has what `ports` receive or send pass a built-in `stage`.
@@ -88,7 +63,8 @@ pub fn attach_to_ports(
     name: String,
     stage: impl Stage,
 ) {
-    let edge = add_for_ports(graph, settings, (direction, Origin::BuiltIn), (name, stage));
+    let point = if direction == Direction::In { Point::PortInput } else { Point::PortOutput };
+    let edge = add_for_ports(graph, settings, Site { point, mark: 0, is_home: true }, name, stage);
     ports.for_each(|port| direction.divert(graph, port, edge));
 }
 
@@ -96,42 +72,54 @@ pub fn attach_to_ports(
 pub(super) fn attach_before_lookup(
     graph: &mut Graph,
     settings: &Arc<Settings>,
-    (vrf, is_chosen, is_first): (usize, Vec<bool>, bool),
-    (name, stage): (String, impl Stage),
+    (site, vrf, is_chosen): (Site, usize, Vec<bool>),
+    name: String,
+    stage: impl Stage,
 ) {
     let (Some(mut edges), Some(router)) = (graph.vrfs[vrf], graph.routers[vrf].clone()) else { return };
-    let (ways, onward) =
-        (Ways::new(settings, false), Onward::Lookup { router, next: edges.checked, is_chosen });
-    edges.checked = [graph.add_stage(name, Hosted { stage, ways, onward, skips_timer: !is_first }); 2];
+    let ways = Ways::new(settings, site, Arc::clone(&graph.plugin_exits));
+    let onward = Onward::Lookup { router, next: edges.checked, is_chosen };
+    edges.checked = [graph.add_stage(name, Hosted { stage, ways, onward, has_started: false }); 2];
     graph.vrfs[vrf] = Some(edges);
 }
 
-impl Onward {
+impl<S: Stage> Hosted<S> {
+    /// Where `packet` goes on, and whether the stage sees it first.
     #[inline(always)]
-    fn of(&self, packet: &Packet) -> (Edge, State) {
-        let (edge, is_seen) = match self {
-            Self::Ports { next, unseen } => (next[usize::from(packet.port)], packet.marks & unseen == 0),
-            Self::Lookup { next, is_chosen, .. } => {
+    fn way_of(&self, packet: &Packet) -> (Edge, State) {
+        let port = usize::from(packet.port);
+        let (edge, is_seen) = match &self.onward {
+            Onward::Ports(next) => (next[port], packet.marks & self.ways.site.mark == 0),
+            Onward::Lookup { next, is_chosen, .. } => {
                 let kind = be16(packet.window(), 12);
-                (
-                    next[usize::from(kind == ether_type::IPV6)],
-                    kind != ether_type::ARP && is_chosen[usize::from(packet.port)],
-                )
+                (next[usize::from(kind == ether_type::IPV6)], kind != ether_type::ARP && is_chosen[port])
             }
         };
         (edge, if is_seen { State::Open } else { State::Settled })
+    }
+
+    /// Calls the stage with no frames, and gives the time that it wants its timer at.
+    fn call_alone(&mut self, scope: &mut Scope, work: impl FnOnce(&mut S, &mut Batch)) -> Option<Time> {
+        let (packets, edges, states) = Default::default();
+        let mut batch = Batch { packets, edges, states, marks: 0, ways: &self.ways, scope: scope.reborrow() };
+        work(&mut self.stage, &mut batch);
+        batch.scope.timer
     }
 }
 
 impl<S: Stage> stage::Stage for Hosted<S> {
     fn process(&mut self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
-        let mut states = [State::Open; BATCH];
+        let (mut states, mut marks) = ([State::Open; BATCH], 0);
         let states = &mut states[..packets.len()];
         for ((packet, edge), state) in packets.iter().zip(&mut *edges).zip(&mut *states) {
-            (*edge, *state) = self.onward.of(packet);
+            (*edge, *state) = self.way_of(packet);
+            marks |= if *state == State::Open { packet.marks & DIVERTED } else { 0 };
         }
-        let mut batch = Batch { packets, edges, states, ways: &self.ways, scope: scope.reborrow() };
-        self.stage.process(&mut batch);
+        let mut batch = Batch { packets, edges, states, marks, ways: &self.ways, scope: scope.reborrow() };
+        // A stage that emits for each batch must not be woken by what it has emitted.
+        if batch.states.contains(&State::Open) {
+            self.stage.process(&mut batch);
+        }
         batch.scope.timer.into_iter().for_each(|deadline| scope.set_timer(deadline));
         if let Onward::Lookup { router, next, .. } = &self.onward {
             for position in (0..states.len()).filter(|&position| states[position] == State::Changed) {
@@ -141,22 +129,22 @@ impl<S: Stage> stage::Stage for Hosted<S> {
     }
 
     fn on_timer(&mut self, scope: &mut Scope) -> Option<Time> {
-        if std::mem::take(&mut self.skips_timer) {
+        if !std::mem::replace(&mut self.has_started, true) && !self.ways.site.is_home {
             return None;
         }
-        let mut batch = Batch {
-            packets: &mut [],
-            edges: &mut [],
-            states: &mut [],
-            ways: &self.ways,
-            scope: scope.reborrow(),
-        };
-        self.stage.on_timer(&mut batch).into_iter().for_each(|period| batch.set_timer(period));
-        batch.scope.timer
+        self.call_alone(scope, |stage, batch| {
+            stage.on_timer(batch).into_iter().for_each(|wait| batch.set_timer(wait))
+        })
+    }
+
+    fn retire(&mut self, scope: &mut Scope) {
+        if self.ways.site.is_home {
+            self.call_alone(scope, S::on_retire);
+        }
     }
 
     fn explain(&self, packet: &Packet, _: &Reader, _: &Settings) -> Option<String> {
-        (self.onward.of(packet).1 == State::Open)
+        (self.way_of(packet).1 == State::Open)
             .then(|| self.stage.explain(View { packet, ways: &self.ways }))?
     }
 }

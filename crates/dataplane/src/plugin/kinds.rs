@@ -24,6 +24,7 @@ static KINDS: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
 
 /// A [`Plugin`] without its type.
 pub(super) trait Instance: Send + Sync {
+    fn points(&self) -> &[Point];
     fn stage(&self, worker: &mut Worker) -> Result<Box<dyn Stage>, Box<dyn Error>>;
 }
 
@@ -31,6 +32,10 @@ pub(super) trait Instance: Send + Sync {
 struct Made<P: Plugin>(Option<P>);
 
 impl<P: Plugin> Instance for Made<P> {
+    fn points(&self) -> &[Point] {
+        self.0.as_ref().map_or(&[], P::points)
+    }
+
     fn stage(&self, worker: &mut Worker) -> Result<Box<dyn Stage>, Box<dyn Error>> {
         Ok(Box::new(self.0.as_ref().expect("it is not being dropped").stage(worker)?))
     }
@@ -49,7 +54,6 @@ type Make = fn(&Map<String, Value>, &Setup) -> Result<Arc<dyn Instance>, Rejecti
 #[allow(missing_docs)]
 pub struct Kind {
     pub name: &'static str,
-    pub point: Point,
     /// The keys of its section, if its type lists them.
     pub keys: Option<&'static [&'static str]>,
     make: Make,
@@ -59,7 +63,7 @@ pub struct Kind {
 /// Why a plugin refused its section.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Rejection {
-    /// The way from the section to the value at fault.
+    /// The way from the section to the value at fault, with a list's items by number.
     pub keys: Vec<String>,
     /// What is wrong.
     pub message: String,
@@ -78,7 +82,7 @@ impl Kind {
                 new.take_over(old);
             }
         };
-        Self { name: P::NAME, point: P::POINT, keys: keys_of::<P::Config>(), make, take_over }
+        Self { name: P::NAME, keys: keys_of::<P::Config>(), make, take_over }
     }
 
     /// The plugin that `section` describes, for the ports called `chosen` or else for all of `ports`.
@@ -90,9 +94,12 @@ impl Kind {
         folder: &Path,
     ) -> Result<PluginSettings, Rejection> {
         let setup = Setup { ports, folder };
-        let made = catching(self.name, || (self.make)(&section, &setup));
-        let instance = made.map_err(|message| Rejection { keys: Vec::new(), message })??;
-        Ok(PluginSettings { kind: self, ports: chosen, section, instance })
+        let make = || (self.make)(&section, &setup).map(|instance| (instance.points().to_vec(), instance));
+        let (asked, instance) =
+            catching(self.name, make).map_err(|message| Rejection { keys: Vec::new(), message })??;
+        let all = [Point::PortInput, Point::IpLookup, Point::PortOutput];
+        let points = all.into_iter().filter(|point| asked.contains(point)).collect();
+        Ok(PluginSettings { kind: self, points, ports: chosen, section, instance })
     }
 }
 
@@ -136,8 +143,11 @@ fn read<T: DeserializeOwned>(section: &Map<String, Value>) -> Result<T, Rejectio
         return Err(Rejection { message: format!("unknown key `{}`", keys.join(".")), keys });
     }
     outcome.map_err(|error| {
-        let key =
-            |segment: &Segment| if let Segment::Map { key } = segment { Some(key.clone()) } else { None };
+        let key = |segment: &Segment| match segment {
+            Segment::Map { key } => Some(key.clone()),
+            Segment::Seq { index } => Some(index.to_string()),
+            _ => None,
+        };
         let keys = Vec::from_iter(error.path().iter().map_while(key));
         let place = if keys.is_empty() { String::new() } else { format!("`{}`: ", error.path()) };
         Rejection { message: format!("{place}{}", error.inner()), keys }

@@ -2,7 +2,6 @@
 
 mod batch;
 mod counters;
-mod exit;
 mod feature;
 mod flow;
 mod frame;
@@ -14,6 +13,7 @@ mod splice;
 mod table;
 #[cfg(test)]
 mod tests;
+mod ways;
 
 use std::{any::Any, error::Error, time::Duration};
 
@@ -36,17 +36,20 @@ pub use table::{Row, Rows, Table};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Point {
-    /// `port-input`: all that a port receives and its ACL and policer let in, before its patch, bridge or router.
+    /// `port-input`: what a port receives and its ACL and policer let in, before its patch, bridge or router.
+    /// A frame of one of its VLANs comes by the VLAN's port instead, without the tag.
     PortInput,
     /// `ip-lookup`: the IPv4 and IPv6 packets that the router has found sound, before IPsec policies, NAT and
     /// the route look-up. One that the stage changes is checked again.
     IpLookup,
-    /// `port-output`: all that is to leave by a port, after NAT and before the port's ACL and policer. What a
-    /// stage here sends by another port, or emits, passes no plugin at this point again.
+    /// `port-output`: all that is to leave by a port, after NAT and before the port's ACL and policer.
     PortOutput,
 }
 
 impl Point {
+    /// The most plugins that can stand at `port-output`.
+    pub(crate) const MOST_AT_OUTPUT: usize = crate::marks::DIVERTED_BY.len();
+
     /// As `show plugins` prints it.
     pub fn name(self) -> &'static str {
         match self {
@@ -61,8 +64,6 @@ impl Point {
 pub trait Plugin: Sized + Send + Sync + 'static {
     /// Its name in configurations and listings: lower-case letters, digits and `-`.
     const NAME: &'static str;
-    /// Where its stage stands.
-    const POINT: Point;
     /// The keys of its section, or `()` if it has none. `ports` is taken: it lists the ports whose packets the
     /// stage sees, which are all by default.
     type Config: serde::de::DeserializeOwned;
@@ -72,11 +73,15 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     /// Checks its section. `check` and `apply --dry-run` call this too, so it should change nothing outside.
     fn new(config: Self::Config, setup: &Setup) -> Result<Self, Box<dyn Error>>;
 
-    /// Makes one worker's stage. An error refuses the whole configuration.
+    /// Where its stage stands. At several points it is still one stage, so it can match replies with requests.
+    fn points(&self) -> &[Point];
+
+    /// Makes one worker's stage. An error refuses the whole configuration, but `check` does not come this far.
     fn stage(&self, worker: &mut Worker) -> Result<Self::Stage, Box<dyn Error>>;
 }
 
-/// One worker's copy of a step in packets' way. A panic in it ends the data plane, and is reported by name.
+/// One worker's copy of a step in packets' way. A panic in a method that may change it ends the data plane,
+/// and is reported by name.
 pub trait Stage: Any + Send {
     /// Handles up to 256 frames. Those that it does nothing with go on their way.
     fn process(&mut self, batch: &mut Batch);
@@ -86,6 +91,10 @@ pub trait Stage: Any + Send {
     fn on_timer(&mut self, _batch: &mut Batch) -> Option<Duration> {
         None
     }
+
+    /// A last chance to emit what it has held back: when the data plane ends, and before each change of
+    /// configuration or attachments. The batch is empty.
+    fn on_retire(&mut self, _batch: &mut Batch) {}
 
     /// A line for `trace` about a frame that it is about to process. The trace sees changes and drops itself.
     fn explain(&self, _frame: View) -> Option<String> {
@@ -100,5 +109,13 @@ pub trait Stage: Any + Send {
     where
         Self: Sized,
     {
+    }
+}
+
+/// Refuses `plugins` if they cannot all be used together.
+pub fn check_together(plugins: &[PluginSettings]) -> Result<(), String> {
+    match plugins.iter().filter(|plugin| plugin.points.contains(&Point::PortOutput)).count() {
+        0..=Point::MOST_AT_OUTPUT => Ok(()),
+        _ => Err(format!("at most {} plugins can stand at port-output", Point::MOST_AT_OUTPUT)),
     }
 }

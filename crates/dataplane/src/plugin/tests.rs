@@ -14,12 +14,15 @@ struct Numbering(u8);
 
 impl Plugin for Numbering {
     const NAME: &str = "numbering";
-    const POINT: Point = Point::PortInput;
     type Config = ();
     type Stage = Self;
 
     fn new((): (), _: &Setup) -> Result<Self, Box<dyn Error>> {
         Ok(Self(0))
+    }
+
+    fn points(&self) -> &[Point] {
+        &[Point::PortInput]
     }
 
     fn stage(&self, _: &mut Worker) -> Result<Self, Box<dyn Error>> {

@@ -71,7 +71,7 @@ fn its_flows_and_counters_are_shown_and_outlast_an_apply_needs_curl() {
     bounce();
     let row = json!({"flow": "udp 10.0.0.2:7 > 20.20.20.20:53", "packets": 2, "bytes": 120});
     let table = json!({"columns": ["flow", "packets", "bytes"], "rows": [row]});
-    let wanted = json!({"name": "flow-counter", "point": "port-input", "used": true, "counters": {"new-flows": 1}, "table": table});
+    let wanted = json!({"name": "flow-counter", "points": ["port-input"], "used": true, "counters": {"new-flows": 1}, "table": table});
     assert_eq!(shown(), wanted);
     let text = printed(run.command().args(["show", "plugins", "flow-counter"]));
     assert!(text.ends_with("udp 10.0.0.2:7 > 20.20.20.20:53        2    120\n"), "{text}");
@@ -90,10 +90,7 @@ fn its_flows_and_counters_are_shown_and_outlast_an_apply_needs_curl() {
 
     folder.write("next.toml", mirror("a", "memif:a.sock,role=server"));
     printed(run.command().arg("apply").arg(folder.path("next.toml")));
-    assert_eq!(
-        shown(),
-        json!({"name": "flow-counter", "point": "port-input", "used": false, "counters": {}})
-    );
+    assert_eq!(shown(), json!({"name": "flow-counter", "points": [], "used": false, "counters": {}}));
     run.stop();
 }
 

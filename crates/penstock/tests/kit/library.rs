@@ -123,12 +123,21 @@ fn a_hop_leaves_every_checksum_right() {
         let mut packet = runtime.packet(&frame).unwrap();
         assert!(ipv4::count_hop(packet.bytes_mut()));
         assert_eq!((packet.bytes()[22], checksum(&packet.bytes()[14..34])), (63, 0));
-        assert_eq!(ipv4::destination(&packet), Some([20, 0, 0, 1].into()));
+        assert_eq!(ipv4::destination(packet.bytes(), packet.len()), Some([20, 0, 0, 1].into()));
         packet.bytes_mut()[14 + usize::from(id % 20)] ^= 1 << (id % 8);
-        assert_eq!(ipv4::destination(&packet), None);
+        assert_eq!(ipv4::destination(packet.bytes(), packet.len()), None);
         packet.truncate(usize::from(id % 34));
-        assert_eq!((ipv4::destination(&packet), ipv4::count_hop(packet.bytes_mut())), (None, false));
+        assert_eq!(
+            (ipv4::destination(packet.bytes(), packet.len()), ipv4::count_hop(packet.bytes_mut())),
+            (None, false)
+        );
     }
+}
+
+#[test]
+fn only_ipv4_headers_are_changed() {
+    let (other, mut changed) = (frame(1, 100), frame(1, 100));
+    assert!(!ipv4::count_hop(&mut changed) && !ipv4::set_checksum(&mut changed) && changed == other);
 }
 
 #[test]

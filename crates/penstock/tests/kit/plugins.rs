@@ -47,14 +47,14 @@ fn outputs(folder: &Folder) -> [Vec<Vec<u8>>; 3] {
 
 #[test]
 fn stages_go_in_the_order_of_their_points_and_then_of_their_sections() {
-    let sections = "[plugins.out]\nappend = [3]\n[plugins.in-too]\nappend = [1]\n[plugins.in]\nappend = [2]";
+    let sections = "[plugins.out]\nappend = [3]\n[plugins.both]\nappend = [1]\n[plugins.in]\nappend = [2]";
     let frames = frames([60, 1514]);
     let (folder, ended) = run(&wire(), sections, &frames, 0);
     assert_eq!(
         outputs(&folder)[1],
-        Vec::from_iter(frames.iter().map(|frame| [frame, &[1, 2, 3][..]].concat()))
+        Vec::from_iter(frames.iter().map(|frame| [frame, &[1, 2, 3, 1][..]].concat()))
     );
-    assert_eq!(ended.json["plugins"], json!({"in": {"seen": 2}, "in-too": {"seen": 2}, "out": {"seen": 2}}));
+    assert_eq!(ended.json["plugins"], json!({"in": {"seen": 2}, "both": {"seen": 4}, "out": {"seen": 2}}));
 }
 
 #[test]
@@ -92,6 +92,30 @@ fn what_is_sent_from_the_output_does_not_come_round_to_it_again() {
             "{section}"
         );
     }
+}
+
+#[test]
+fn what_a_stage_held_leaves_at_the_end_by_way_of_the_later_plugins() {
+    let sections = "[plugins.out]\nthen = 'hold'\n[plugins.both]\nports = ['b']\nappend = [1]";
+    let (folder, _) = run(&wire(), sections, &frames([60]), 0);
+    assert_eq!(outputs(&folder)[1], [[&frames([60])[0], &[1][..]].concat()]);
+}
+
+#[test]
+fn a_copy_is_no_business_of_ipsec() {
+    let key = |byte: &str| format!("key = '{}'", byte.repeat(20));
+    let config = format!(
+        "state_dir = 'state'\n{ROUTER}{}[tunnels.safe]\ntype = 'esp'\nlocal = '10.0.1.1'\nremote = '10.0.1.2'\n\
+         cipher = 'aes-gcm'\nprotect = ['ip from 10.0.0.0/24 to any']\n\
+         out = {{ spi = 1000, {} }}\nin = {{ spi = 1001, {} }}",
+        port("c", "pcap:tx=c.pcap"),
+        key("1a"),
+        key("2b"),
+    );
+    let frames = [udp(1, [20, 0, 0, 1], 64)];
+    let (folder, _) = run(&config, "[plugins.in]\ncopy_to = 'c'", &frames, 0);
+    let [_, far, mirrored] = outputs(&folder);
+    assert_eq!((far.iter().filter(|frame| frame[23] == 50).count(), &mirrored[..]), (1, &frames[..]));
 }
 
 #[test]
@@ -146,18 +170,27 @@ fn a_panic_names_its_plugin_and_ends_the_run_in_good_order() {
 }
 
 #[test]
-fn a_panic_in_a_live_data_plane_ends_it_whichever_thread_asked() {
-    for method in ["show", "take_over"] {
-        let folder = Folder::new();
-        let config = port("a", "memif:a.sock,role=server") + &format!("[plugins.in]\npanic_in = '{method}'");
-        let run = Run::spawn_as(example("probes"), &folder, &config).when_ready();
-        folder.write("next.toml", &config);
-        let next = folder.path("next.toml").display().to_string();
-        let arguments = if method == "show" { vec!["show", "plugins", "in"] } else { vec!["apply", &next] };
-        run.command().args(arguments).output().unwrap();
-        run.ends_with(1).assert_logged(&[&format!("error: plugin `in` panicked: as asked, in {method}")]);
-        assert!(!folder.path("a.sock").exists());
-    }
+fn a_live_data_plane_outlasts_a_panic_in_show_but_not_in_taking_over() {
+    let folder = Folder::new();
+    let config = |sections: [&str; 2]| port("a", "memif:a.sock,role=server") + &sections.concat();
+    let (first, second) = ("[plugins.in]\npanic_in = 'show'\n", "[plugins.both]\npanic_in = 'take_over'\n");
+    let run = Run::spawn_as(example("probes"), &folder, &config([first, second])).when_ready();
+    let shown = run.command().args(["show", "plugins", "in"]).output().unwrap();
+    assert_eq!(shown.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&shown.stderr).contains("plugin `in` panicked: as asked, in show"));
+    assert_eq!(run.show("plugins")[3]["points"], json!(["port-input", "port-output"]));
+
+    folder.write("next.toml", config([second, first]));
+    let apply = || {
+        let mut command = run.command();
+        command.arg("apply").arg(folder.path("next.toml"));
+        command
+    };
+    let changes = apply().arg("--dry-run").output().unwrap().stdout;
+    assert!(String::from_utf8_lossy(&changes).contains(r#"in: (after) = "both" (was none)"#));
+    apply().output().unwrap();
+    run.ends_with(1).assert_logged(&["error: plugin `both` panicked: as asked, in take_over"]);
+    assert!(!folder.path("a.sock").exists());
 }
 
 #[test]
@@ -168,8 +201,8 @@ fn mistakes_in_a_section_come_with_their_lines() {
         ("[plugins.in]\napend = [1]", 1, "unknown key `apend`\n  hint: did you mean `append`?"),
         ("[plugins.in]\n[plugins.in.write]\nat = 1\nbyte = 2", 3, "unknown key `write.byte`"),
         (
-            "[plugins.in]\nthen = ''\nappend = [1, 300]",
-            2,
+            "[plugins.in]\nthen = ''\nappend = [1,\n300]",
+            3,
             "`append[1]`: invalid value: integer `300`, expected u8",
         ),
         ("[plugins.in]\nwrite = { at = 1 }", 1, "`write`: missing field `bytes`"),

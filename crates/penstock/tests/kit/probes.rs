@@ -15,7 +15,7 @@ struct Config {
     write: Option<Write>,
     copy_to: Option<String>,
     send: Option<String>,
-    /// `drop`, `consume` or `send_back`.
+    /// `drop`, `consume`, `send_back`, or `hold` until it retires.
     then: String,
     /// Emits a frame there every second.
     beacon: Option<String>,
@@ -32,7 +32,7 @@ struct Write {
 }
 
 #[derive(Clone)]
-struct Probe<const POINT: usize> {
+struct Probe<const KIND: usize> {
     config: Config,
     ports: [Option<PortId>; 3],
 }
@@ -42,6 +42,7 @@ struct Probing {
     ports: [Option<PortId>; 3],
     seen: Counter,
     seen_ports: Vec<String>,
+    held: Vec<(PortId, Vec<u8>)>,
 }
 
 impl Config {
@@ -50,9 +51,8 @@ impl Config {
     }
 }
 
-impl<const POINT: usize> Plugin for Probe<POINT> {
-    const NAME: &str = ["in", "lookup", "out", "in-too"][POINT];
-    const POINT: Point = [Point::PortInput, Point::IpLookup, Point::PortOutput, Point::PortInput][POINT];
+impl<const KIND: usize> Plugin for Probe<KIND> {
+    const NAME: &str = ["in", "lookup", "out", "both"][KIND];
     type Config = Config;
     type Stage = Probing;
 
@@ -62,10 +62,19 @@ impl<const POINT: usize> Plugin for Probe<POINT> {
         Ok(Self { ports: [port(&config.copy_to)?, port(&config.send)?, port(&config.beacon)?], config })
     }
 
+    fn points(&self) -> &[Point] {
+        [
+            &[Point::PortInput][..],
+            &[Point::IpLookup],
+            &[Point::PortOutput],
+            &[Point::PortOutput, Point::PortInput],
+        ][KIND]
+    }
+
     fn stage(&self, worker: &mut Worker) -> Result<Probing, Box<dyn Error>> {
         let Self { config, ports } = self.clone();
         config.enter("stage");
-        Ok(Probing { config, ports, seen: worker.counter("seen"), seen_ports: Vec::new() })
+        Ok(Probing { config, ports, seen: worker.counter("seen"), seen_ports: Vec::new(), held: Vec::new() })
     }
 }
 
@@ -88,6 +97,10 @@ impl Stage for Probing {
                 (_, "drop") => frame.discard("probed"),
                 (_, "consume") => frame.consume(),
                 (_, "send_back") => frame.send_back(),
+                (_, "hold") => {
+                    self.held.push((frame.port(), frame.to_vec()));
+                    frame.consume();
+                }
                 _ => {}
             }
         });
@@ -101,6 +114,10 @@ impl Stage for Probing {
         self.config.enter("on_timer");
         batch.emit(self.ports[2]?, &[0xbe; 60]);
         Some(Duration::from_secs(1))
+    }
+
+    fn on_retire(&mut self, batch: &mut Batch) {
+        self.held.drain(..).for_each(|(port, frame)| batch.emit(port, &frame));
     }
 
     fn explain(&self, _: View) -> Option<String> {

@@ -20,8 +20,10 @@ pub fn print(client: &Client, name: Option<String>, output: Output) -> Result<()
     if output.json || all.plugins.is_empty() {
         return output.print(&all, "The data plane's program has no plugins.");
     }
-    let mut list = Table::new(&["plugin", "point", "used"]);
-    all.plugins.iter().for_each(|it| list.row(&[&it.name, &it.point, if it.used { &"yes" } else { &"no" }]));
+    let mut list = Table::new(&["plugin", "points"]);
+    for plugin in &all.plugins {
+        list.row(&[&plugin.name, &if plugin.used { plugin.points.join(" ") } else { "not used".into() }]);
+    }
     let counts = all.plugins.iter().map(|it| (it.name.clone(), it.counters.clone())).collect();
     let mut parts = vec![list.to_string(), counters::of_plugins(&counts)];
     parts.extend(all.plugins.iter().filter_map(|it| it.table.as_ref()).map(own_table));
