@@ -5,5 +5,5 @@ mod suite;
 
 #[test]
 fn rings_pools_and_tables_give_the_answers_that_dpdks_do_needs_dpdk() {
-    assert_eq!(suite::run(false, &[]), Ok(31));
+    assert_eq!(suite::run(false, &[]).unwrap(), 31);
 }

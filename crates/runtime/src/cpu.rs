@@ -61,6 +61,16 @@ pub fn overlapped<const AHEAD: usize, T: Copy>(
     }
 }
 
+/// Whether AVX-512 F, BW and VL may be used. VBMI2 marks the processors that keep their clock under them.
+pub fn has_fast_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if Isa::best() != Isa::Baseline {
+        use std::arch::is_x86_feature_detected as has;
+        return has!("avx512f") && has!("avx512bw") && has!("avx512vl") && has!("avx512vbmi2");
+    }
+    false
+}
+
 /// Proof that the processor has AVX2 and the bit instructions that came with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Avx2(());

@@ -8,6 +8,7 @@ mod clock;
 mod counters;
 pub mod cpu;
 pub mod memory;
+mod mover;
 pub mod objects;
 mod offload;
 mod packet;

@@ -2,6 +2,7 @@ use std::{
     cell::RefCell,
     fmt,
     net::{Ipv4Addr, Ipv6Addr},
+    sync::{Arc, OnceLock},
 };
 
 use penstock_runtime::{
@@ -9,7 +10,7 @@ use penstock_runtime::{
     cpu::Isa,
     publish::{Domain, Visitor},
 };
-use penstock_tables::prefix::{self, MISS, PrefixLookup};
+use penstock_tables::prefix::{self, Direct, MISS, PrefixLookup};
 
 use crate::Error;
 
@@ -20,12 +21,18 @@ impl Address for Ipv4Addr {}
 impl Address for Ipv6Addr {}
 
 mod sealed {
-    pub trait Sealed {
+    pub trait Sealed: Sized {
         #[doc(hidden)]
         type Bytes: super::prefix::Address + Send + Sync;
 
         #[doc(hidden)]
         fn bytes(self) -> Self::Bytes;
+
+        #[inline(always)]
+        #[doc(hidden)]
+        fn as_ipv4(_: &[Self]) -> Option<&[super::Ipv4Addr]> {
+            None
+        }
     }
 }
 
@@ -35,6 +42,11 @@ impl sealed::Sealed for Ipv4Addr {
     #[inline(always)]
     fn bytes(self) -> [u8; 4] {
         self.octets()
+    }
+
+    #[inline(always)]
+    fn as_ipv4(addresses: &[Self]) -> Option<&[Ipv4Addr]> {
+        Some(addresses)
     }
 }
 
@@ -50,7 +62,8 @@ impl sealed::Sealed for Ipv6Addr {
 /// Longest-prefix match. One thread changes it while any number read it, with no lock.
 ///
 /// A prefix is an address and a length, and the bits beyond that length are ignored. Its value is
-/// below 536,870,911. Values below 255 take the least room, and are quickest to look up.
+/// below 536,870,911. Values below 254 take the least room, and are quickest to look up. An IPv4
+/// table of mostly such values takes 16 MiB more once it has 65,536 prefixes, to be quicker still.
 ///
 /// ```
 /// # use penstock_kit as penstock;
@@ -66,7 +79,10 @@ impl sealed::Sealed for Ipv6Addr {
 /// ```
 pub struct PrefixTable<A: Address> {
     table: prefix::PrefixTable<A::Bytes>,
-    domain: Domain,
+    /// It also holds what readers share.
+    own_reader: PrefixReader<A>,
+    /// Until the table is large enough for [`Direct`].
+    prefixes_to_go: Option<usize>,
 }
 
 impl<A: Address> PrefixTable<A> {
@@ -82,7 +98,12 @@ impl<A: Address> PrefixTable<A> {
             Some((address.bytes(), len, entry))
         });
         let table = prefix::PrefixTable::new(&domain, checked)?;
-        refusal.map_or(Ok(Self { table, domain }), Err)
+        refusal.map_or(Ok(()), Err)?;
+        let (own_reader, count) =
+            (PrefixReader::new(table.lookup(), domain, Arc::default()), table.values().count());
+        let mut table = Self { table, own_reader, prefixes_to_go: Some(Direct::LEAST_PREFIXES) };
+        table.count(count as isize);
+        Ok(table)
     }
 
     /// Gives a prefix `value`, and returns the one that it had. A look-up meanwhile finds, for each
@@ -91,7 +112,11 @@ impl<A: Address> PrefixTable<A> {
     /// # Errors
     /// As [`new`](Self::new). If memory ran out, the prefix's addresses may have either value.
     pub fn insert(&mut self, address: A, len: u8, value: u32) -> Result<Option<u32>, Error> {
-        Ok(self.table.insert(address.bytes(), len, stored(address, len, value)?)?.and_then(value_of))
+        let outcome = self.table.insert(address.bytes(), len, stored(address, len, value)?);
+        self.refresh(address, len);
+        let old = outcome?.and_then(value_of);
+        self.count(old.is_none().into());
+        Ok(old)
     }
 
     /// Removes a prefix, so that its addresses fall to the next longest, and returns its value.
@@ -100,12 +125,35 @@ impl<A: Address> PrefixTable<A> {
     /// As [`insert`](Self::insert).
     pub fn remove(&mut self, address: A, len: u8) -> Result<Option<u32>, Error> {
         stored(address, len, 0)?;
-        Ok(self.table.remove(address.bytes(), len)?.and_then(value_of))
+        let outcome = self.table.remove(address.bytes(), len);
+        self.refresh(address, len);
+        let old = outcome?.and_then(value_of);
+        self.count(-isize::from(old.is_some()));
+        Ok(old)
     }
 
     /// A reader for one thread. It follows every later change.
     pub fn reader(&self) -> PrefixReader<A> {
-        PrefixReader::new(self.table.lookup(), self.domain.clone())
+        self.own_reader.clone()
+    }
+
+    fn refresh(&mut self, address: A, len: u8) {
+        let PrefixReader { direct, lookup, visitor, .. } = &mut self.own_reader;
+        if let Some(direct) = direct.get() {
+            visitor.get_mut().visit(|reader| direct.refresh(lookup, reader, address.bytes(), len));
+        }
+    }
+
+    fn count(&mut self, added: isize) {
+        let Some(to_go) = self.prefixes_to_go else { return };
+        self.prefixes_to_go = Some(to_go.saturating_sub_signed(added)).filter(|&to_go| to_go > 0);
+        let PrefixReader { direct, visitor, .. } = &mut self.own_reader;
+        // Without the memory for it, the table is only slower.
+        if self.prefixes_to_go.is_none()
+            && let Ok(Some(made)) = visitor.get_mut().visit(|reader| Direct::of(&self.table, reader))
+        {
+            direct.get_or_init(|| made);
+        }
     }
 }
 
@@ -144,47 +192,72 @@ fn value_of(stored: u32) -> Option<u32> {
 pub struct PrefixReader<A: Address> {
     lookup: PrefixLookup<A::Bytes>,
     domain: Domain,
+    direct: Arc<OnceLock<Direct>>,
     visitor: RefCell<Visitor>,
     isa: Isa,
     scratch: Box<([A::Bytes; BATCH], [u32; BATCH])>,
 }
 
 impl<A: Address> PrefixReader<A> {
-    fn new(lookup: PrefixLookup<A::Bytes>, domain: Domain) -> Self {
+    fn new(lookup: PrefixLookup<A::Bytes>, domain: Domain, direct: Arc<OnceLock<Direct>>) -> Self {
         let scratch = Box::new(([Default::default(); BATCH], [MISS; BATCH]));
-        Self { lookup, visitor: Visitor::new(&domain).into(), domain, isa: Isa::best(), scratch }
+        Self { lookup, visitor: Visitor::new(&domain).into(), domain, direct, isa: Isa::best(), scratch }
     }
 
     /// The value of the longest prefix that holds `address`.
     #[inline]
     pub fn get(&self, address: A) -> Option<u32> {
-        value_of(self.visitor.borrow_mut().visit(|reader| self.lookup.get(reader, address.bytes())))
+        let from_trie = || self.visitor.borrow_mut().visit(|reader| self.lookup.get(reader, address.bytes()));
+        value_of(self.direct.get().and_then(|direct| direct.get(address.bytes())).unwrap_or_else(from_trie))
     }
 
     /// Replaces what is in `found` with the answer of [`get`](Self::get) for each of `addresses`.
+    #[inline]
     pub fn look_up(&mut self, addresses: &[A], found: &mut Vec<Option<u32>>) {
-        let Self { lookup, visitor, isa, scratch, .. } = self;
-        let (bytes, values) = &mut **scratch;
         found.clear();
-        isa.run(
-            #[inline(always)]
-            |isa| {
+        match self.direct.get().zip(A::as_ipv4(addresses)) {
+            Some((direct, ipv4)) if direct.get_batch(ipv4, found) => self.settle(addresses, found),
+            Some(_) => {}
+            None => {
                 for batch in addresses.chunks(BATCH) {
-                    bytes.iter_mut().zip(batch).for_each(|(bytes, address)| *bytes = address.bytes());
-                    visitor.get_mut().visit(
-                        #[inline(always)]
-                        |reader| lookup.get_batch(reader, isa, &bytes[..batch.len()], |bytes| bytes, values),
-                    );
-                    found.extend(values[..batch.len()].iter().map(|&stored| value_of(stored)));
+                    found.extend(self.ask_trie(batch.iter().copied()).iter().map(|&stored| value_of(stored)));
                 }
-            },
-        );
+            }
+        }
+    }
+
+    /// Asks the trie about the addresses of which [`Direct`] was unsure.
+    #[inline(never)]
+    fn settle(&mut self, addresses: &[A], found: &mut [Option<u32>]) {
+        for (batch, found) in addresses.chunks(BATCH).zip(found.chunks_mut(BATCH)) {
+            let unsure = batch.iter().zip(&*found).filter(|(_, found)| **found == Direct::UNSURE);
+            let values = self.ask_trie(unsure.map(|(address, _)| *address));
+            let places = found.iter_mut().filter(|found| **found == Direct::UNSURE);
+            places.zip(values).for_each(|(found, &stored)| *found = value_of(stored));
+        }
+    }
+
+    /// What the trie holds for up to [`BATCH`] addresses.
+    #[inline(always)]
+    fn ask_trie(&mut self, addresses: impl Iterator<Item = A>) -> &[u32] {
+        let Self { lookup, visitor, isa, scratch, .. } = self;
+        let ((bytes, values), mut count) = (&mut **scratch, 0);
+        for (bytes, address) in bytes.iter_mut().zip(addresses) {
+            (*bytes, count) = (address.bytes(), count + 1);
+        }
+        visitor.get_mut().visit(|reader| {
+            isa.run(
+                #[inline(always)]
+                |isa| lookup.get_batch(reader, isa, &bytes[..count], |bytes| bytes, values),
+            );
+        });
+        &values[..count]
     }
 }
 
 impl<A: Address> Clone for PrefixReader<A> {
     fn clone(&self) -> Self {
-        Self::new(self.lookup.clone(), self.domain.clone())
+        Self::new(self.lookup.clone(), self.domain.clone(), self.direct.clone())
     }
 }
 

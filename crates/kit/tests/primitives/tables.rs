@@ -91,8 +91,10 @@ fn follows_a_scan<A: Address>(bits: u8, address: fn(u128) -> A, most_value: u32)
         let (within, len, value) = (near(&mut random), random.u8(4..=bits), random.u32(..=most_value));
         let prefix = (within & mask(len), len);
         match random.bool() {
-            true => assert_eq!(table.insert(address(within), len, value), Ok(model.insert(prefix, value))),
-            false => assert_eq!(table.remove(address(within), len), Ok(model.remove(&prefix))),
+            true => {
+                assert_eq!(table.insert(address(within), len, value).unwrap(), model.insert(prefix, value))
+            }
+            false => assert_eq!(table.remove(address(within), len).unwrap(), model.remove(&prefix)),
         }
         let asked: Vec<_> = (0..random.usize(..300)).map(|_| near(&mut random)).collect();
         let longest = |&asked: &u128| {
@@ -110,6 +112,40 @@ fn a_prefix_table_finds_what_a_scan_does() {
     for most_value in [3, 1000, 536_870_910] {
         follows_a_scan(32, |bits| Ipv4Addr::from_bits((bits >> 96) as u32), most_value);
         follows_a_scan(128, Ipv6Addr::from_bits, most_value);
+    }
+}
+
+#[test]
+fn a_large_ipv4_table_stays_right_whether_it_was_made_or_grew_so() {
+    let (address, mask) = (Ipv4Addr::from_bits, |len: u8| !u32::MAX.checked_shr(len.into()).unwrap_or(0));
+    for first_count in [65_500, 70_000] {
+        let mut random = Rng::with_seed(3);
+        let mut model = HashMap::<_, _>::from_iter((0..first_count).map(|n| ((n << 9, 24), n % 300)));
+        let prefixes = model.iter().map(|(&(first, len), &value)| (address(first), len, value));
+        let mut table = PrefixTable::new(prefixes).unwrap();
+        let (mut reader, mut found) = (table.reader(), Vec::new());
+        for _ in 0..600 {
+            let (within, len, value) =
+                (random.u32(..) & 0x0303_0fc1, random.u8(12..=32), random.u32(245..260));
+            let prefix = (within & mask(len), len);
+            match random.bool() {
+                true => {
+                    assert_eq!(
+                        table.insert(address(within), len, value).unwrap(),
+                        model.insert(prefix, value)
+                    )
+                }
+                false => assert_eq!(table.remove(address(within), len).unwrap(), model.remove(&prefix)),
+            }
+            let asked =
+                Vec::from_iter((0..random.usize(..300)).map(|_| within ^ random.u32(..) >> random.u8(6..32)));
+            let longest =
+                |&asked: &u32| (0..=32).rev().find_map(|len| model.get(&(asked & mask(len), len)).copied());
+            reader.look_up(&Vec::from_iter(asked.iter().copied().map(address)), &mut found);
+            assert_eq!(found, Vec::from_iter(asked.iter().map(longest)));
+            assert!(asked.iter().zip(&found).all(|(&asked, &found)| reader.get(address(asked)) == found));
+        }
+        assert!(model.len() > 65_536);
     }
 }
 

@@ -4,6 +4,7 @@ use super::{
     Object, ObjectPool,
     store::{Slot, Store},
 };
+use crate::mover::Mover;
 
 /// The most objects that a cache keeps.
 const MOST_KEPT: usize = 768;
@@ -19,6 +20,7 @@ pub struct Cache<T> {
     most: usize,
     /// Of the pool's first and last bytes.
     addresses: [usize; 2],
+    mover: Mover,
 }
 
 // SAFETY: it owns the objects that it keeps.
@@ -30,7 +32,7 @@ impl<T> Cache<T> {
     pub(super) fn new(pool: Arc<ObjectPool<T>>) -> Self {
         let most = (pool.capacity / 8).min(MOST_KEPT);
         let addresses = [pool.addresses.start, pool.addresses.end - 1];
-        Self { pool, kept: Vec::with_capacity(most), most, addresses }
+        Self { pool, kept: Vec::with_capacity(most), most, addresses, mover: Mover::best() }
     }
 
     /// An object, unless all are in use or in other caches.
@@ -55,8 +57,8 @@ impl<T> Cache<T> {
     /// Returns `object`, more quickly than dropping it. One of another pool goes to that pool.
     #[inline]
     pub fn put(&mut self, object: Object<T>) {
-        let ([first, last], len) = (self.addresses, self.kept.len());
-        if len >= self.most || !(first..=last).contains(&object.0.addr().get()) {
+        let len = self.kept.len();
+        if len >= self.most || !self.owns(&object) {
             return self.spill_and_put(object);
         }
         // SAFETY: there is room for `most`.
@@ -69,19 +71,23 @@ impl<T> Cache<T> {
     /// Does [`put`](Self::put) for each of `objects`, which it leaves empty.
     #[inline]
     pub fn put_all(&mut self, objects: &mut Vec<Object<T>>) {
-        if objects.len() > self.most - self.kept.len() || !self.owns(objects) {
-            return self.spill_and_put_all(objects);
+        let ([first, last], had, count) = (self.addresses, self.kept.len(), objects.len());
+        // SAFETY: an object is a pointer. There is room for `most`, and they move only if they are
+        // this pool's.
+        unsafe {
+            let pointers = std::slice::from_raw_parts(objects.as_ptr().cast::<*mut Slot<T>>(), count);
+            let room = self.kept.as_mut_ptr().add(had).cast();
+            if count > self.most - had || !self.mover.copy_and_check(pointers, room, first..=last) {
+                return self.spill_and_put_all(objects);
+            }
+            objects.set_len(0);
+            self.kept.set_len(had + count);
         }
-        // SAFETY: they are this pool's, and there is room for `most`.
-        unsafe { move_last(objects.len(), objects, &mut self.kept) };
     }
 
-    /// With no branch, so that it becomes vector instructions.
     #[inline(always)]
-    fn owns(&self, objects: &[Object<T>]) -> bool {
-        let [first, last] = self.addresses;
-        let margins = |address: usize| address.wrapping_sub(first) | last.wrapping_sub(address);
-        objects.iter().fold(0, |all, object| all | margins(object.0.addr().get())) as isize >= 0
+    fn owns(&self, object: &Object<T>) -> bool {
+        (self.addresses[0]..=self.addresses[1]).contains(&object.0.addr().get())
     }
 
     #[inline(always)]
@@ -91,18 +97,18 @@ impl<T> Cache<T> {
         }
         objects.reserve(most);
         // SAFETY: there are that many, and room for them.
-        unsafe { move_last(most, &mut self.kept, objects) };
+        unsafe { move_last(self.mover, most, &mut self.kept, objects) };
         most
     }
 
     #[cold]
     fn refill_and_get(&mut self) -> Option<NonNull<Slot<T>>> {
-        let (kept, half) = (&mut self.kept, self.most / 2);
+        let (kept, half, mover) = (&mut self.kept, self.most / 2, self.mover);
         // SAFETY: the pool is the owner, and the cache is empty.
         unsafe {
             Store::with(self.pool.store, |state| {
                 let slot = state.free.pop();
-                move_last(half.min(state.free.len()), &mut state.free, kept);
+                move_last(mover, half.min(state.free.len()), &mut state.free, kept);
                 slot
             })
         }
@@ -111,7 +117,7 @@ impl<T> Cache<T> {
     #[inline(never)]
     fn refill_and_get_between(&mut self, objects: &mut Vec<Object<T>>, least: usize, most: usize) -> usize {
         objects.reserve(most.min(self.pool.capacity));
-        let (kept, half) = (&mut self.kept, self.most / 2);
+        let (kept, half, mover) = (&mut self.kept, self.most / 2, self.mover);
         // SAFETY: the pool is the owner. No move takes more than there are, or than there is room for.
         unsafe {
             Store::with(self.pool.store, |state| {
@@ -119,9 +125,9 @@ impl<T> Cache<T> {
                 if count < least {
                     return 0;
                 }
-                move_last(count - kept.len(), &mut state.free, objects);
-                move_last(kept.len(), kept, objects);
-                move_last(half.min(state.free.len()), &mut state.free, kept);
+                move_last(mover, count - kept.len(), &mut state.free, objects);
+                move_last(mover, kept.len(), kept, objects);
+                move_last(mover, half.min(state.free.len()), &mut state.free, kept);
                 count
             })
         }
@@ -129,7 +135,7 @@ impl<T> Cache<T> {
 
     #[cold]
     fn spill_and_put(&mut self, object: Object<T>) {
-        if self.most > 0 && self.owns(std::slice::from_ref(&object)) {
+        if self.most > 0 && self.owns(&object) {
             self.spill(self.most / 2, &mut Vec::new());
             self.kept.push(ManuallyDrop::new(object).0);
         }
@@ -137,7 +143,7 @@ impl<T> Cache<T> {
 
     #[inline(never)]
     fn spill_and_put_all(&mut self, objects: &mut Vec<Object<T>>) {
-        match self.owns(objects) {
+        match objects.iter().all(|object| self.owns(object)) {
             true => self.spill(self.most / 2, objects),
             false => objects.drain(..).for_each(|object| self.put(object)),
         }
@@ -145,12 +151,12 @@ impl<T> Cache<T> {
 
     /// Gives the pool `own`, which are its own, and all but `keep` of those that are kept.
     fn spill(&mut self, keep: usize, own: &mut Vec<Object<T>>) {
-        let kept = &mut self.kept;
+        let (kept, mover) = (&mut self.kept, self.mover);
         // SAFETY: the pool is the owner, and has room for all its objects.
         unsafe {
             Store::with(self.pool.store, |state| {
-                move_last(kept.len().saturating_sub(keep), kept, &mut state.free);
-                move_last(own.len(), own, &mut state.free);
+                move_last(mover, kept.len().saturating_sub(keep), kept, &mut state.free);
+                move_last(mover, own.len(), own, &mut state.free);
             });
         }
     }
@@ -159,11 +165,11 @@ impl<T> Cache<T> {
 /// # Safety
 /// Each type is an object or a pointer to its slot. `from` has `count`, and `to` has room for them.
 #[inline(always)]
-unsafe fn move_last<A, B>(count: usize, from: &mut Vec<A>, to: &mut Vec<B>) {
+unsafe fn move_last<A, B>(mover: Mover, count: usize, from: &mut Vec<A>, to: &mut Vec<B>) {
     let (left, had) = (from.len() - count, to.len());
     // SAFETY: as the caller says.
     unsafe {
-        to.as_mut_ptr().add(had).copy_from_nonoverlapping(from.as_ptr().add(left).cast(), count);
+        mover.copy(from.as_ptr().add(left).cast(), to.as_mut_ptr().add(had), count);
         from.set_len(left);
         to.set_len(had + count);
     }

@@ -36,11 +36,13 @@ pub struct Cursor<S> {
     sharing: PhantomData<S>,
 }
 
-impl<S: Sharing> Cursor<S> {
+impl<S> Cursor<S> {
     pub fn new() -> Self {
         Self { next: 0, limit: 0, sharing: PhantomData }
     }
+}
 
+impl<S: Sharing> Cursor<S> {
     /// Claims from `least` to `most` slots, and gives the first position and the count. Nothing that
     /// can panic may come between this and [`finish`](Self::finish), so it goes in `prepare`.
     #[inline(always)]
@@ -58,9 +60,14 @@ impl<S: Sharing> Cursor<S> {
             let mut count = most;
             if known(self.limit) < most as u64 {
                 self.limit = limit();
-                count = known(self.limit).min(most as u64) as usize;
+                if known(self.limit) < most as u64 {
+                    // A branch, so that a whole batch need not wait for the limit to be read.
+                    std::hint::cold_path();
+                    count = known(self.limit) as usize;
+                }
             }
-            if count < least.max(1) {
+            if count < least || count == 0 {
+                std::hint::cold_path();
                 return None;
             }
             prepare(count);
@@ -71,7 +78,7 @@ impl<S: Sharing> Cursor<S> {
             }
             match own.claimed.compare_exchange(first, end, AcqRel, Acquire) {
                 Ok(_) => return Some((first, count)),
-                Err(moved) => first = moved,
+                Err(_) => first = give_way(own),
             }
         }
     }
@@ -84,6 +91,13 @@ impl<S: Sharing> Cursor<S> {
         }
         own.finished.store(first + count as u64, Release);
     }
+}
+
+/// Lets the clone that won keep the cache line for a moment, and says how far it got.
+#[cold]
+fn give_way(progress: &Progress) -> u64 {
+    (0..16).for_each(|_| std::hint::spin_loop());
+    progress.claimed.load(Acquire)
 }
 
 #[cold]

@@ -68,13 +68,14 @@ pub fn new<T: Send, P: Sharing, C: Sharing>(capacity: usize) -> io::Result<(Prod
     }
     let (pushed, popped) = Default::default();
     let queue = Arc::new(Queue { slots: Slots::new(capacity)?, capacity, pushed, popped });
-    Ok((Producer { queue: queue.clone(), cursor: Cursor::new() }, Consumer { queue, cursor: Cursor::new() }))
+    Ok((Producer::of(&queue), Consumer::of(&queue)))
 }
 
 /// The end of a ring that values go into.
 #[repr(align(64))]
 pub struct Producer<T, S = Single> {
     queue: Arc<Queue<T>>,
+    slots: Slots<T>,
     cursor: Cursor<S>,
 }
 
@@ -82,7 +83,7 @@ impl<T, S: Sharing> Producer<T, S> {
     /// Adds `value`, or gives it back if the ring is full.
     #[inline]
     pub fn push(&mut self, value: T) -> Result<(), T> {
-        let Queue { slots, capacity, pushed, popped } = &*self.queue;
+        let (Queue { capacity, pushed, popped, .. }, slots) = (&*self.queue, &self.slots);
         let limit = || popped.finished() + *capacity as u64;
         let Some((position, _)) = self.cursor.claim(pushed, limit, [1, 1], drop) else { return Err(value) };
         // SAFETY: the slot is claimed, and empty.
@@ -107,7 +108,7 @@ impl<T, S: Sharing> Producer<T, S> {
 
     #[inline(always)]
     fn push_at_least(&mut self, values: &mut Vec<T>, least: usize) -> usize {
-        let Queue { slots, capacity, pushed, popped } = &*self.queue;
+        let (Queue { capacity, pushed, popped, .. }, slots) = (&*self.queue, &self.slots);
         let (limit, len) = (|| popped.finished() + *capacity as u64, values.len());
         let Some((first, count)) = self.cursor.claim(pushed, limit, [least, len], drop) else { return 0 };
         let front = values.as_mut_ptr();
@@ -116,6 +117,7 @@ impl<T, S: Sharing> Producer<T, S> {
             slots.write(first, front, count);
             self.cursor.finish(pushed, first, count);
             if count < len {
+                std::hint::cold_path();
                 front.copy_from(front.add(count), len - count);
             }
             values.set_len(len - count);
@@ -128,6 +130,7 @@ impl<T, S: Sharing> Producer<T, S> {
 #[repr(align(64))]
 pub struct Consumer<T, S = Single> {
     queue: Arc<Queue<T>>,
+    slots: Slots<T>,
     cursor: Cursor<S>,
 }
 
@@ -135,7 +138,7 @@ impl<T, S: Sharing> Consumer<T, S> {
     /// Takes a value, unless the ring is empty.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        let Queue { slots, pushed, popped, .. } = &*self.queue;
+        let (Queue { pushed, popped, .. }, slots) = (&*self.queue, &self.slots);
         let (position, _) = self.cursor.claim(popped, || pushed.finished(), [1, 1], drop)?;
         // SAFETY: the slot is claimed, and holds a value.
         let value = unsafe { slots.at(position).read() };
@@ -158,7 +161,7 @@ impl<T, S: Sharing> Consumer<T, S> {
 
     #[inline(always)]
     fn pop_between(&mut self, values: &mut Vec<T>, bounds: [usize; 2]) -> usize {
-        let Queue { slots, pushed, popped, .. } = &*self.queue;
+        let (Queue { pushed, popped, .. }, slots) = (&*self.queue, &self.slots);
         let claim = self.cursor.claim(popped, || pushed.finished(), bounds, |count| values.reserve(count));
         let Some((first, count)) = claim else { return 0 };
         let len = values.len();
@@ -175,6 +178,10 @@ impl<T, S: Sharing> Consumer<T, S> {
 macro_rules! either_end {
     ($end:ident) => {
         impl<T, S> $end<T, S> {
+            fn of(queue: &Arc<Queue<T>>) -> Self {
+                Self { queue: queue.clone(), slots: queue.slots.clone(), cursor: Cursor::new() }
+            }
+
             /// How many values the ring can hold.
             pub fn capacity(&self) -> usize {
                 self.queue.capacity
@@ -193,7 +200,7 @@ macro_rules! either_end {
 
         impl<T> Clone for $end<T, Multi> {
             fn clone(&self) -> Self {
-                Self { queue: self.queue.clone(), cursor: Cursor::new() }
+                Self::of(&self.queue)
             }
         }
 

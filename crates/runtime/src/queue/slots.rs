@@ -3,18 +3,29 @@
 use std::{
     alloc::{Layout, alloc, dealloc},
     io,
-    ptr::copy_nonoverlapping,
+    sync::Arc,
 };
 
+use crate::mover::Mover;
+
+/// Each end has a copy, so that it need not follow a pointer to find the slots.
 pub struct Slots<T> {
     /// A `*mut`, so that no end can be taken for one of values that live less long.
     start: *mut T,
     mask: usize,
-    layout: Layout,
+    mover: Mover,
+    _memory: Arc<Memory>,
     /// What loom watches in place of each slot.
     #[cfg(loom)]
-    shadows: Vec<crate::sync::UnsafeCell<()>>,
+    shadows: Arc<[crate::sync::UnsafeCell<()>]>,
 }
+
+struct Memory(*mut u8, Layout);
+
+// SAFETY: it is only ever freed.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
 
 // SAFETY: values only move in and out, and the callers give each slot to one thread at a time.
 unsafe impl<T: Send> Send for Slots<T> {}
@@ -36,7 +47,8 @@ impl<T> Slots<T> {
         Ok(Self {
             start,
             mask: count - 1,
-            layout,
+            mover: Mover::best(),
+            _memory: Arc::new(Memory(start.cast(), layout)),
             #[cfg(loom)]
             shadows: (0..count).map(|_| crate::sync::UnsafeCell::new(())).collect(),
         })
@@ -64,10 +76,10 @@ impl<T> Slots<T> {
         let (slot, unwrapped) = self.runs(first, count);
         // SAFETY: both runs lie within the slots.
         unsafe {
-            copy_nonoverlapping(from, slot, unwrapped);
-            if unwrapped < count {
-                copy_nonoverlapping(from.add(unwrapped), self.start, count - unwrapped);
+            if unwrapped == count {
+                return self.mover.copy(from, slot, count);
             }
+            copy_two([from, from.add(unwrapped)], [slot, self.start], [unwrapped, count - unwrapped]);
         }
     }
 
@@ -78,17 +90,35 @@ impl<T> Slots<T> {
         let (slot, unwrapped) = self.runs(first, count);
         // SAFETY: both runs lie within the slots.
         unsafe {
-            copy_nonoverlapping(slot, to, unwrapped);
-            if unwrapped < count {
-                copy_nonoverlapping(self.start, to.add(unwrapped), count - unwrapped);
+            if unwrapped == count {
+                return self.mover.copy(slot, to, count);
             }
+            copy_two([slot, self.start], [to, to.add(unwrapped)], [unwrapped, count - unwrapped]);
         }
     }
 }
 
-impl<T> Drop for Slots<T> {
+#[cold]
+#[inline(never)]
+unsafe fn copy_two<T>(from: [*const T; 2], to: [*mut T; 2], counts: [usize; 2]) {
+    // SAFETY: as the caller says.
+    (0..2).for_each(|run| unsafe { from[run].copy_to_nonoverlapping(to[run], counts[run]) });
+}
+
+impl<T> Clone for Slots<T> {
+    fn clone(&self) -> Self {
+        Self {
+            _memory: self._memory.clone(),
+            #[cfg(loom)]
+            shadows: self.shadows.clone(),
+            ..*self
+        }
+    }
+}
+
+impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it so.
-        unsafe { dealloc(self.start.cast(), self.layout) };
+        unsafe { dealloc(self.0, self.1) };
     }
 }

@@ -112,11 +112,15 @@ impl<K, V> ExactTable<K, V> {
     }
 
     /// Starts fetching each entry that `hash` may be of. One that was left out would stall the batch.
+    /// Says false if there is surely none.
     #[inline(always)]
-    fn prefetch_entries(&self, hash: u64) {
+    fn prefetch_entries(&self, hash: u64) -> bool {
         let mut at = self.home(hash);
         let mut slots = self.groups[at].tagged(tag(hash));
-        if slots.is_empty() && self.groups[at].was_passed() {
+        if slots.is_empty() {
+            if !self.groups[at].was_passed() {
+                return false;
+            }
             at = self.after(at);
             slots = self.groups[at].tagged(tag(hash));
         }
@@ -127,6 +131,7 @@ impl<K, V> ExactTable<K, V> {
                 prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
             }
         }
+        true
     }
 
     /// # Safety
@@ -187,16 +192,19 @@ impl<K: Hash + Eq, V> ExactTable<K, V> {
     /// Calls `visit` with the position and the value of each of `keys`, in order.
     #[inline]
     pub fn look_up(&mut self, keys: &[K], mut visit: impl FnMut(usize, Option<&mut V>)) {
-        let mut hashes = [0; OVERLAP];
+        let (mut hashes, mut may_be_held) = ([0; OVERLAP], [false; OVERLAP]);
         for (chunk, keys) in keys.chunks(OVERLAP).enumerate() {
             for (hash, key) in hashes.iter_mut().zip(keys) {
                 *hash = self.hash(key);
                 prefetch(self.groups.as_ptr().wrapping_add(self.home(*hash)));
             }
-            hashes[..keys.len()].iter().for_each(|&hash| self.prefetch_entries(hash));
-            for (n, (key, &hash)) in keys.iter().zip(&hashes).enumerate() {
+            for n in 0..keys.len() {
+                may_be_held[n] = self.prefetch_entries(hashes[n]);
+            }
+            for (n, key) in keys.iter().enumerate() {
+                let place = if may_be_held[n] { self.find(key, hashes[n]) } else { None };
                 // SAFETY: what is found has a tag.
-                let value = self.find(key, hash).map(|place| unsafe { &mut self.entry_mut(place.index()).1 });
+                let value = place.map(|place| unsafe { &mut self.entry_mut(place.index()).1 });
                 visit(chunk * OVERLAP + n, value);
             }
         }

@@ -1,6 +1,8 @@
 //! Reading the trie. A batch goes down it one level at a time, so that its misses overlap.
 
 use std::{
+    cell::Cell,
+    convert::identity,
     marker::PhantomData,
     sync::{
         Arc,
@@ -39,6 +41,9 @@ struct Pending {
 
 const _: () = assert!(BATCH == 256);
 
+/// How many of IPv6's nodes are being fetched at once.
+const AHEAD: usize = 32;
+
 impl Pending {
     const EMPTY: Self = Self { positions: [0; BATCH], count: 0 };
 
@@ -63,6 +68,14 @@ impl<A: Address> PrefixLookup<A> {
             entry = step(Isa::Baseline, words, link, address);
         }
         entry
+    }
+
+    /// The value of all IPv4 addresses whose first 24 bits are `block`, or else a link.
+    #[inline]
+    pub(super) fn entry_of_block(&self, reader: &Reader, block: usize) -> u32 {
+        let words: &[AtomicU32] = self.storage.get(reader);
+        let entry = root(words)[block >> 8].load(Acquire);
+        Link::of(entry).map_or(entry, |link| Node::at(words, link).radix_entry(block as u8))
     }
 
     /// [`get`](Self::get) for each of up to [`BATCH`] `items`. Call it within [`Isa::run`].
@@ -90,20 +103,43 @@ impl<A: Address> PrefixLookup<A> {
             values[n] = root_entry(root, address(&items[n]).as_ref());
             deeper.add_if(values[n] >= Link::LEAST, n);
         }
-        while deeper.count > 0 {
-            let (pending, links) = (std::mem::replace(&mut deeper, Pending::EMPTY), *values);
-            let position = |n: usize| usize::from(pending.positions[n % BATCH]);
-            overlapped::<24, _>(
-                pending.count,
+        let values = Cell::from_mut(values).as_array_of_cells();
+        let (positions, mut left) = (Cell::from_mut(&mut deeper.positions).as_array_of_cells(), deeper.count);
+        let position = |n: usize| usize::from(positions[n % BATCH].get());
+        let fetch = |n: usize| prefetch(node_address(words, values[position(n)].get()));
+        // So few prefetches can all be under way, so each starts as soon as its node is known.
+        let is_short = left <= AHEAD;
+        if is_short {
+            (0..left).for_each(fetch);
+        }
+        while left > 0 {
+            // Those that go deeper move to the front, over positions that are done with.
+            let mut kept = 0;
+            let mut descend = identity(
                 #[inline(always)]
-                |n| prefetch(node_address(words, links[position(n)])),
-                #[inline(always)]
-                |n, ()| {
-                    let n = position(n);
-                    values[n] = step(isa, words, Link(links[n]), address(&items[n]).as_ref());
-                    deeper.add_if(values[n] >= Link::LEAST, n);
+                |n: usize| {
+                    let at = position(n);
+                    let entry = step(isa, words, Link(values[at].get()), address(&items[at]).as_ref());
+                    values[at].set(entry);
+                    positions[kept % BATCH].set(at as u8);
+                    kept += usize::from(entry >= Link::LEAST);
+                    entry
                 },
             );
+            match is_short {
+                true => {
+                    for n in 0..left {
+                        prefetch(node_address(words, descend(n)));
+                    }
+                }
+                false => overlapped::<AHEAD, _>(
+                    left,
+                    fetch,
+                    #[inline(always)]
+                    |n, ()| _ = descend(n),
+                ),
+            }
+            left = kept;
         }
     }
 }

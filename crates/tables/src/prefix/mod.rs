@@ -4,6 +4,7 @@
 //! for look-ups. The trie knows only which ranges of addresses have which value.
 
 mod arena;
+mod direct;
 mod layout;
 mod lookup;
 mod sorted;
@@ -13,6 +14,7 @@ mod trie;
 
 use std::{cmp::Ordering, fmt::Debug, io, marker::PhantomData};
 
+pub use direct::Direct;
 pub use lookup::PrefixLookup;
 use penstock_runtime::publish::Domain;
 use sorted::SortedPrefixes;

@@ -3,6 +3,7 @@
 use std::{
     collections::HashSet,
     net::{Ipv4Addr, Ipv6Addr},
+    time::Duration,
 };
 
 use fastrand::Rng;
@@ -29,6 +30,8 @@ pub struct Route {
 }
 
 pub fn compare(bench: &mut Bench) -> Result<(), Error> {
+    // These tables fit in a last-level cache, but take many passes to settle there.
+    bench.warm_up = Duration::from_millis(60);
     let mut random = Rng::with_seed(1);
     let ipv4 = draw(bench.scaled(1_000_000), IPV4_LENGTHS, || random.u128(1 << 120..224 << 120));
     let address = |bits| Ipv4Addr::from_bits((bits >> 96) as u32);
@@ -38,7 +41,9 @@ pub fn compare(bench: &mut Bench) -> Result<(), Error> {
     let count = bench.scaled(200_000);
     let blocks = Vec::from_iter((0..count / 8).map(|_| 0x2400 << 112 | random.u128(..1 << 23) << 99));
     let ipv6 = draw(count, IPV6_LENGTHS, || blocks[random.usize(..blocks.len())] | random.u128(..1 << 99));
-    compare_family(bench, "IPv6", ipv6, Ipv6Addr::from_bits, u128::to_be_bytes)
+    compare_family(bench, "IPv6", ipv6, Ipv6Addr::from_bits, u128::to_be_bytes)?;
+    bench.warm_up = Duration::ZERO;
+    Ok(())
 }
 
 /// Distinct routes, shortest first, and addresses, of which one in 64 need not be within any.

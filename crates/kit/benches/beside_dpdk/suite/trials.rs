@@ -1,6 +1,9 @@
 //! Short trials that alternate between the sides, so that both meet the same noise.
 
-use std::{ptr::null_mut, time::Instant};
+use std::{
+    ptr::null_mut,
+    time::{Duration, Instant},
+};
 
 use penstock_host::{Topology, allowed_cpus, confine_thread};
 use penstock_kit::Error;
@@ -15,6 +18,9 @@ const HUGE_PAGES: usize = 640;
 pub struct Bench {
     pub dpdk: Dpdk,
     pub compared: usize,
+    /// The other side has just filled the caches, so a trial begins with untimed calls: at least
+    /// one, and for this long.
+    pub warm_up: Duration,
     is_timed: bool,
     other_cpu: usize,
 }
@@ -33,7 +39,13 @@ impl Bench {
             println!("| Case | penstock, ns | {version}, ns | Its fastest | Speed ratio | Quartiles |");
             println!("|---|--:|--:|---|--:|--:|");
         }
-        Ok(Self { dpdk, compared: 0, is_timed, other_cpu: *cores.get(1).unwrap_or(&cores[0]) })
+        Ok(Self {
+            dpdk,
+            compared: 0,
+            warm_up: Duration::ZERO,
+            is_timed,
+            other_cpu: *cores.get(1).unwrap_or(&cores[0]),
+        })
     }
 
     /// `full` when timing, and otherwise far less. It is a whole number of batches of any size.
@@ -62,11 +74,13 @@ impl Bench {
         if !self.is_timed {
             return;
         }
-        // The other side has just filled the caches with its own data, so the first call is not timed.
+        let warm_up = self.warm_up;
         let trial = |side: &mut dyn FnMut() -> u64| {
-            let (warming, start, timed) = (side(), Instant::now(), side());
+            let began = Instant::now();
+            while side() == checksum && began.elapsed() < warm_up {}
+            let (start, timed) = (Instant::now(), side());
             let elapsed = start.elapsed();
-            assert_eq!([warming, timed], [checksum; 2], "{case}");
+            assert_eq!(timed, checksum, "{case}");
             elapsed.as_secs_f64() * 1e9 / items as f64
         };
         let mut times = vec![Vec::new(); variants.len()];
