@@ -79,6 +79,8 @@ pub use penstock_runtime::queue::Single;
 
 use crate::Error;
 
+type Ends<T, P, C> = (Producer<T, P>, Consumer<T, C>);
+
 /// A ring for exactly `capacity` values, with a single producer and a single consumer.
 ///
 /// # Errors
@@ -98,10 +100,10 @@ pub fn spmc<T: Send>(capacity: usize) -> Result<(Producer<T>, Consumer<T, Multi>
 }
 
 /// A ring with many producers and many consumers.
-pub fn mpmc<T: Send>(capacity: usize) -> Result<(Producer<T, Multi>, Consumer<T, Multi>), Error> {
+pub fn mpmc<T: Send>(capacity: usize) -> Result<Ends<T, Multi, Multi>, Error> {
     new(capacity)
 }
 
-fn new<T: Send, P: Sharing, C: Sharing>(capacity: usize) -> Result<(Producer<T, P>, Consumer<T, C>), Error> {
+fn new<T: Send, P: Sharing, C: Sharing>(capacity: usize) -> Result<Ends<T, P, C>, Error> {
     queue::new(capacity).map_err(|cause| Error::new(format!("cannot make a ring of {capacity}: {cause}")))
 }
