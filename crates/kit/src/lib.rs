@@ -2,6 +2,7 @@
 
 mod builder;
 mod caches;
+mod checksums;
 mod error;
 pub mod esp;
 pub mod ipv4;
@@ -17,6 +18,7 @@ pub mod tables;
 mod timers;
 
 pub use builder::Builder;
+pub use checksums::mend_checksums;
 pub use error::Error;
 pub use packet::Packet;
 pub use penstock_dataplane::plugin::{Flow, NoRoom};

@@ -69,5 +69,5 @@
 //! ```
 
 pub use penstock_dataplane::plugin::{
-    Batch, Counter, Frame, Plugin, Point, PortId, Row, Setup, Stage, Table, View, Worker,
+    Batch, Counter, Frame, Plugin, Point, PortId, PortInfo, Row, Setup, Stage, Table, View, Worker,
 };

@@ -44,8 +44,8 @@ pub use cli::Program;
 pub(crate) use failure::Failure;
 #[doc(inline)]
 pub use penstock_kit::{
-    Builder, Error, Flow, NoRoom, Packet, Port, Runtime, Timer, Timers, WorkerHandle, esp, ipv4, lab, plugin,
-    pool, ring, tables,
+    Builder, Error, Flow, NoRoom, Packet, Port, Runtime, Timer, Timers, WorkerHandle, esp, ipv4, lab,
+    mend_checksums, plugin, pool, ring, tables,
 };
 
 #[cfg(doctest)]

@@ -28,7 +28,7 @@ pub(crate) use guard::Failure;
 pub use guard::{panic_message, report_aborts};
 pub(crate) use hosted::attach_to_ports;
 pub use kinds::{Kind, Rejection, find, names, register};
-pub use setup::{PortId, Setup};
+pub use setup::{PortId, PortInfo, Setup};
 pub use splice::{NoRoom, splice};
 pub use table::{Row, Rows, Table};
 

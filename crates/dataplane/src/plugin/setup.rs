@@ -1,6 +1,7 @@
 use std::{
     error::Error,
     hash::{BuildHasher, RandomState},
+    net::IpAddr,
     path::Path,
     sync::LazyLock,
 };
@@ -22,6 +23,20 @@ impl PortId {
     }
 }
 
+/// A port, as the configuration has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct PortInfo {
+    pub id: PortId,
+    pub name: String,
+    pub mac: [u8; 6],
+    /// The longest packet that it sends, without the Ethernet header.
+    pub mtu: u16,
+    /// Each with its subnet's length.
+    pub addresses: Vec<(IpAddr, u8)>,
+}
+
 /// The rest of the configuration, as far as a plugin's section may refer to it.
 pub struct Setup<'a> {
     pub(super) ports: &'a [PortSettings],
@@ -41,6 +56,17 @@ impl Setup<'_> {
                 Err(format!("unknown port `{name}`; {}", suggest(name, &known)).into())
             }
         }
+    }
+
+    /// Every port of the file, VLANs and tunnels too. Attachments come and go later, and are not among them.
+    pub fn ports(&self) -> impl Iterator<Item = PortInfo> {
+        self.ports.iter().map(|port| PortInfo {
+            id: PortId::of(port),
+            name: port.name.clone(),
+            mac: port.mac.0,
+            mtu: port.mtu,
+            addresses: port.addresses.iter().map(|own| (own.addr(), own.prefix_len())).collect(),
+        })
     }
 
     /// The configuration file's folder, which its relative paths start from.

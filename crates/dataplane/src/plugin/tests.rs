@@ -17,7 +17,9 @@ impl Plugin for Numbering {
     type Config = ();
     type Stage = Self;
 
-    fn new((): (), _: &Setup) -> Result<Self, Box<dyn Error>> {
+    fn new((): (), setup: &Setup) -> Result<Self, Box<dyn Error>> {
+        let last = setup.ports().last().unwrap();
+        assert_eq!((last.id, last.mac, last.mtu), (setup.port("p1")?, [2, 0, 0, 0, 1, 1], 1500));
         Ok(Self(0))
     }
 

@@ -141,6 +141,38 @@ fn only_ipv4_headers_are_changed() {
 }
 
 #[test]
+fn mended_checksums_are_those_that_tshark_expects_needs_tshark() {
+    let mut frames = Vec::new();
+    for (is_ipv6, protocol) in [(false, 1), (false, 6), (false, 17), (true, 6), (true, 17), (true, 58)] {
+        for (len, tag) in [(40u8, &[][..]), (41, &[0x81, 0, 0, 7])] {
+            let mut payload = frame(frames.len(), 100)[50..][..len.into()].to_vec();
+            (payload[0], payload[4], payload[5], payload[12], payload[13]) =
+                (if is_ipv6 { 128 } else { 8 }, 0, len, 0x50, 0x10);
+            let header = match is_ipv6 {
+                true => [&[0x86, 0xdd, 0x60, 0, 0, 0, 0, len, protocol, 9][..], &[0x20; 32]].concat(),
+                false => {
+                    [&[8, 0, 0x45, 0, 0, 20 + len, 0, 0, 0, 0, 9, protocol, 0, 0][..], &[10; 8]].concat()
+                }
+            };
+            let mut whole = [&[2; 12], tag, &header, &payload].concat();
+            assert!((0..whole.len()).all(|cut| !penstock::mend_checksums(&mut whole[..cut])));
+            assert!(penstock::mend_checksums(&mut whole));
+            frames.push(whole);
+        }
+    }
+    let folder = Folder::new();
+    write_frames(&folder, "mended.pcap", &frames);
+    let good = |layer: &str| format!("{layer}.checksum.status == 1");
+    let filter =
+        format!("(ipv6 || {}) && ({})", good("ip"), ["tcp", "udp", "icmp", "icmpv6"].map(good).join(" || "));
+    let checks = ["ip", "tcp", "udp"].map(|layer| format!("-o{layer}.check_checksum:TRUE"));
+    let mut tshark = std::process::Command::new("tshark");
+    let listed =
+        tshark.args(checks).args(["-nY", &filter, "-r"]).arg(folder.path("mended.pcap")).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&listed.stdout).lines().count(), frames.len());
+}
+
+#[test]
 fn frames_of_any_length_are_encrypted_and_only_authentic_ones_come_back() {
     let (runtime, key) = (runtime(), [9; 36]);
     let frames = frames((34..200).chain(1990..2060).chain([9000]));
