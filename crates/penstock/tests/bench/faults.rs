@@ -2,7 +2,7 @@
 
 use crate::{
     BRIEFLY, EDITED,
-    desk::{Desk, column, finish, signal},
+    desk::{Desk, Ended, column, finish, signal},
 };
 
 /// The error and log of `device` on `workload`, beside which penstock must get its figure.
@@ -11,8 +11,12 @@ pub fn failure_of(workload: &str, device: &str) -> (String, String) {
         "[[tests]]\nworkloads = '{workload}'\nscales = 4000\ndevices = ['penstock', 'bad']\n[device]\nbad = {device}"
     );
     let desk = Desk::with_suite(&suite);
+    // On a busy machine the lab may be unable to tell the device's loss from its own, and then says so.
+    let is_undecided =
+        |ended: &Ended| ended.status == Some(0) && ended.out.contains("never passed every flow without loss");
+    let mut runs = (0..8).map(|_| desk.run(&format!("bench suite.toml --json {BRIEFLY}")));
     let rows =
-        desk.run(&format!("bench suite.toml --json {BRIEFLY}")).expect(1, "1 of 2 results failed").rows();
+        runs.find(|ended| !is_undecided(ended)).expect("a verdict").expect(1, "1 of 2 results failed").rows();
     assert!(rows[0]["mpps"].is_number() && rows[1]["mpps"].is_null() && desk.is_clear(), "{rows:?}");
     (column(&rows, "error")[1].into(), column(&rows, "log")[1].into())
 }
