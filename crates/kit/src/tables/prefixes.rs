@@ -2,7 +2,7 @@ use std::{
     cell::RefCell,
     fmt,
     net::{Ipv4Addr, Ipv6Addr},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use penstock_runtime::{
@@ -79,8 +79,8 @@ impl sealed::Sealed for Ipv6Addr {
 /// ```
 pub struct PrefixTable<A: Address> {
     table: prefix::PrefixTable<A::Bytes>,
-    /// It also holds what readers share.
-    own_reader: PrefixReader<A>,
+    /// It also holds what readers share. The lock lets the table be shared, as a plugin's is.
+    own_reader: Mutex<PrefixReader<A>>,
     /// Until the table is large enough for [`Direct`].
     prefixes_to_go: Option<usize>,
 }
@@ -101,7 +101,8 @@ impl<A: Address> PrefixTable<A> {
         refusal.map_or(Ok(()), Err)?;
         let (own_reader, count) =
             (PrefixReader::new(table.lookup(), domain, Arc::default()), table.values().count());
-        let mut table = Self { table, own_reader, prefixes_to_go: Some(Direct::LEAST_PREFIXES) };
+        let mut table =
+            Self { table, own_reader: own_reader.into(), prefixes_to_go: Some(Direct::LEAST_PREFIXES) };
         table.count(count as isize);
         Ok(table)
     }
@@ -134,11 +135,12 @@ impl<A: Address> PrefixTable<A> {
 
     /// A reader for one thread. It follows every later change.
     pub fn reader(&self) -> PrefixReader<A> {
-        self.own_reader.clone()
+        self.own_reader.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn refresh(&mut self, address: A, len: u8) {
-        let PrefixReader { direct, lookup, visitor, .. } = &mut self.own_reader;
+        let PrefixReader { direct, lookup, visitor, .. } =
+            self.own_reader.get_mut().unwrap_or_else(PoisonError::into_inner);
         if let Some(direct) = direct.get() {
             visitor.get_mut().visit(|reader| direct.refresh(lookup, reader, address.bytes(), len));
         }
@@ -147,7 +149,8 @@ impl<A: Address> PrefixTable<A> {
     fn count(&mut self, added: isize) {
         let Some(to_go) = self.prefixes_to_go else { return };
         self.prefixes_to_go = Some(to_go.saturating_sub_signed(added)).filter(|&to_go| to_go > 0);
-        let PrefixReader { direct, visitor, .. } = &mut self.own_reader;
+        let PrefixReader { direct, visitor, .. } =
+            self.own_reader.get_mut().unwrap_or_else(PoisonError::into_inner);
         // Without the memory for it, the table is only slower.
         if self.prefixes_to_go.is_none()
             && let Ok(Some(made)) = visitor.get_mut().visit(|reader| Direct::of(&self.table, reader))
