@@ -11,15 +11,22 @@ use penstock_runtime::memory::HugeSlice;
 /// All of a file or pipe. One of over `most_mib` is [`ErrorKind::FileTooLarge`].
 pub(crate) fn read(path: &Path, most_mib: usize) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
-    if file.metadata()?.len() > (most_mib as u64) << 20 {
+    let size = file.metadata()?.len();
+    if size > (most_mib as u64) << 20 {
         return Err(too_large(most_mib));
     }
-    read_from(file, most_mib)
+    let mut bytes = Vec::new();
+    make_room(&mut bytes, size as usize)?;
+    read_after(bytes, file, most_mib)
 }
 
-pub(crate) fn read_from(mut input: impl Read, most_mib: usize) -> io::Result<Vec<u8>> {
+pub(crate) fn read_from(input: impl Read, most_mib: usize) -> io::Result<Vec<u8>> {
+    read_after(Vec::new(), input, most_mib)
+}
+
+fn read_after(mut bytes: Vec<u8>, mut input: impl Read, most_mib: usize) -> io::Result<Vec<u8>> {
     const PIECE: usize = 64 << 10;
-    let (mut bytes, mut piece) = (Vec::new(), Vec::with_capacity(PIECE));
+    let mut piece = Vec::with_capacity(PIECE);
     while input.by_ref().take(PIECE as u64).read_to_end(&mut piece)? > 0 {
         if bytes.len() + piece.len() > most_mib << 20 {
             return Err(too_large(most_mib));
@@ -33,16 +40,17 @@ pub(crate) fn read_from(mut input: impl Read, most_mib: usize) -> io::Result<Vec
 /// Fails, where the allocator would end the process, if `bytes` cannot grow.
 pub(crate) fn append(bytes: &mut Vec<u8>, more: &[u8]) -> io::Result<()> {
     if bytes.capacity() - bytes.len() < more.len() {
-        let capacity = (bytes.len() + more.len()).next_power_of_two();
-        if !has_room(capacity) {
-            return Err(io::Error::new(
-                ErrorKind::OutOfMemory,
-                "no memory is left for it; raise `ulimit -v`",
-            ));
-        }
-        bytes.reserve_exact(capacity - bytes.len());
+        make_room(bytes, (bytes.len() + more.len()).next_power_of_two())?;
     }
     bytes.extend_from_slice(more);
+    Ok(())
+}
+
+fn make_room(bytes: &mut Vec<u8>, capacity: usize) -> io::Result<()> {
+    if capacity > 0 && !has_room(capacity) {
+        return Err(io::Error::new(ErrorKind::OutOfMemory, "no memory is left for it; raise `ulimit -v`"));
+    }
+    bytes.reserve_exact(capacity - bytes.len());
     Ok(())
 }
 

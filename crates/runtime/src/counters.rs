@@ -39,7 +39,7 @@ impl DropReason {
 }
 
 /// More kinds of drop than the program has. A plugin may bring any number, and the last slot takes the rest.
-const MOST_REASONS: usize = 256;
+const MOST_REASONS: usize = 1 << u8::BITS;
 const OTHERS: DropReason = DropReason("other-reasons");
 
 /// One thread's drops by reason, for any thread to read.
@@ -58,29 +58,42 @@ impl DropCounts {
 pub struct Drops {
     counts: Arc<DropCounts>,
     total: u64,
+    /// The latest reason and its slot, as finding a slot takes a search.
+    last: Option<(DropReason, u8)>,
 }
 
 impl Default for Drops {
     fn default() -> Self {
-        Self { counts: Arc::new(DropCounts(std::array::from_fn(|_| Default::default()))), total: 0 }
+        let counts = Arc::new(DropCounts(std::array::from_fn(|_| Default::default())));
+        Self { counts, total: 0, last: None }
     }
 }
 
 impl Drops {
     /// Counts `packets` as dropped for `reason`.
+    #[inline]
     pub fn add(&mut self, reason: DropReason, packets: u64) {
         if packets == 0 {
             return;
         }
-        let is_for_reason = |name: &str| std::ptr::eq(name, reason.0) || name == reason.0;
-        let [named @ .., (last, others)] = &self.counts.0;
-        let slot = named.iter().find(|(slot, _)| is_for_reason(slot.get_or_init(|| reason).0));
-        let unnamed = || {
-            last.get_or_init(|| OTHERS);
-            others
+        let slot = match self.last {
+            Some((last, slot)) if std::ptr::eq(last.0, reason.0) => slot,
+            _ => self.find(reason),
         };
-        slot.map_or_else(unnamed, |(_, count)| count).add(packets);
+        self.counts.0[usize::from(slot)].1.add(packets);
         self.total += packets;
+    }
+
+    #[cold]
+    fn find(&mut self, reason: DropReason) -> u8 {
+        let is_for_reason = |name: &str| std::ptr::eq(name, reason.0) || name == reason.0;
+        let [named @ .., (others, _)] = &self.counts.0;
+        let found = named.iter().position(|(slot, _)| is_for_reason(slot.get_or_init(|| reason).0));
+        let slot = found.unwrap_or_else(|| {
+            others.get_or_init(|| OTHERS);
+            named.len()
+        });
+        self.last.insert((reason, slot as u8)).1
     }
 
     /// The drops of all reasons together.
@@ -102,12 +115,12 @@ mod tests {
     #[test]
     fn drops_add_up_by_name() {
         let mut drops = Drops::default();
-        drops.add(DropReason("a"), 1);
+        [1, 2].into_iter().for_each(|packets| drops.add(DropReason("a"), packets));
         drops.add(DropReason("never"), 0);
         drops.add(DropReason("b"), 2);
         drops.add(DropReason(String::from("a").leak()), 4);
-        assert_eq!(drops.counts().iter().collect::<Vec<_>>(), [("a", 5), ("b", 2)]);
-        assert_eq!(drops.total(), 7);
+        assert_eq!(drops.counts().iter().collect::<Vec<_>>(), [("a", 7), ("b", 2)]);
+        assert_eq!(drops.total(), 9);
     }
 
     #[test]

@@ -12,12 +12,11 @@ use axum::{
 use penstock_dataplane::Handle;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
 
 use super::{Endpoint, Refusal, blocking};
 use crate::{
     attachments::{self, records::Records},
-    change::{self, Report},
+    change::{self, Report, Turn},
     config::{
         Source,
         write::{self, Section},
@@ -58,26 +57,20 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
     ]
 }
 
-/// Each of these requests may take memory for a whole copy of the tables, so only one runs at a time.
 async fn in_turn<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+    work: impl FnOnce(&Turn) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    let turn = TURN.lock().await;
+    let turn = Turn::next().await;
     // The work keeps it, as that goes on when its client leaves.
-    blocking(move || {
-        let _turn = turn;
-        work()
-    })
-    .await
+    blocking(move || work(&turn)).await
 }
 
 async fn read_toml(State(handle): State<Handle>) -> Result<Response, Refusal> {
-    in_turn(move || Ok(([(CONTENT_TYPE, TOML)], write::to_toml(&in_force(&handle))).into_response())).await
+    in_turn(move |_| Ok(([(CONTENT_TYPE, TOML)], write::to_toml(&in_force(&handle))).into_response())).await
 }
 
 async fn read_json(State(handle): State<Handle>) -> Result<Response, Refusal> {
-    in_turn(move || Ok(Json(write::to_json(in_force(&handle))).into_response())).await
+    in_turn(move |_| Ok(Json(write::to_json(in_force(&handle))).into_response())).await
 }
 
 fn in_force(handle: &Handle) -> Vec<Section> {
@@ -96,9 +89,9 @@ async fn apply(
     Query(Apply { file, dry_run }): Query<Apply>,
     text: Bytes,
 ) -> Result<Json<Report>, Refusal> {
-    let work = move || {
+    let work = move |turn: &Turn| {
         let file = file.unwrap_or("-".into());
-        let report = change::apply(&handle, Source::new(&file, text.into())?, dry_run)?;
+        let report = change::apply(turn, &handle, Source::new(&file, text.into())?, dry_run)?;
         if report.applied {
             tracing::info!("applied {}: {}", file.display().to_string().escape_debug(), report.summary());
             attachments::retry(&handle, records.as_ref());

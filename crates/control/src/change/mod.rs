@@ -4,13 +4,14 @@ mod routes;
 mod sections;
 mod tally;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use penstock_dataplane::{Handle, Settings};
 use penstock_runtime::return_freed_memory;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use tally::Tally;
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
     api::Refusal,
@@ -36,11 +37,26 @@ impl Report {
     }
 }
 
+/// Leave to take memory for a whole copy of the tables, which one signal or request has at a time.
+pub struct Turn {
+    _held: MutexGuard<'static, ()>,
+}
+
+static TURNS: Mutex<()> = Mutex::const_new(());
+
+impl Turn {
+    /// For a thread outside the API's runtime.
+    pub fn wait() -> Self {
+        Self { _held: TURNS.blocking_lock() }
+    }
+
+    pub(crate) async fn next() -> Self {
+        Self { _held: TURNS.lock().await }
+    }
+}
+
 /// Puts all of `source` in force, or none of it.
-pub fn apply(handle: &Handle, source: Source, is_dry_run: bool) -> Result<Report, Refusal> {
-    // A signal and a request would each take memory for a whole copy of the tables.
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+pub fn apply(_: &Turn, handle: &Handle, source: Source, is_dry_run: bool) -> Result<Report, Refusal> {
     let outcome = load_and_apply(handle, source, is_dry_run);
     return_freed_memory();
     outcome

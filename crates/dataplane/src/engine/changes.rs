@@ -144,7 +144,7 @@ impl Engine {
     }
 
     fn spawn_worker(&self, cpu: usize) -> Result<WorkerThread, Error> {
-        let context = Context::new(self.memory.buffers_for(self.machine.node(cpu)));
+        let context = Context::new(self.memory.pool.buffers_on(self.machine.node(cpu)));
         locked(&self.book).add_drops(&context.drops);
         let graph = Graph::new(&WorkerMeters::default(), self.domain.reader(), Isa::best());
         let worker = Worker::new(context, graph, Arc::clone(&self.upkeep));
@@ -191,7 +191,7 @@ impl Engine {
     }
 
     pub(super) fn close(&mut self, devices: Vec<OpenDevice>) -> Result<(), Error> {
-        let (buffers, drops) = (self.memory.buffers_for(None), std::mem::take(&mut self.drops));
+        let (buffers, drops) = (self.memory.pool.buffers_on(None), std::mem::take(&mut self.drops));
         let mut context = Context { buffers, drops, now: Time::default() };
         self.crew.sweep(&mut context);
         let outcome = devices.into_iter().map(|device| device.close(&mut context)).fold(Ok(()), Result::and);

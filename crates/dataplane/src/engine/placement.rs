@@ -178,11 +178,6 @@ impl Memory {
              `spare_buffers` to leave room for later changes"
         )))
     }
-
-    /// A cache of the buffers on `node`, or else of the first.
-    pub fn buffers_for(&self, node: Option<usize>) -> Buffers {
-        self.pool.buffers_on(node)
-    }
 }
 
 #[cfg(test)]

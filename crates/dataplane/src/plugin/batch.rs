@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use penstock_packet::ethernet;
-use penstock_runtime::{DropReason, Drops, Lookahead, Packet};
+use penstock_runtime::{Lookahead, Packet};
 
 use super::{
     Frame, Point, PortId, View,
@@ -25,24 +25,6 @@ pub(super) enum State {
     Settled,
 }
 
-/// Discards in a row for one reason, as finding a reason's counter takes a search.
-#[derive(Default)]
-pub(super) struct Tally(Option<(DropReason, u64)>);
-
-impl Tally {
-    #[inline(always)]
-    pub fn add(&mut self, reason: DropReason, drops: &mut Drops) {
-        match &mut self.0 {
-            Some((last, count)) if std::ptr::eq(last.0, reason.0) => *count += 1,
-            run => run.replace((reason, 1)).into_iter().for_each(|(last, count)| drops.add(last, count)),
-        }
-    }
-
-    pub fn settle(&mut self, drops: &mut Drops) {
-        self.0.take().into_iter().for_each(|(reason, count)| drops.add(reason, count));
-    }
-}
-
 /// The frames that a stage is given together.
 pub struct Batch<'a> {
     pub(super) packets: &'a mut [Packet],
@@ -51,7 +33,6 @@ pub struct Batch<'a> {
     /// What a new frame inherits, as any of these may have caused it.
     pub(super) marks: u16,
     pub(super) ways: &'a Ways,
-    pub(super) tally: &'a mut Tally,
     pub(super) scope: Scope<'a>,
 }
 
@@ -95,15 +76,7 @@ impl Batch<'_> {
     pub fn get(&mut self, position: usize) -> Option<Frame<'_>> {
         let state = self.states.get_mut(position).filter(|state| **state != State::Settled)?;
         let (packet, edge) = (self.packets.get_mut(position)?, self.edges.get_mut(position)?);
-        Some(Frame {
-            packet,
-            edge,
-            state,
-            position,
-            ways: self.ways,
-            tally: self.tally,
-            scope: self.scope.reborrow(),
-        })
+        Some(Frame { packet, edge, state, position, ways: self.ways, scope: self.scope.reborrow() })
     }
 
     /// Sends a new frame out by `port`, after those of the batch. If there is no buffer for it, that is

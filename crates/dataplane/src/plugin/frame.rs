@@ -6,7 +6,7 @@ use penstock_runtime::{DropReason, Packet};
 
 use super::{
     Flow, NoRoom, Point, PortId,
-    batch::{State, Tally},
+    batch::State,
     splice,
     ways::{Ways, emit},
 };
@@ -65,7 +65,6 @@ pub struct Frame<'a> {
     pub(super) state: &'a mut State,
     pub(super) position: usize,
     pub(super) ways: &'a Ways,
-    pub(super) tally: &'a mut Tally,
     pub(super) scope: Scope<'a>,
 }
 
@@ -138,7 +137,7 @@ impl Frame<'_> {
     /// Drops it, for a `reason` such as `over-quota` that `show drops` and `trace` then give.
     #[inline]
     pub fn discard(self, reason: &'static str) {
-        self.tally.add(DropReason(reason), &mut self.scope.context.drops);
+        self.scope.context.drops.add(DropReason(reason), 1);
         (*self.edge, *self.state) = (Edge::DISCARD, State::Settled);
     }
 

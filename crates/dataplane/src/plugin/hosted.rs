@@ -7,7 +7,7 @@ use penstock_runtime::{BATCH, Packet, Time, publish::Reader};
 
 use super::{
     Batch, Point, Stage, View,
-    batch::{State, Tally},
+    batch::State,
     ways::{Site, Ways},
 };
 use crate::{
@@ -106,10 +106,8 @@ impl<S: Stage> Hosted<S> {
         scope: &mut Scope,
         work: impl FnOnce(&mut S, &mut Batch),
     ) -> Option<Time> {
-        let (ways, tally) = (&self.ways, &mut Tally::default());
-        let mut batch = Batch { packets, edges, states, marks, ways, tally, scope: scope.reborrow() };
+        let mut batch = Batch { packets, edges, states, marks, ways: &self.ways, scope: scope.reborrow() };
         work(&mut self.stage, &mut batch);
-        batch.tally.settle(&mut batch.scope.context.drops);
         batch.scope.timer
     }
 }

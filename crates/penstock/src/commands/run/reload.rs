@@ -9,7 +9,7 @@ use std::{
 
 use penstock_control::{
     attachments::{self, records::Records},
-    change::{self, Report},
+    change::{self, Report, Turn},
     config::Source,
 };
 use penstock_dataplane::Handle;
@@ -57,5 +57,5 @@ fn reload(path: &Path, handle: &Handle) -> Result<Report, String> {
         return Err(format!("{} is not a regular file\n  hint: use `penstock apply`", path.display()));
     }
     let source = Source::read(path).map_err(|mistake| mistake.to_string())?;
-    change::apply(handle, source, false).map_err(|refusal| refusal.to_string())
+    change::apply(&Turn::wait(), handle, source, false).map_err(|refusal| refusal.to_string())
 }
