@@ -111,24 +111,34 @@ fn transpose_avx2(sources: [&[u8; 16]; LANES]) -> [[u32; LANES]; 4] {
 }
 
 /// Moves the packets whose tag is `wanted` from `batch` to the end of `into`. The others stay, with
-/// their tags at the front of `tags`. Order is kept, and no branch depends on a tag.
+/// their tags at the front of `tags`. Order is kept, and no branch depends on one tag alone.
 #[inline(always)]
 pub fn take_tagged<T: Copy + Eq>(batch: &mut Batch, tags: &mut [T], wanted: T, into: &mut Batch) {
     let count = batch.len();
     let tags = tags[..count].as_mut_ptr();
     into.reserve(count);
-    // SAFETY: `kept` is at most `n`, and `n - kept` is within the room reserved. Each packet is
-    // copied both ways, but only one copy ends up below its vector's length, and none on a panic.
+    // SAFETY: `kept` is at most `n`, and `n - kept` is within the room reserved, also for a whole group.
+    // A packet may be copied both ways, but only one copy ends up below its vector's length, and none
+    // on a panic.
     unsafe {
         batch.set_len(0);
         let (packets, taken, mut kept) = (batch.as_mut_ptr(), into.as_mut_ptr().add(into.len()), 0);
-        for n in 0..count {
-            let (tag, packet) =
-                (tags.add(n).read(), packets.add(n).cast::<std::mem::MaybeUninit<Packet>>().read());
-            taken.add(n - kept).copy_from_nonoverlapping(packet.as_ptr(), 1);
-            packets.add(kept).copy_from_nonoverlapping(packet.as_ptr(), 1);
-            tags.add(kept).write(tag);
-            kept += usize::from(tag != wanted);
+        for first in (0..count).step_by(LANES) {
+            let end = count.min(first + LANES);
+            // Exceptions are usually few, so most groups go whole.
+            if end - first == LANES && (first..end).fold(true, |all, n| all & (tags.add(n).read() == wanted))
+            {
+                taken.add(first - kept).copy_from_nonoverlapping(packets.add(first), LANES);
+                continue;
+            }
+            for n in first..end {
+                let (tag, packet) =
+                    (tags.add(n).read(), packets.add(n).cast::<std::mem::MaybeUninit<Packet>>().read());
+                taken.add(n - kept).copy_from_nonoverlapping(packet.as_ptr(), 1);
+                packets.add(kept).copy_from_nonoverlapping(packet.as_ptr(), 1);
+                tags.add(kept).write(tag);
+                kept += usize::from(tag != wanted);
+            }
         }
         batch.set_len(kept);
         into.set_len(into.len() + count - kept);
@@ -182,9 +192,16 @@ mod tests {
                 self.0 == other.0
             }
         }
-        let mut buffers = Pool::new(&[PoolPart { node: None, buffers: 9 }]).unwrap().buffers(0);
-        let mut batch = random_batch(&mut fastrand::Rng::with_seed(1), &mut buffers, 3);
-        let take = || take_tagged(&mut batch, &mut [0, 1, 2].map(Tag), Tag(0), &mut Batch::new());
+        let mut buffers = Pool::new(&[PoolPart { node: None, buffers: 99 }]).unwrap().buffers(0);
+        let mut batch = random_batch(&mut fastrand::Rng::with_seed(1), &mut buffers, 11);
+        let take = || {
+            take_tagged(
+                &mut batch,
+                &mut [0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2].map(Tag),
+                Tag(0),
+                &mut Batch::new(),
+            )
+        };
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(take)).is_err());
         let starts = std::collections::HashSet::<_>::from_iter(batch.iter().map(Packet::start));
         assert_eq!(starts.len(), batch.len());
@@ -198,7 +215,8 @@ mod tests {
         for count in 0..300 {
             let (mut batch, mut into) =
                 (random_batch(&mut random, &mut buffers, count), random_batch(&mut random, &mut buffers, 1));
-            let mut tags: Vec<u8> = (0..count).map(|_| random.u8(..3)).collect();
+            let tag = |_| if random.usize(..=count % 20) == 0 { random.u8(..3) } else { 1 };
+            let mut tags: Vec<u8> = (0..count).map(tag).collect();
             let (taken, kept): (Vec<_>, Vec<_>) =
                 starts(&batch).into_iter().zip(tags.clone()).partition(|(_, tag)| *tag == 1);
             take_tagged(&mut batch, &mut tags, 1, &mut into);
