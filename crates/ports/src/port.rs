@@ -147,3 +147,12 @@ pub enum PortError {
     #[error("{0}")]
     Failed(String),
 }
+
+impl PortError {
+    /// The same, with the port that it concerns named first.
+    pub(crate) fn of_port(mut self, name: &str) -> Self {
+        let (Self::BadInput(message) | Self::Failed(message)) = &mut self;
+        message.insert_str(0, &format!("port {name}: "));
+        self
+    }
+}

@@ -31,11 +31,9 @@ pub(crate) fn open(name: &str, spec: &Spec) -> Result<Device, PortError> {
         Kind::Packet => watch::start::<packet::Sockets>(name, spec),
         Kind::Tap => watch::start::<tap::Tap>(name, spec),
     };
-    opened.map_err(|error| {
-        let message = format!("port {name}: {error}");
-        match error.kind() {
-            std::io::ErrorKind::InvalidInput => PortError::BadInput(message),
-            _ => PortError::Failed(message),
-        }
-    })
+    let of_kind = |error: std::io::Error| match error.kind() {
+        std::io::ErrorKind::InvalidInput => PortError::BadInput(error.to_string()),
+        _ => PortError::Failed(error.to_string()),
+    };
+    opened.map_err(|error| of_kind(error).of_port(name))
 }

@@ -77,7 +77,7 @@ pub(crate) fn open(name: &str, spec: &Spec, pool: &Arc<Pool>) -> Result<Device, 
     let queues = queues(&seats);
     let mut keeper =
         Keeper { name: name.into(), spec: spec.clone(), pool: Arc::clone(pool), seats, hold: None };
-    keeper.take_hold()?;
+    keeper.take_hold().map_err(|error| error.of_port(name))?;
     let mut threads = Threads::new("xdp")?;
     threads.spawn(move |stop| {
         let (complaints, mut pause) = (Complaints::default(), PERIOD);

@@ -36,7 +36,8 @@ impl Hangups {
 
 fn reload_and_tell(path: &Path, handle: &Handle, records: Option<&Records>) {
     systemd::reloading();
-    match reload(path, handle) {
+    let turn = Turn::wait();
+    match reload(&turn, path, handle) {
         Ok(report) => {
             report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             attachments::retry(handle, records);
@@ -51,11 +52,11 @@ fn reload_and_tell(path: &Path, handle: &Handle, records: Option<&Records>) {
     }
 }
 
-fn reload(path: &Path, handle: &Handle) -> Result<Report, String> {
+fn reload(turn: &Turn, path: &Path, handle: &Handle) -> Result<Report, String> {
     // A pipe has been read to its end, and opening it again could wait for ever.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(format!("{} is not a regular file\n  hint: use `penstock apply`", path.display()));
     }
     let source = Source::read(path).map_err(|mistake| mistake.to_string())?;
-    change::apply(&Turn::wait(), handle, source, false).map_err(|refusal| refusal.to_string())
+    change::apply(turn, handle, source, false).map_err(|refusal| refusal.to_string())
 }
