@@ -7,7 +7,11 @@
 #[path = "../../traffic/tests/mock/mod.rs"]
 mod mock;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use mock::{Delivery, Mock};
 use penstock_packet::{be16, ethernet::ether_type::IPV4, field};
@@ -69,10 +73,16 @@ pub fn check(data: &[u8]) -> bool {
     let Some((trial, faults)) = data.split_first() else { return false };
     let (trial, faults) = (usize::from(trial % TRIALS), faults.as_chunks().0.to_vec());
     let is_alone = (4..8).contains(&trial);
+    let distinct = Arc::new(Mutex::new(HashSet::new()));
+    let delivered = Arc::clone(&distinct);
     let mock = Mock::new(if is_alone { 1 } else { 2 }, move |number, port, frame| match is_alone {
         true if be16(&frame, 12) != IPV4 => Vec::new(),
         true => echo(&frame).map_or(Vec::new(), |reply| damaged(&faults, number, port, reply)),
-        false => damaged(&faults, number, port ^ 1, frame),
+        false => {
+            let deliveries = damaged(&faults, number, port ^ 1, frame);
+            delivered.lock().unwrap().extend(deliveries.iter().map(|(.., frame)| frame.clone()));
+            deliveries
+        }
     });
     mock.world().poll_gap = 5 * DELAY;
     let pool = POOL.with(Arc::clone);
@@ -83,7 +93,7 @@ pub fn check(data: &[u8]) -> bool {
             let traffic = mock.traffic([Family::Ipv4, Family::Ipv6][trial % 2], "78,200", 3);
             let trial = penstock_traffic::Trial::new(10_000.0, DRAIN / 4, DRAIN).unwrap();
             let counts = generator.paced(&traffic, trial, &false.into()).unwrap().counts;
-            assert_eq!(counts.received + counts.lost, counts.sent, "{counts:?}");
+            assert!(counts.received <= distinct.lock().unwrap().len() as u64, "a copy counted: {counts:?}");
             counts.lost == 0
         }
     };

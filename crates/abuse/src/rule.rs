@@ -70,14 +70,16 @@ pub fn check(data: &[u8]) -> bool {
     }
 }
 
-/// A capture's filter, whose negation must take the other frames. Only reading beyond a frame fails both.
+/// A capture's filter, whose negation must take just the other frames.
 fn check_filter(text: &str) -> bool {
     let Ok(filter) = text.parse::<Filter>() else { return false };
-    let negation = format!("not ({text})").parse::<Filter>();
-    packets::SAMPLES.iter().flat_map(|frame| [&frame[..], &frame[..frame.len() / 2]]).for_each(|head| {
-        let matches = |filter: &Filter| filter.matches(head, head.len());
-        assert!(!(matches(&filter) && negation.as_ref().is_ok_and(matches)));
-    });
+    let Ok(negation) = format!("not ({text})").parse::<Filter>() else {
+        assert!(text.trim().is_empty() || text.len() > 30, "only a limit may keep it from being negated");
+        return true;
+    };
+    for head in packets::SAMPLES.iter().flat_map(|frame| [&frame[..], &frame[..frame.len() / 2]]) {
+        assert_ne!(filter.matches(head, head.len()), negation.matches(head, head.len()));
+    }
     true
 }
 
