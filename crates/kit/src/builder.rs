@@ -1,6 +1,6 @@
 //! Starting a runtime.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use penstock_dataplane::Settings;
 use penstock_host::{CpuList, Topology, allowed_cpus, usable_cpus};
@@ -10,7 +10,7 @@ use penstock_runtime::{BATCH, Buffers, LONGEST_CHAIN, Pool, PoolPart, isolated_c
 use crate::{Error, Port, Runtime, caches::Memory};
 
 /// The cores, memory and devices that a [`Runtime`] is to have. Mistakes show in [`start`](Self::start).
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Builder {
     pub(crate) cores: Cores,
@@ -27,6 +27,16 @@ pub(crate) enum Cores {
 impl Default for Builder {
     fn default() -> Self {
         Self { cores: Cores::Best(1), devices: Vec::new(), spare_buffers: Settings::DEFAULT_SPARE_BUFFERS }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Builder")
+            .field("cores", &self.cores)
+            .field("devices", &Vec::from_iter(self.devices.iter().map(|text| name_of(text))))
+            .field("spare_buffers", &self.spare_buffers)
+            .finish()
     }
 }
 

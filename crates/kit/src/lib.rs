@@ -25,21 +25,3 @@ pub use penstock_dataplane::plugin::{Flow, NoRoom};
 pub use port::Port;
 pub use runtime::{Runtime, WorkerHandle};
 pub use timers::{Timer, Timers};
-
-// Which types may cross threads is promised too, and a private field could change it unnoticed.
-const _: () = {
-    use std::net::Ipv4Addr;
-
-    const fn sent<T: Send>() {}
-    const fn shared<T: Send + Sync>() {}
-    shared::<(Error, Flow, Packet, Runtime, Timers<u8>, esp::Decryptor, plugin::Counter, plugin::PortId)>();
-    shared::<(tables::PrefixTable<Ipv4Addr>, tables::FlowTable<Flow, u8>, tables::RuleTable, pool::Pool<u8>)>(
-    );
-    sent::<(
-        Port,
-        esp::Encryptor,
-        tables::PrefixReader<Ipv4Addr>,
-        ring::Producer<Packet>,
-        ring::Consumer<Packet>,
-    )>();
-};

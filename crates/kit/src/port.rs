@@ -9,6 +9,7 @@ use std::{
 };
 
 use penstock_dataplane::finish_offloads;
+use penstock_packet::ethernet::HEADER_LEN;
 use penstock_ports::{self as ports, Device, Replay, Sleep};
 use penstock_runtime::{BATCH, Batch, Clock, Context, DropReason, Drops, wait_readable};
 
@@ -84,13 +85,18 @@ impl Port {
     /// Appends a batch of what has arrived to `packets`, and says how many.
     ///
     /// They are frames as a wire carries them: checksums and segmentation that Linux or a guest left
-    /// undone are finished here. While no buffer is free, frames wait in the device or are counted in
-    /// [`drops`](Self::drops).
+    /// undone are finished here. Each has at least the 14 bytes of an Ethernet header, and a shorter one is
+    /// counted in [`drops`](Self::drops). While no buffer is free, frames wait in the device or are counted
+    /// there too.
     pub fn receive(&mut self, packets: &mut Vec<Packet>) -> usize {
         let (before, gives_offloads) = (packets.len(), self.gives_offloads);
         Packet::as_batch(packets, |batch| {
             self.with_context(|queue, context| {
                 queue.receive(context, batch, BATCH);
+                if batch[before..].iter().fold(false, |any, packet| any | (packet.len() < HEADER_LEN)) {
+                    let runts = batch.extract_if(before.., |packet| packet.len() < HEADER_LEN);
+                    context.drop_all(&mut runts.collect(), DropReason::RUNT);
+                }
                 if gives_offloads {
                     finish_offloads(batch, context);
                 }

@@ -12,8 +12,9 @@ use crate::PortSettings;
 
 /// Stands for a port's name, and is quicker to compare and to look up. It holds across every change of
 /// configuration. A frame that is sent by a port which has gone is dropped as `no-such-port`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PortId(u64);
+// It has no order, which would differ from run to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PortId(pub(crate) u64);
 
 impl PortId {
     /// A keyed hash, so that no list of names has to grow as attachments come and go.

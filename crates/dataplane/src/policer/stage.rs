@@ -18,7 +18,7 @@ pub struct Police {
 }
 
 /// One packet, as a meter sees it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Item {
     port: PortId,
     position: u8,
@@ -62,14 +62,14 @@ fn settle(Meter { settings, account }: &Meter, items: &mut [Item], now: Time) {
 
 impl Stage for Police {
     fn process(&mut self, batch: &mut Batch) {
-        let (mut items, mut count) = ([Item::default(); BATCH], 0);
+        let (mut items, mut count) = ([Item { port: PortId(0), position: 0, class: 0, bytes: 0 }; BATCH], 0);
         for ((position, frame), item) in batch.iter().zip(&mut items) {
             let (bytes, class) = dscp::measure(frame);
             (*item, count) = (Item { port: frame.port(), position: position as u8, class, bytes }, count + 1);
         }
         let (items, now) = (&mut items[..count], Time::default() + batch.now());
-        if !items.is_sorted_by_key(|item| item.port) {
-            items.sort_unstable_by_key(|item| (item.port, item.position));
+        if !items.is_sorted_by_key(|item| item.port.0) {
+            items.sort_unstable_by_key(|item| (item.port.0, item.position));
         }
         for items in items.chunk_by_mut(|a, b| a.port == b.port) {
             let meter = self.meter(items[0].port);

@@ -72,6 +72,25 @@ fn files_are_ports_and_another_runtimes_packets_are_copied() {
 }
 
 #[test]
+fn a_frame_without_a_whole_header_is_counted_and_not_received() {
+    let (folder, frames) = (Folder::new(), [1, 14, 13, 60].map(|len| vec![2; len]));
+    write_frames(&folder, "in.pcap", &frames);
+    let device = format!("pcap:rx={}", folder.path("in.pcap").display());
+    let (mut input, mut packets) = (Runtime::builder().device(device).start().unwrap().1.remove(0), vec![]);
+    while !input.has_ended().unwrap() {
+        input.receive(&mut packets);
+    }
+    assert_eq!(Vec::from_iter(packets.iter().map(Packet::len)), [14, 60]);
+    assert_eq!(input.drops(), [("runt-frame", 2)]);
+}
+
+#[test]
+fn a_builder_shows_no_secret() {
+    let shown = format!("{:?}", Runtime::builder().device("memif:a.sock,secret=sesame"));
+    assert!(shown.contains("memif:a.sock") && !shown.contains("sesame"), "{shown}");
+}
+
+#[test]
 fn what_a_port_has_no_link_or_room_for_stays_with_the_caller() {
     let folder = Folder::new();
     let device = |role: &str| format!("memif:{},role={role},ring=64", folder.path("link.sock").display());
