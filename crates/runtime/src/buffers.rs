@@ -10,6 +10,8 @@ pub struct Buffers {
     local: Range<usize>,
     free: Vec<u32>,
     foreign: Vec<u32>,
+    /// The buffers that rings have taken in bulk since `free` was last sorted.
+    taken_in_bulk: usize,
 }
 
 impl Buffers {
@@ -19,7 +21,14 @@ impl Buffers {
     pub(crate) fn new(pool: Arc<Pool>, part: usize) -> Self {
         // Another process lends only so many, so a cache must not sit on those that it frees.
         let local = if pool.is_borrowed() { 0..0 } else { pool.parts[part].offsets.clone() };
-        Self { pool, part, local, free: Vec::with_capacity(2 * Self::MOST_CACHED), foreign: Vec::new() }
+        Self {
+            pool,
+            part,
+            local,
+            free: Vec::with_capacity(2 * Self::MOST_CACHED),
+            foreign: Vec::new(),
+            taken_in_bulk: 0,
+        }
     }
 
     /// The pool behind the cache.
@@ -192,6 +201,9 @@ impl Buffers {
     #[inline]
     pub fn take_raw(&mut self, offsets: &mut [u32]) -> usize {
         let count = self.stock(offsets.len());
+        if count >= BATCH / 2 {
+            self.sort_now_and_then(count);
+        }
         let first = self.free.len() - count;
         offsets[..count].copy_from_slice(&self.free[first..]);
         self.free.truncate(first);
@@ -210,6 +222,17 @@ impl Buffers {
             offsets.iter().for_each(|&offset| self.put(offset));
         }
         self.shed();
+    }
+
+    /// Buffers lose their order as packets part ways. Neighbours share a small page, so a batch of
+    /// them misses the TLB less. Only bulk counts, so no packet waits for this at a light load.
+    #[inline]
+    fn sort_now_and_then(&mut self, taken: usize) {
+        self.taken_in_bulk += taken;
+        if self.taken_in_bulk >= 1 << 15 {
+            self.taken_in_bulk = 0;
+            self.free.sort_unstable();
+        }
     }
 
     #[cold]
@@ -273,6 +296,24 @@ mod tests {
 
     fn pool(parts: usize) -> Arc<Pool> {
         Pool::new(&vec![PoolPart { node: None, buffers: 900 }; parts]).unwrap()
+    }
+
+    #[test]
+    fn only_bulk_puts_buffers_back_in_order() {
+        for (count, is_bulk) in [(BATCH, true), (BATCH / 4, false)] {
+            let (mut buffers, mut offsets, mut random) =
+                (pool(1).buffers(0), vec![0; count], fastrand::Rng::with_seed(1));
+            let mut round = || {
+                assert_eq!(buffers.take_raw(&mut offsets), count);
+                let was_sorted = offsets.is_sorted();
+                random.shuffle(&mut offsets);
+                // SAFETY: they were just taken.
+                unsafe { buffers.free_raw(&offsets) };
+                was_sorted
+            };
+            round();
+            assert_eq!((0..1000).any(|_| round()), is_bulk);
+        }
     }
 
     #[test]

@@ -138,6 +138,13 @@ impl Ring {
         if count <= self.slots() { Ok(count) } else { Err("the peer's ring index is impossible") }
     }
 
+    /// Starts fetching what [`available`](Self::available) and [`publish`](Self::publish) need from the peer's cache.
+    #[inline(always)]
+    pub fn prefetch_indexes(&self) {
+        cpu::prefetch(self.theirs);
+        cpu::prefetch_for_write(self.ours);
+    }
+
     /// Hands every slot before `index` to the peer.
     #[inline(always)]
     pub fn publish(&self, index: u16) {

@@ -182,17 +182,28 @@ impl Sender {
 
     #[inline(always)]
     pub fn send(&mut self, context: &mut Context, batch: &mut Batch, sent: &mut Sent) -> Result<(), Fault> {
-        let room = self.reclaim(&mut context.buffers)?;
-        let count = room.min(batch.len());
+        // While there is room, the packets need not wait for the server's index to come.
+        self.ring.prefetch_indexes();
+        if self.room() < batch.len() {
+            self.reclaim(&mut context.buffers)?;
+        }
+        let count = self.room().min(batch.len());
         if self.fill_plain(context.buffers.pool(), &batch[..count], sent) {
             // The ring has the buffers now, so their handles are dropped and not freed.
             batch.drain(..count);
             self.ring.advance(count);
         } else {
-            self.send_chains(context, batch, room, sent);
+            self.reclaim(&mut context.buffers)?;
+            self.send_chains(context, batch, self.room(), sent);
         }
         self.ring.publish(self.ring.cursor);
-        Ok(())
+        self.reclaim(&mut context.buffers)
+    }
+
+    /// The slots that are known to be free.
+    #[inline(always)]
+    fn room(&self) -> usize {
+        self.ring.slots() - usize::from(self.ring.cursor.wrapping_sub(self.reclaimed))
     }
 
     /// Puts each of `packets` in a slot, and says whether that was right: none is chained and all
@@ -247,11 +258,10 @@ impl Sender {
         }
     }
 
-    /// Frees what the server has finished with, and says how many slots are free.
+    /// Frees what the server has finished with.
     #[inline(always)]
-    fn reclaim(&mut self, buffers: &mut Buffers) -> Result<usize, Fault> {
-        let room = self.ring.available()?;
-        let still_lent = (self.ring.slots() - room) as u16;
+    fn reclaim(&mut self, buffers: &mut Buffers) -> Result<(), Fault> {
+        let still_lent = (self.ring.slots() - self.ring.available()?) as u16;
         if still_lent > self.ring.cursor.wrapping_sub(self.reclaimed) {
             return Err("the peer's ring index went backwards");
         }
@@ -259,7 +269,7 @@ impl Sender {
         // SAFETY: these lie between `reclaimed`, which moves past them, and the cursor.
         unsafe { take_back(&self.ring, &self.lent, self.reclaimed, finished, buffers) };
         self.reclaimed = finished;
-        Ok(room)
+        Ok(())
     }
 
     pub fn close(self, buffers: &mut Buffers) {
