@@ -9,6 +9,7 @@ use penstock_tables::prefix::{Address, PrefixLookup};
 use super::{
     Router,
     next_hops::{self, Action, Rewrite, Slot},
+    one_pass::OnePass,
     slow::SlowPath,
 };
 use crate::{
@@ -81,7 +82,7 @@ impl Family for Ipv6 {
 }
 
 #[inline(always)]
-fn destination<F: Family>(packet: &Packet) -> &F::Address {
+pub fn destination<F: Family>(packet: &Packet) -> &F::Address {
     F::address(&packet.window()[F::DESTINATION_AT..]).expect("within the window")
 }
 
@@ -127,6 +128,7 @@ pub struct Forward<F> {
     router: Arc<Router>,
     slow: SlowPath,
     hops: [u32; BATCH],
+    one_pass: OnePass,
     /// The next hop of the router's own addresses, and the stage that sees their packets first.
     tunnels: Option<(u32, Edge)>,
     /// Where each SID's packets go on.
@@ -138,7 +140,29 @@ impl<F: Family> Forward<F> {
     pub fn new(router: Arc<Router>, edges: VrfEdges, sid_exits: Vec<Edge>, first_id: u32) -> Self {
         let slow = SlowPath::new(&router, F::Address::BITS == 128, edges.forward, first_id);
         let tunnels = router.tunnels_hop.zip(edges.tunnels);
-        Self { router, slow, hops: [0; BATCH], tunnels, sid_exits, family: PhantomData }
+        Self {
+            router,
+            slow,
+            hops: [0; BATCH],
+            one_pass: OnePass::default(),
+            tunnels,
+            sid_exits,
+            family: PhantomData,
+        }
+    }
+
+    /// Handles the packets that [`OnePass`] has left.
+    #[inline(never)]
+    fn finish_one_pass(&mut self, packets: &mut [Packet], edges: &mut [Edge], scope: &mut Scope) {
+        for n in 0..self.one_pass.left.len() {
+            let at = usize::from(self.one_pass.left[n]);
+            let hop = F::table(&self.router).get(scope.reader, *destination::<F>(&packets[at]));
+            let hop = self.router.next_hops.for_flow(hop, &packets[at].head()[IP..]);
+            let offer = |tunnels| offer_to_tunnels(tunnels, &packets[at..=at], &[hop], &mut edges[at..]);
+            if self.tunnels.map_or(0, offer) == 0 {
+                edges[at] = self.make_exception(at, &mut packets[at], hop, scope);
+            }
+        }
     }
 
     /// Handles a packet that needs more than a rewrite for its `hop`.
@@ -179,7 +203,14 @@ impl<F: Family> Stage for Forward<F> {
             #[inline(always)]
             |isa| {
                 let (packets, edges) = (&mut packets[..count], &mut edges[..count]);
-                let Self { router, hops, .. } = self;
+                let Self { router, hops, one_pass, .. } = self;
+                if F::Address::BITS == 32
+                    && let Some(direct) = F::table(router).direct()
+                    && one_pass.is_worthwhile()
+                {
+                    one_pass.run::<F>(direct, &router.next_hops.rewrites, packets, edges);
+                    return self.finish_one_pass(packets, edges, scope);
+                }
                 F::table(router).get_batch(scope.reader, isa, packets, destination::<F>, hops);
                 if router.next_hops.has_groups() {
                     for (hop, packet) in hops.iter_mut().zip(&*packets) {

@@ -13,6 +13,7 @@ mod input;
 mod interface;
 mod neighbors;
 mod next_hops;
+mod one_pass;
 mod ping;
 mod reasons;
 pub mod settings;

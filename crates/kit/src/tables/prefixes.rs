@@ -2,7 +2,6 @@ use std::{
     cell::RefCell,
     fmt,
     net::{Ipv4Addr, Ipv6Addr},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use penstock_runtime::{
@@ -63,7 +62,7 @@ impl sealed::Sealed for Ipv6Addr {
 ///
 /// A prefix is an address and a length, and the bits beyond that length are ignored. Its value is
 /// below 536,870,911. Values below 254 take the least room, and are quickest to look up. An IPv4
-/// table of mostly such values takes 16 MiB more once it has 65,536 prefixes, to be quicker still.
+/// table takes 16 MiB more, to be quicker still, once 65,536 prefixes of up to 24 bits have such values.
 ///
 /// ```
 /// # use penstock_kit as penstock;
@@ -79,10 +78,7 @@ impl sealed::Sealed for Ipv6Addr {
 /// ```
 pub struct PrefixTable<A: Address> {
     table: prefix::PrefixTable<A::Bytes>,
-    /// It also holds what readers share. The lock lets the table be shared, as a plugin's is.
-    own_reader: Mutex<PrefixReader<A>>,
-    /// Until the table is large enough for [`Direct`].
-    prefixes_to_go: Option<usize>,
+    domain: Domain,
 }
 
 impl<A: Address> PrefixTable<A> {
@@ -99,12 +95,7 @@ impl<A: Address> PrefixTable<A> {
         });
         let table = prefix::PrefixTable::new(&domain, checked)?;
         refusal.map_or(Ok(()), Err)?;
-        let (own_reader, count) =
-            (PrefixReader::new(table.lookup(), domain, Arc::default()), table.values().count());
-        let mut table =
-            Self { table, own_reader: own_reader.into(), prefixes_to_go: Some(Direct::LEAST_PREFIXES) };
-        table.count(count as isize);
-        Ok(table)
+        Ok(Self { table, domain })
     }
 
     /// Gives a prefix `value`, and returns the one that it had. A look-up meanwhile finds, for each
@@ -113,11 +104,7 @@ impl<A: Address> PrefixTable<A> {
     /// # Errors
     /// As [`new`](Self::new). If memory ran out, the prefix's addresses may have either value.
     pub fn insert(&mut self, address: A, len: u8, value: u32) -> Result<Option<u32>, Error> {
-        let outcome = self.table.insert(address.bytes(), len, stored(address, len, value)?);
-        self.refresh(address, len);
-        let old = outcome?.and_then(value_of);
-        self.count(old.is_none().into());
-        Ok(old)
+        Ok(self.table.insert(address.bytes(), len, stored(address, len, value)?)?.and_then(value_of))
     }
 
     /// Removes a prefix, so that its addresses fall to the next longest, and returns its value.
@@ -126,37 +113,12 @@ impl<A: Address> PrefixTable<A> {
     /// As [`insert`](Self::insert).
     pub fn remove(&mut self, address: A, len: u8) -> Result<Option<u32>, Error> {
         stored(address, len, 0)?;
-        let outcome = self.table.remove(address.bytes(), len);
-        self.refresh(address, len);
-        let old = outcome?.and_then(value_of);
-        self.count(-isize::from(old.is_some()));
-        Ok(old)
+        Ok(self.table.remove(address.bytes(), len)?.and_then(value_of))
     }
 
     /// A reader for one thread. It follows every later change.
     pub fn reader(&self) -> PrefixReader<A> {
-        self.own_reader.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    fn refresh(&mut self, address: A, len: u8) {
-        let PrefixReader { direct, lookup, visitor, .. } =
-            self.own_reader.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if let Some(direct) = direct.get() {
-            visitor.get_mut().visit(|reader| direct.refresh(lookup, reader, address.bytes(), len));
-        }
-    }
-
-    fn count(&mut self, added: isize) {
-        let Some(to_go) = self.prefixes_to_go else { return };
-        self.prefixes_to_go = Some(to_go.saturating_sub_signed(added)).filter(|&to_go| to_go > 0);
-        let PrefixReader { direct, visitor, .. } =
-            self.own_reader.get_mut().unwrap_or_else(PoisonError::into_inner);
-        // Without the memory for it, the table is only slower.
-        if self.prefixes_to_go.is_none()
-            && let Ok(Some(made)) = visitor.get_mut().visit(|reader| Direct::of(&self.table, reader))
-        {
-            direct.get_or_init(|| made);
-        }
+        PrefixReader::new(self.table.lookup(), self.domain.clone())
     }
 }
 
@@ -195,30 +157,31 @@ fn value_of(stored: u32) -> Option<u32> {
 pub struct PrefixReader<A: Address> {
     lookup: PrefixLookup<A::Bytes>,
     domain: Domain,
-    direct: Arc<OnceLock<Direct>>,
     visitor: RefCell<Visitor>,
     isa: Isa,
     scratch: Box<([A::Bytes; BATCH], [u32; BATCH])>,
 }
 
 impl<A: Address> PrefixReader<A> {
-    fn new(lookup: PrefixLookup<A::Bytes>, domain: Domain, direct: Arc<OnceLock<Direct>>) -> Self {
+    fn new(lookup: PrefixLookup<A::Bytes>, domain: Domain) -> Self {
         let scratch = Box::new(([Default::default(); BATCH], [MISS; BATCH]));
-        Self { lookup, visitor: Visitor::new(&domain).into(), domain, direct, isa: Isa::best(), scratch }
+        Self { lookup, visitor: Visitor::new(&domain).into(), domain, isa: Isa::best(), scratch }
     }
 
     /// The value of the longest prefix that holds `address`.
     #[inline]
     pub fn get(&self, address: A) -> Option<u32> {
         let from_trie = || self.visitor.borrow_mut().visit(|reader| self.lookup.get(reader, address.bytes()));
-        value_of(self.direct.get().and_then(|direct| direct.get(address.bytes())).unwrap_or_else(from_trie))
+        value_of(
+            self.lookup.direct().and_then(|direct| direct.get(address.bytes())).unwrap_or_else(from_trie),
+        )
     }
 
     /// Replaces what is in `found` with the answer of [`get`](Self::get) for each of `addresses`.
     #[inline]
     pub fn look_up(&mut self, addresses: &[A], found: &mut Vec<Option<u32>>) {
         found.clear();
-        match self.direct.get().zip(A::as_ipv4(addresses)) {
+        match self.lookup.direct().zip(A::as_ipv4(addresses)) {
             Some((direct, ipv4)) if direct.get_batch(ipv4, found) => self.settle(addresses, found),
             Some(_) => {}
             None => {
@@ -260,7 +223,7 @@ impl<A: Address> PrefixReader<A> {
 
 impl<A: Address> Clone for PrefixReader<A> {
     fn clone(&self) -> Self {
-        Self::new(self.lookup.clone(), self.domain.clone(), self.direct.clone())
+        Self::new(self.lookup.clone(), self.domain.clone())
     }
 }
 

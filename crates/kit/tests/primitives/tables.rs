@@ -120,13 +120,13 @@ fn a_large_ipv4_table_stays_right_whether_it_was_made_or_grew_so() {
     let (address, mask) = (Ipv4Addr::from_bits, |len: u8| !u32::MAX.checked_shr(len.into()).unwrap_or(0));
     for first_count in [65_500, 70_000] {
         let mut random = Rng::with_seed(3);
-        let mut model = HashMap::<_, _>::from_iter((0..first_count).map(|n| ((n << 9, 24), n % 300)));
+        let mut model = HashMap::<_, _>::from_iter((0..first_count).map(|n| ((n << 9, 24), n % 254)));
         let prefixes = model.iter().map(|(&(first, len), &value)| (address(first), len, value));
         let mut table = PrefixTable::new(prefixes).unwrap();
         let (mut reader, mut found) = (table.reader(), Vec::new());
         for _ in 0..600 {
             let (within, len, value) =
-                (random.u32(..) & 0x0303_0fc1, random.u8(12..=32), random.u32(245..260));
+                (random.u32(..) & 0x0303_0fc1, random.u8(12..=32), random.u32(240..260));
             let prefix = (within & mask(len), len);
             match random.bool() {
                 true => {
@@ -145,7 +145,7 @@ fn a_large_ipv4_table_stays_right_whether_it_was_made_or_grew_so() {
             assert_eq!(found, Vec::from_iter(asked.iter().map(longest)));
             assert!(asked.iter().zip(&found).all(|(&asked, &found)| reader.get(address(asked)) == found));
         }
-        assert!(model.len() > 65_536);
+        assert!(model.iter().filter(|&(&(_, len), &value)| len <= 24 && value < 254).count() > 65_536);
     }
 }
 

@@ -6,12 +6,19 @@
 use std::{
     io,
     net::Ipv4Addr,
-    sync::atomic::{AtomicU8, Ordering::Relaxed},
+    ops::RangeInclusive,
+    sync::atomic::{
+        AtomicU8, AtomicU32,
+        Ordering::{Acquire, Relaxed, Release},
+    },
 };
 
-use penstock_runtime::{cpu::prefetch, memory::HugeSlice, publish::Reader};
+use penstock_runtime::{cpu::prefetch, memory::HugeSlice};
 
-use super::{Address, MISS, PrefixLookup, PrefixTable};
+use super::{
+    Address, MISS,
+    layout::{Link, Node},
+};
 
 const BLOCKS: usize = 1 << 24;
 /// For a block that has several values, or one that is too large.
@@ -19,42 +26,64 @@ const ASK_TRIE: u8 = u8::MAX;
 /// How many reads are under way at once.
 const AHEAD: usize = 32;
 
-/// The values of an IPv4 table, as of the last [`refresh`](Self::refresh).
-pub struct Direct(HugeSlice<AtomicU8>);
+/// The writing end, which also owns the memory.
+pub(super) struct DirectStorage(HugeSlice<AtomicU8>);
 
-impl Direct {
-    /// With fewer prefixes, the trie stays in a core's own cache.
+impl DirectStorage {
+    /// With fewer prefixes that it [answers for](Self::answers_for), the trie stays in a core's own cache.
     pub const LEAST_PREFIXES: usize = 1 << 16;
 
-    /// One for `table`, unless that is not of IPv4, or most of its values are too large.
-    pub fn of<A: Address>(table: &PrefixTable<A>, reader: &Reader) -> io::Result<Option<Self>> {
-        let small = || table.values().filter(|&value| value < ASK_TRIE.into()).count();
-        if A::BITS != 32 || 2 * small() < table.values().count() {
-            return Ok(None);
-        }
-        let direct = Self(HugeSlice::zeroed(BLOCKS)?);
-        direct.refresh(&table.lookup(), reader, A::default(), 0);
-        Ok(Some(direct))
+    pub fn answers_for<A: Address>(len: u8, value: u32) -> bool {
+        A::BITS == 32 && len <= 24 && value < ASK_TRIE.into()
     }
 
-    /// Takes up a change to one prefix.
-    pub fn refresh<A: Address>(&self, lookup: &PrefixLookup<A>, reader: &Reader, address: A, len: u8) {
-        let count = BLOCKS >> len.min(24);
-        let first = block_of(address) & !(count - 1);
-        for (block, byte) in (first..).zip(&self.0[first..first + count]) {
-            byte.store(lookup.entry_of_block(reader, block).min(ASK_TRIE.into()) as u8, Relaxed);
+    /// A copy of the trie in `words`.
+    pub fn of(words: &[AtomicU32]) -> io::Result<Self> {
+        let direct = Self(HugeSlice::zeroed(BLOCKS)?);
+        direct.refresh(words, 0..=u128::MAX);
+        Ok(direct)
+    }
+
+    /// Takes up a change to `addresses`, which are [widened](Address::widen).
+    pub fn refresh(&self, words: &[AtomicU32], addresses: RangeInclusive<u128>) {
+        let [first, last] = [addresses.start(), addresses.end()].map(|end| (end >> 104) as usize);
+        let store = |block: usize, entry: u32| self.0[block].store(entry.min(ASK_TRIE.into()) as u8, Release);
+        for slot in first >> 8..=last >> 8 {
+            let (entry, blocks) =
+                (words[slot].load(Relaxed), first.max(slot << 8)..last.min(slot << 8 | 0xff) + 1);
+            match Link::of(entry).map(|link| Node::at(words, link)) {
+                Some(node) => blocks.for_each(|block| store(block, node.radix_entry(block as u8))),
+                None => blocks.for_each(|block| store(block, entry)),
+            }
         }
+    }
+
+    #[inline(always)]
+    pub fn reading_end(&self) -> Direct<'_> {
+        Direct(self.0.first_chunk().expect("it was made so long"))
+    }
+}
+
+/// The quick way into a large IPv4 table.
+#[derive(Clone, Copy)]
+pub struct Direct<'a>(&'a [AtomicU8; BLOCKS]);
+
+impl Direct<'_> {
+    /// Starts fetching what [`get`](Self::get) will read.
+    #[inline(always)]
+    pub fn prefetch<A: Address>(self, address: A) {
+        prefetch(&self.0[block_of(address)]);
     }
 
     /// The value for `address`, or `None` if the trie must be asked.
     #[inline(always)]
-    pub fn get<A: Address>(&self, address: A) -> Option<u32> {
-        Some(self.0[block_of(address)].load(Relaxed)).filter(|&byte| byte != ASK_TRIE).map(u32::from)
+    pub fn get<A: Address>(self, address: A) -> Option<u32> {
+        Some(self.0[block_of(address)].load(Acquire)).filter(|&byte| byte != ASK_TRIE).map(u32::from)
     }
 
     /// Appends each address's value less 1, or `None` for [`MISS`]. Says whether any is [`UNSURE`](Self::UNSURE).
     #[inline(always)]
-    pub fn get_batch(&self, items: &[Ipv4Addr], found: &mut Vec<Option<u32>>) -> bool {
+    pub fn get_batch(self, items: &[Ipv4Addr], found: &mut Vec<Option<u32>>) -> bool {
         static ANSWERS: [Option<u32>; 256] = {
             let (mut answers, mut byte) = ([None; 256], MISS + 1);
             while byte < 256 {
@@ -63,10 +92,9 @@ impl Direct {
             }
             answers
         };
-        let bytes: &[AtomicU8; BLOCKS] = self.0.first_chunk().expect("it was made so long");
-        let (byte_for, mut carries) = (|item: &Ipv4Addr| &bytes[block_of(item.octets())], 0);
+        let (byte_for, mut carries) = (|item: &Ipv4Addr| &self.0[block_of(item.octets())], 0);
         let mut answer = |item: &Ipv4Addr| {
-            let byte = usize::from(byte_for(item).load(Relaxed));
+            let byte = usize::from(byte_for(item).load(Acquire));
             carries |= byte + 1;
             ANSWERS[byte]
         };

@@ -5,7 +5,7 @@ use std::{
     convert::identity,
     marker::PhantomData,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{
             AtomicU32,
             Ordering::{Acquire, Relaxed},
@@ -22,6 +22,7 @@ use penstock_runtime::{
 use super::{
     Address,
     arena::Storage,
+    direct::{Direct, DirectStorage},
     layout::{self, Link, Node, ROOT_WORDS},
 };
 use crate::kernels;
@@ -30,6 +31,7 @@ use crate::kernels;
 #[derive(Clone)]
 pub struct PrefixLookup<A> {
     storage: Arc<Published<Storage>>,
+    direct: Arc<OnceLock<DirectStorage>>,
     family: PhantomData<A>,
 }
 
@@ -56,8 +58,8 @@ impl Pending {
 }
 
 impl<A: Address> PrefixLookup<A> {
-    pub(super) fn new(storage: Arc<Published<Storage>>) -> Self {
-        Self { storage, family: PhantomData }
+    pub(super) fn new(storage: Arc<Published<Storage>>, direct: Arc<OnceLock<DirectStorage>>) -> Self {
+        Self { storage, direct, family: PhantomData }
     }
 
     /// The value of the longest prefix that holds `address`, or [`MISS`](super::MISS).
@@ -70,12 +72,10 @@ impl<A: Address> PrefixLookup<A> {
         entry
     }
 
-    /// The value of all IPv4 addresses whose first 24 bits are `block`, or else a link.
-    #[inline]
-    pub(super) fn entry_of_block(&self, reader: &Reader, block: usize) -> u32 {
-        let words: &[AtomicU32] = self.storage.get(reader);
-        let entry = root(words)[block >> 8].load(Acquire);
-        Link::of(entry).map_or(entry, |link| Node::at(words, link).radix_entry(block as u8))
+    /// A quicker way to most values, once the table is of IPv4 and large.
+    #[inline(always)]
+    pub fn direct(&self) -> Option<Direct<'_>> {
+        self.direct.get().map(DirectStorage::reading_end)
     }
 
     /// [`get`](Self::get) for each of up to [`BATCH`] `items`. Call it within [`Isa::run`].

@@ -12,9 +12,17 @@ mod sorted;
 mod tests;
 mod trie;
 
-use std::{cmp::Ordering, fmt::Debug, io, marker::PhantomData};
+use std::{
+    cmp::Ordering,
+    fmt::Debug,
+    io,
+    marker::PhantomData,
+    ops::RangeInclusive,
+    sync::{Arc, OnceLock},
+};
 
 pub use direct::Direct;
+use direct::DirectStorage;
 pub use lookup::PrefixLookup;
 use penstock_runtime::publish::Domain;
 use sorted::SortedPrefixes;
@@ -96,6 +104,9 @@ fn host_bits(len: u32) -> u128 {
 pub struct PrefixTable<A> {
     prefixes: SortedPrefixes,
     trie: Trie,
+    direct: Arc<OnceLock<DirectStorage>>,
+    /// How many more prefixes that would have to answer for, until it has been tried.
+    short_of_direct: Option<usize>,
     family: PhantomData<A>,
 }
 
@@ -106,19 +117,26 @@ impl<A: Address> PrefixTable<A> {
         let entry = |(address, len, value)| (Prefix::of(address, len), checked(value));
         let prefixes = SortedPrefixes::new(prefixes.into_iter().map(entry));
         let trie = Trie::new(domain, A::BITS > 32, likely_words::<A>(&prefixes), runs(&prefixes))?;
-        Ok(Self { prefixes, trie, family: PhantomData })
+        let answered =
+            prefixes.iter().filter(|&(prefix, value)| DirectStorage::answers_for::<A>(prefix.len, value));
+        let (answered, short_of_direct) = (answered.count(), Some(DirectStorage::LEAST_PREFIXES));
+        let mut table = Self { prefixes, trie, direct: Arc::default(), short_of_direct, family: PhantomData };
+        table.count_for_direct(answered as isize);
+        Ok(table)
     }
 
     /// A reading end, which follows every later change.
     pub fn lookup(&self) -> PrefixLookup<A> {
-        PrefixLookup::new(self.trie.published())
+        PrefixLookup::new(self.trie.published(), Arc::clone(&self.direct))
     }
 
     /// Gives a prefix `value`, and returns the one that it had.
     pub fn insert(&mut self, address: A, len: u8, value: u32) -> io::Result<Option<u32>> {
         let prefix = Prefix::of(address, len);
         self.show(prefix, checked(value))?;
-        Ok(self.prefixes.insert(prefix, value))
+        let old = self.prefixes.insert(prefix, value);
+        self.note_change(prefix, old, Some(value));
+        Ok(old)
     }
 
     /// Removes a prefix, so that its addresses fall to the next longest, and returns its value.
@@ -127,7 +145,9 @@ impl<A: Address> PrefixTable<A> {
         if self.prefixes.contains(prefix) {
             self.show(prefix, self.covering(address, prefix.len))?;
         }
-        Ok(self.prefixes.remove(prefix))
+        let old = self.prefixes.remove(prefix);
+        self.note_change(prefix, old, None);
+        Ok(old)
     }
 
     /// The value of the longest prefix that holds `address` and is shorter than `len`, or [`MISS`].
@@ -151,6 +171,32 @@ impl<A: Address> PrefixTable<A> {
         self.prefixes.iter().map(|(_, value)| value)
     }
 
+    fn note_change(&mut self, prefix: Prefix, old: Option<u32>, new: Option<u32>) {
+        let is_answered = |value| DirectStorage::answers_for::<A>(prefix.len, value);
+        self.count_for_direct(
+            isize::from(new.is_some_and(is_answered)) - isize::from(old.is_some_and(is_answered)),
+        );
+    }
+
+    fn count_for_direct(&mut self, added: isize) {
+        let Some(short) = self.short_of_direct else { return };
+        self.short_of_direct = Some(short.saturating_sub_signed(added)).filter(|&short| short > 0);
+        // Without the memory for it, the table is only slower.
+        if self.short_of_direct.is_none()
+            && let Ok(made) = DirectStorage::of(&self.trie.arena.storage)
+        {
+            self.direct.get_or_init(|| made);
+        }
+    }
+
+    fn assign(&mut self, addresses: RangeInclusive<u128>, value: u32) -> io::Result<()> {
+        let outcome = self.trie.assign(addresses.clone(), value);
+        if let Some(direct) = self.direct.get() {
+            direct.refresh(&self.trie.arena.storage, addresses);
+        }
+        outcome
+    }
+
     /// Gives `value` to those addresses of `prefix` that no longer prefix holds.
     fn show(&mut self, prefix: Prefix, value: u32) -> io::Result<()> {
         let mut next = Some(prefix.first());
@@ -158,10 +204,10 @@ impl<A: Address> PrefixTable<A> {
             let from = Prefix { len: prefix.len + 1, ..Prefix::new(first, 128) };
             let inner = self.prefixes.first_from(from);
             let Some(inner) = inner.filter(|inner| inner.first() <= prefix.last()) else {
-                return self.trie.assign(first..=prefix.last(), value);
+                return self.assign(first..=prefix.last(), value);
             };
             if first < inner.first() {
-                self.trie.assign(first..=inner.first() - 1, value)?;
+                self.assign(first..=inner.first() - 1, value)?;
             }
             next = inner.last().checked_add(1);
         }

@@ -46,6 +46,14 @@ fn compare<A: Address + AsMut<[u8]>>(
     let (addresses, lookup) = (model.probes(random).map(narrow::<A>), table.lookup());
     let wanted = addresses.map(|address| model.get(address.widen()));
     assert_eq!(addresses.map(|address| lookup.get(reader, address)), wanted);
+    if let Some(direct) = lookup.direct() {
+        assert!(
+            addresses
+                .iter()
+                .zip(wanted)
+                .all(|(&address, wanted)| direct.get(address).is_none_or(|found| found == wanted))
+        );
+    }
     assert_eq!(table.covering(addresses[0], A::BITS + 1), wanted[0]);
     for (isa, count) in [(Isa::Baseline, BATCH), (Isa::best(), BATCH), (Isa::best(), random.usize(..BATCH))] {
         let mut values = [0; BATCH];
@@ -61,6 +69,9 @@ fn follows_the_model<A: Address + AsMut<[u8]>>(seed: u64) {
     let domain = Domain::default();
     let (mut reader, mut model) = (domain.reader(), Model::default());
     let mut table = PrefixTable::<A>::new(&domain, []).unwrap();
+    if A::BITS == 32 && seed.is_multiple_of(3) {
+        table.count_for_direct(isize::MAX);
+    }
     let places: Vec<(u128, u8)> = (0..1 + seed % 5)
         .map(|_| ([0, u128::MAX, random.u128(..)][random.usize(..3)], random.u8(20..=A::BITS)))
         .collect();
@@ -130,6 +141,27 @@ fn neither_order_nor_deletion_hides_a_shorter_prefix() {
     assert_eq!((get(&table, [10, 1, 1, 1]), get(&table, [10, 1, 2, 1])), (8, 24));
     table.remove([10, 1, 2, 0], 24).unwrap();
     assert_eq!((get(&table, [10, 1, 2, 1]), get(&table, [11, 0, 0, 0])), (8, MISS));
+}
+
+#[test]
+fn a_table_gets_its_direct_array_with_enough_short_prefixes_of_small_values() {
+    let domain = Domain::default();
+    let many = |count, len, value| (0..count).map(move |n: u32| ((n << 8).to_be_bytes(), len, value));
+    for (len, value) in [(25, 1), (24, 255)] {
+        assert!(PrefixTable::new(&domain, many(70_000, len, value)).unwrap().lookup().direct().is_none());
+    }
+    let mut table = PrefixTable::new(&domain, many(65_535, 24, 254)).unwrap();
+    let lookup = table.lookup();
+    table.insert([0; 4], 24, 7).unwrap();
+    table.insert([0, 0, 1, 1], 32, 8).unwrap();
+    assert!(lookup.direct().is_none());
+    table.insert([0; 4], 0, 9).unwrap();
+    let asked = [[0; 4], [0, 0, 1, 2], [0, 0, 2, 0], [255; 4]];
+    let answers = || asked.map(|address| lookup.direct().unwrap().get(address));
+    assert_eq!(answers(), [Some(7), None, Some(254), Some(9)]);
+    table.remove([0; 4], 0).unwrap();
+    table.remove([0, 0, 1, 1], 32).unwrap();
+    assert_eq!(answers(), [Some(7), Some(254), Some(254), Some(MISS)]);
 }
 
 #[test]

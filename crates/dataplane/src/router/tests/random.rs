@@ -2,6 +2,7 @@ use fastrand::Rng;
 use penstock_runtime::cpu::Isa;
 
 use super::*;
+use crate::{Owner, RouteChange};
 
 /// A packet of any kind that the router treats differently, often with a few bytes changed.
 fn any_frame(random: &mut Rng) -> Vec<u8> {
@@ -56,4 +57,35 @@ fn batches_and_single_packets_meet_the_same_fate_and_only_sound_ones_leave() {
         assert_eq!(together.wait(pause), alone.wait(pause));
     }
     assert!(sent > 10_000, "only {sent} frames left");
+}
+
+/// Batches have from none to all of their packets out of the ordinary, so that both ways are taken.
+#[test]
+fn a_full_table_changes_the_fate_of_no_packet() {
+    let mut full = settings();
+    let filler = |n: u32| ipnet::IpNet::new_assert(IpAddr::from((100 << 24 | n << 8).to_be_bytes()), 24);
+    full.vrfs[0].routes.extend((0..70_000).map(|n| Route { prefix: filler(n), metric: 0, target: 0 }));
+    full.vrfs[0].routes.sort_by_key(|route| route.prefix);
+    let (mut small, mut full, mut random) = (router(), Rig::new(&full), Rng::with_seed(2));
+    assert!(fib(&mut small).router.ipv4.direct().is_none() && fib(&mut full).router.ipv4.direct().is_some());
+    for round in 0..300 {
+        let prefix =
+            ipnet::IpNet::new_assert(ip(FAR[0]), random.choice([7, 12, 16, 23, 24, 30]).unwrap()).trunc();
+        let target =
+            settings().vrfs.remove(0).targets.swap_remove(random.choice([0, 0, 2, 2, 3, 4, 5]).unwrap());
+        let change = match random.bool() {
+            true => [RouteChange::Replace { prefix, metric: 0, target }],
+            false => [RouteChange::Delete { prefix, metric: None, target: None }],
+        };
+        let odd_in_256 = if round % 100 == 99 { 256 } else { random.usize(..20) };
+        let frame = |_| match random.usize(..256) {
+            n if n < odd_in_256 => any_frame(&mut random),
+            n => inbound(&datagram(HOST[0], if n < 245 { "21.0.0.1" } else { FAR[0] }, 64, 48)),
+        };
+        let frames = Vec::from_iter((0..[256, 1, 47, 200][round % 4]).map(frame));
+        let [wanted, found] = [&mut small, &mut full].map(|rig| {
+            (fib(rig).change(Owner::Api, &change).is_ok(), rig.receive_all(0, &frames), rig.drops())
+        });
+        assert!(found == wanted, "round {round}");
+    }
 }

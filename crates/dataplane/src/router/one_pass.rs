@@ -1,0 +1,66 @@
+//! Look-up and rewrite in one loop, for a full IPv4 table. Each look-up there misses the caches, and
+//! earlier packets are rewritten in the meantime.
+
+use penstock_runtime::Packet;
+use penstock_tables::prefix::Direct;
+
+use super::{
+    forward::{Family, destination, rewrite_one},
+    next_hops::{self, Slot},
+};
+use crate::stage::Edge;
+
+/// How many packets early a look-up starts.
+const AHEAD: usize = 48;
+/// A packet that is left costs more than in the usual loops, so at most one in so many should be.
+const FEW_LEFT: usize = 8;
+/// The usual loops get so many batches after one that leaves more, as traffic to hosts, groups or tunnels does.
+const BATCHES_OF_REST: u8 = 64;
+
+#[derive(Default)]
+pub struct OnePass {
+    /// The positions in the last batch of the packets that need more, in order.
+    pub left: Vec<u8>,
+    resting: u8,
+}
+
+impl OnePass {
+    /// Whether the next batch should take it.
+    #[inline(always)]
+    pub fn is_worthwhile(&mut self) -> bool {
+        self.resting = self.resting.saturating_sub(1);
+        self.resting == 0
+    }
+
+    #[inline(always)]
+    pub fn run<F: Family>(
+        &mut self,
+        direct: Direct,
+        rewrites: &[Slot],
+        packets: &mut [Packet],
+        edges: &mut [Edge],
+    ) {
+        let count = packets.len().min(edges.len());
+        let fetch = |packet: &Packet| direct.prefetch(*destination::<F>(packet));
+        self.left.clear();
+        packets.iter().take(AHEAD).for_each(fetch);
+        for n in 0..count {
+            packets.get(n + AHEAD).into_iter().for_each(fetch);
+            let rewrite = direct
+                .get(*destination::<F>(&packets[n]))
+                .map(|hop| next_hops::load(&rewrites[hop as usize]));
+            match rewrite.and_then(|rewrite| rewrite_one::<F>(rewrite, &mut packets[n])) {
+                Some(edge) => edges[n] = edge,
+                None => self.leave(n),
+            }
+        }
+        if self.left.len() > count / FEW_LEFT {
+            self.resting = BATCHES_OF_REST;
+        }
+    }
+
+    #[cold]
+    fn leave(&mut self, position: usize) {
+        self.left.push(position as u8);
+    }
+}
