@@ -1,5 +1,8 @@
 //! Look-up and rewrite in one loop, for a full IPv4 table. Each look-up there misses the caches, and
 //! earlier packets are rewritten in the meantime.
+//!
+//! The packets that it leaves are handled afterwards. A neighbour's new address may so take until the
+//! next batch to hold, as it may when another worker hears it.
 
 use penstock_runtime::Packet;
 use penstock_tables::prefix::Direct;
