@@ -231,7 +231,12 @@ impl Buffers {
         self.taken_in_bulk += taken;
         if self.taken_in_bulk >= 1 << 15 {
             self.taken_in_bulk = 0;
-            self.free.sort_unstable();
+            // Sorting takes microseconds, and is spared while most are still in order.
+            let next = &self.free[self.free.len() - taken..];
+            let neighbors = next.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) < 2 * BUFFER_LEN as u32);
+            if 8 * neighbors.count() < 7 * taken {
+                self.free.sort_unstable();
+            }
         }
     }
 
