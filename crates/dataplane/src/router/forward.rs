@@ -204,14 +204,17 @@ impl<F: Family> Stage for Forward<F> {
             |isa| {
                 let (packets, edges) = (&mut packets[..count], &mut edges[..count]);
                 let Self { router, hops, one_pass, .. } = self;
+                let (table, rewrites) = (F::table(router), &router.next_hops.rewrites);
                 if F::Address::BITS == 32
-                    && let Some(direct) = F::table(router).direct()
-                    && one_pass.is_worthwhile()
+                    && one_pass.has_rested()
+                    && (table.direct().is_some_and(
+                        #[inline(always)]
+                        |direct| one_pass.run::<F>(direct, rewrites, packets, edges),
+                    ) || one_pass.run::<F>(table.dense_hosts(scope.reader), rewrites, packets, edges))
                 {
-                    one_pass.run::<F>(direct, &router.next_hops.rewrites, packets, edges);
                     return self.finish_one_pass(packets, edges, scope);
                 }
-                F::table(router).get_batch(scope.reader, isa, packets, destination::<F>, hops);
+                table.get_batch(scope.reader, isa, packets, destination::<F>, hops);
                 if router.next_hops.has_groups() {
                     for (hop, packet) in hops.iter_mut().zip(&*packets) {
                         *hop = router.next_hops.for_flow(*hop, &packet.head()[IP..]);

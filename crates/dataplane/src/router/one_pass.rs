@@ -1,11 +1,11 @@
-//! Look-up and rewrite in one loop, for a full IPv4 table. Each look-up there misses the caches, and
+//! Look-up and rewrite in one loop, for a large IPv4 table. Each look-up there misses the caches, and
 //! earlier packets are rewritten in the meantime.
 //!
 //! The packets that it leaves are handled afterwards. A neighbour's new address may so take until the
 //! next batch to hold, as it may when another worker hears it.
 
-use penstock_runtime::Packet;
-use penstock_tables::prefix::Direct;
+use penstock_runtime::{BATCH, Packet};
+use penstock_tables::prefix::TwoSteps;
 
 use super::{
     forward::{Family, destination, rewrite_one},
@@ -17,7 +17,7 @@ use crate::stage::Edge;
 const AHEAD: usize = 48;
 /// A packet that is left costs more than in the usual loops, so at most one in so many should be.
 const FEW_LEFT: usize = 8;
-/// The usual loops get so many batches after one that leaves more, as traffic to hosts, groups or tunnels does.
+/// The usual loops get so many batches after one that leaves more, as traffic to groups or tunnels does.
 const BATCHES_OF_REST: u8 = 64;
 
 #[derive(Default)]
@@ -28,30 +28,35 @@ pub struct OnePass {
 }
 
 impl OnePass {
-    /// Whether the next batch should take it.
+    /// Whether it may be tried on the next batch.
     #[inline(always)]
-    pub fn is_worthwhile(&mut self) -> bool {
+    pub fn has_rested(&mut self) -> bool {
         self.resting = self.resting.saturating_sub(1);
         self.resting == 0
     }
 
+    /// Does nothing and says false, unless `table` has the value for the first packet.
     #[inline(always)]
     pub fn run<F: Family>(
         &mut self,
-        direct: Direct,
+        table: impl TwoSteps,
         rewrites: &[Slot],
         packets: &mut [Packet],
         edges: &mut [Edge],
-    ) {
-        let count = packets.len().min(edges.len());
-        let fetch = |packet: &Packet| direct.prefetch(*destination::<F>(packet));
+    ) -> bool {
+        if packets.first().and_then(|first| table.read(table.locate(*destination::<F>(first)))).is_none() {
+            return false;
+        }
+        let (count, mut places) = (packets.len().min(edges.len()).min(BATCH), [0; BATCH]);
+        for n in 0..count.min(AHEAD) {
+            places[n] = table.locate(*destination::<F>(&packets[n]));
+        }
         self.left.clear();
-        packets.iter().take(AHEAD).for_each(fetch);
         for n in 0..count {
-            packets.get(n + AHEAD).into_iter().for_each(fetch);
-            let rewrite = direct
-                .get(*destination::<F>(&packets[n]))
-                .map(|hop| next_hops::load(&rewrites[hop as usize]));
+            if n + AHEAD < count {
+                places[(n + AHEAD) % BATCH] = table.locate(*destination::<F>(&packets[n + AHEAD]));
+            }
+            let rewrite = table.read(places[n]).map(|hop| next_hops::load(&rewrites[hop as usize]));
             match rewrite.and_then(|rewrite| rewrite_one::<F>(rewrite, &mut packets[n])) {
                 Some(edge) => edges[n] = edge,
                 None => self.leave(n),
@@ -60,6 +65,7 @@ impl OnePass {
         if self.left.len() > count / FEW_LEFT {
             self.resting = BATCHES_OF_REST;
         }
+        true
     }
 
     #[cold]

@@ -18,6 +18,7 @@ use penstock_runtime::{cpu::prefetch, memory::HugeSlice};
 use super::{
     Address, MISS,
     layout::{Link, Node},
+    two_steps::{TwoSteps, ipv4_bits},
 };
 
 const BLOCKS: usize = 1 << 24;
@@ -69,16 +70,10 @@ impl DirectStorage {
 pub struct Direct<'a>(&'a [AtomicU8; BLOCKS]);
 
 impl Direct<'_> {
-    /// Starts fetching what [`get`](Self::get) will read.
-    #[inline(always)]
-    pub fn prefetch<A: Address>(self, address: A) {
-        prefetch(&self.0[block_of(address)]);
-    }
-
     /// The value for `address`, or `None` if the trie must be asked.
     #[inline(always)]
     pub fn get<A: Address>(self, address: A) -> Option<u32> {
-        Some(self.0[block_of(address)].load(Acquire)).filter(|&byte| byte != ASK_TRIE).map(u32::from)
+        self.read(block_of(address) as u32)
     }
 
     /// Appends each address's value less 1, or `None` for [`MISS`]. Says whether any is [`UNSURE`](Self::UNSURE).
@@ -112,7 +107,20 @@ impl Direct<'_> {
     pub const UNSURE: Option<u32> = Some(ASK_TRIE as u32 - 1);
 }
 
+impl TwoSteps for Direct<'_> {
+    #[inline(always)]
+    fn locate(self, address: impl Address) -> u32 {
+        prefetch(&self.0[block_of(address)]);
+        block_of(address) as u32
+    }
+
+    #[inline(always)]
+    fn read(self, place: u32) -> Option<u32> {
+        Some(self.0[place as usize % BLOCKS].load(Acquire)).filter(|&byte| byte != ASK_TRIE).map(u32::from)
+    }
+}
+
 #[inline(always)]
-fn block_of<A: Address>(address: A) -> usize {
-    address.as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes) as usize >> 8)
+fn block_of(address: impl Address) -> usize {
+    ipv4_bits(address) as usize >> 8
 }

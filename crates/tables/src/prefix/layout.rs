@@ -54,6 +54,12 @@ impl Link {
         self.0 >> 25 & FLAT != 0
     }
 
+    /// Whether this, which may be any entry, links to a flat node at `depth` whose entries are `T`s.
+    #[inline(always)]
+    pub fn is_flat_with<T>(self, depth: u32) -> bool {
+        self.0 >> 25 == depth << 3 | FLAT | size_of::<T>().ilog2()
+    }
+
     #[inline(always)]
     pub fn is_range(self) -> bool {
         self.width() == RANGE

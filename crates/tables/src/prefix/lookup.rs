@@ -24,6 +24,7 @@ use super::{
     arena::Storage,
     direct::{Direct, DirectStorage},
     layout::{self, Link, Node, ROOT_WORDS},
+    two_steps::{DenseHosts, ipv4_bits},
 };
 use crate::kernels;
 
@@ -78,6 +79,13 @@ impl<A: Address> PrefixLookup<A> {
         self.direct.get().map(DirectStorage::reading_end)
     }
 
+    /// A quicker way to some values of IPv4, until the reader's next quiet point.
+    #[inline(always)]
+    pub fn dense_hosts<'a>(&'a self, reader: &'a Reader) -> DenseHosts<'a> {
+        let words = self.storage.get(reader);
+        DenseHosts { root: root(words), words }
+    }
+
     /// [`get`](Self::get) for each of up to [`BATCH`] `items`. Call it within [`Isa::run`].
     #[inline(always)]
     pub fn get_batch<T>(
@@ -93,8 +101,7 @@ impl<A: Address> PrefixLookup<A> {
         if A::BITS == 32 {
             let mut addresses = [0; BATCH];
             for n in 0..count {
-                addresses[n] =
-                    address(&items[n]).as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
+                addresses[n] = ipv4_bits(*address(&items[n]));
             }
             return get_ipv4(isa, words, &addresses[..count], values);
         }

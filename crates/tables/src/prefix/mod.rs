@@ -11,6 +11,7 @@ mod sorted;
 #[cfg(test)]
 mod tests;
 mod trie;
+mod two_steps;
 
 use std::{
     cmp::Ordering,
@@ -27,6 +28,7 @@ pub use lookup::PrefixLookup;
 use penstock_runtime::publish::Domain;
 use sorted::SortedPrefixes;
 use trie::{Run, Trie};
+pub use two_steps::{DenseHosts, TwoSteps};
 
 /// What a look-up gives for an address that no prefix holds.
 pub const MISS: u32 = 0;

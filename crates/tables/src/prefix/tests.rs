@@ -165,6 +165,22 @@ fn a_table_gets_its_direct_array_with_enough_short_prefixes_of_small_values() {
 }
 
 #[test]
+fn dense_hosts_are_found_in_two_steps_and_no_others() {
+    let domain = Domain::default();
+    let host = |n: u32| (10 << 24 | n).to_be_bytes();
+    // A full /16 and a part of the next, whose upper nodes differ in kind. Then sparse ones, and large values.
+    let dense = (0..70_144).map(|n| (host(n), 32, n % 256));
+    let others =
+        (0..256).map(|n| (host(0x2_0000 + n), 32, 300 + n)).chain([(host(0x3_0001), 32, 1), (host(0), 8, 2)]);
+    let (lookup, reader) =
+        (PrefixTable::new(&domain, dense.chain(others)).unwrap().lookup(), domain.reader());
+    let hosts = lookup.dense_hosts(&reader);
+    for n in 0..0x5_0000 {
+        assert_eq!(hosts.read(hosts.locate(host(n))), (n < 70_144).then_some(n % 256), "{n}");
+    }
+}
+
+#[test]
 fn a_default_route_reaches_both_ends() {
     let domain = Domain::default();
     let mut table = PrefixTable::new(&domain, [([0; 16], 0, 1), ([0xff; 16], 128, 2)]).unwrap();

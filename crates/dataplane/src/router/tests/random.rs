@@ -1,5 +1,9 @@
+use std::sync::Arc;
+
 use fastrand::Rng;
+use ipnet::IpNet;
 use penstock_runtime::cpu::Isa;
+use penstock_tables::prefix::TwoSteps;
 
 use super::*;
 use crate::{Owner, RouteChange};
@@ -59,18 +63,41 @@ fn batches_and_single_packets_meet_the_same_fate_and_only_sound_ones_leave() {
     assert!(sent > 10_000, "only {sent} frames left");
 }
 
-/// Batches have from none to all of their packets out of the ordinary, so that both ways are taken.
 #[test]
 fn a_full_table_changes_the_fate_of_no_packet() {
-    let mut full = settings();
-    let filler = |n: u32| ipnet::IpNet::new_assert(IpAddr::from((100 << 24 | n << 8).to_be_bytes()), 24);
-    full.vrfs[0].routes.extend((0..70_000).map(|n| Route { prefix: filler(n), metric: 0, target: 0 }));
-    full.vrfs[0].routes.sort_by_key(|route| route.prefix);
-    let (mut small, mut full, mut random) = (router(), Rig::new(&full), Rng::with_seed(2));
-    assert!(fib(&mut small).router.ipv4.direct().is_none() && fib(&mut full).router.ipv4.direct().is_some());
+    let mut full = with_routes((0..70_000).map(|n| (100 << 24 | n << 8, 24, 0)));
+    assert!(fib(&mut full).router.ipv4.direct().is_some());
+    meets_the_same_fate(router(), full);
+}
+
+/// Every other host has a route of its own to the gateway that it had anyway, but by another next hop.
+#[test]
+fn dense_host_routes_change_the_fate_of_no_packet() {
+    let mut dense = with_routes((0..128).map(|n| (21 << 24 | n << 1, 32, 0)));
+    let (router, graph) = (Arc::clone(&fib(&mut dense).router), dense.second_graph());
+    let hosts = router.ipv4.dense_hosts(&graph.reader);
+    assert!(hosts.read(hosts.locate([21, 0, 0, 1])).is_some());
+    drop(graph);
+    meets_the_same_fate(super::router(), dense);
+}
+
+/// Each has an address, a length and the number of its target.
+fn with_routes(more: impl Iterator<Item = (u32, u8, u32)>) -> Rig {
+    let mut settings = settings();
+    settings.vrfs[0].routes.extend(more.map(|(address, len, target)| Route {
+        prefix: IpNet::new_assert(address.to_be_bytes().into(), len),
+        metric: 0,
+        target,
+    }));
+    settings.vrfs[0].routes.sort_by_key(|route| route.prefix);
+    Rig::new(&settings)
+}
+
+/// Batches have from none to all of their packets out of the ordinary, so that `large` takes one pass over some.
+fn meets_the_same_fate(mut small: Rig, mut large: Rig) {
+    let mut random = Rng::with_seed(2);
     for round in 0..300 {
-        let prefix =
-            ipnet::IpNet::new_assert(ip(FAR[0]), random.choice([7, 12, 16, 23, 24, 30]).unwrap()).trunc();
+        let prefix = IpNet::new_assert(ip(FAR[0]), random.choice([7, 12, 16, 23, 24, 30]).unwrap()).trunc();
         let target =
             settings().vrfs.remove(0).targets.swap_remove(random.choice([0, 0, 2, 2, 3, 4, 5]).unwrap());
         let change = match random.bool() {
@@ -83,7 +110,7 @@ fn a_full_table_changes_the_fate_of_no_packet() {
             n => inbound(&datagram(HOST[0], if n < 245 { "21.0.0.1" } else { FAR[0] }, 64, 48)),
         };
         let frames = Vec::from_iter((0..[256, 1, 47, 200][round % 4]).map(frame));
-        let [wanted, found] = [&mut small, &mut full].map(|rig| {
+        let [wanted, found] = [&mut small, &mut large].map(|rig| {
             (fib(rig).change(Owner::Api, &change).is_ok(), rig.receive_all(0, &frames), rig.drops())
         });
         assert!(found == wanted, "round {round}");
