@@ -13,6 +13,19 @@ const HANDOFF_FULL: &str = "handoff-full";
 /// Frames that Linux had no room for, which a stall on a veth can bring about.
 const OVERRUN: &str = penstock_ports::kernel::OVERRUN.0;
 
+/// Frames that have not come back. They may be lost, or wait in a socket or NIC until the next flood.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Backlog(u64);
+
+impl Backlog {
+    /// More than such queues hold. Without a limit, earlier loss could hide any surplus.
+    const MOST: u64 = 1 << 16;
+
+    pub fn after(self, sent: u64, received: u64) -> Self {
+        Self((self.0 + sent).saturating_sub(received).min(Self::MOST))
+    }
+}
+
 /// What became of one trial's frames.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ledger {
@@ -20,6 +33,8 @@ pub(super) struct Ledger {
     pub received: u64,
     /// The most frames that are on their way at once.
     pub in_flight: u64,
+    /// What earlier floods may have left in queues beyond the rings.
+    pub backlog: Backlog,
     /// The device's, by reason, if it tells them.
     pub drops: Option<BTreeMap<String, u64>>,
 }
@@ -44,10 +59,10 @@ impl Ledger {
 
     /// Fails unless a correct device, which makes only the `expected` drops, could have left it.
     pub fn check(&self, expected: Option<ExpectedDrop>) -> Result<(), String> {
-        let Self { sent, received, in_flight, drops } = self;
+        let Self { sent, received, in_flight, backlog, drops } = self;
         let Some(drops) = drops else {
             // A device that tells no drops may lose what it likes, and have queues beyond the rings.
-            let is_surplus = *received > sent + sent / 10 + 2 * in_flight;
+            let is_surplus = *received > sent + sent / 10 + 2 * in_flight + backlog.0;
             let fault = || format!("the data plane duplicates frames: {sent} sent, {received} received");
             return if is_surplus { Err(fault()) } else { Ok(()) };
         };
@@ -89,7 +104,7 @@ mod tests {
 
     fn of_a_million(received: u64, drops: &[(&str, u64)]) -> Ledger {
         let drops = Some(drops.iter().map(|&(reason, count)| (reason.into(), count)).collect());
-        Ledger { sent: 1_000_000, received, in_flight: IN_FLIGHT, drops }
+        Ledger { sent: 1_000_000, received, in_flight: IN_FLIGHT, backlog: Backlog::default(), drops }
     }
 
     #[test]
@@ -121,6 +136,16 @@ mod tests {
     fn a_device_without_counters_may_lose_frames_but_not_multiply_them() {
         let passes = |received| Ledger { drops: None, ..of_a_million(received, &[]) }.check(None).is_ok();
         assert_eq!([1, 1_050_000, 1_200_000].map(passes), [true, true, false]);
+    }
+
+    #[test]
+    fn frames_that_an_earlier_flood_left_behind_may_come_back_once() {
+        let passes = |backlog, received| {
+            Ledger { sent: 6656, received, in_flight: 512, backlog, drops: None }.check(None).is_ok()
+        };
+        let left = Backlog::default().after(9000, 7000);
+        assert!(passes(left, 8485) && !passes(left.after(6656, 8656), 8485));
+        assert!(!passes(left.after(u32::MAX.into(), 0), 80_000));
     }
 
     #[test]

@@ -73,6 +73,7 @@ impl<'a> Rig<'a> {
             longest_warm_up,
             suspended: None,
             is_quiet: false,
+            backlog: Default::default(),
             checked: 0,
             is_proven: false,
             sounding: Sounding::default(),
@@ -106,9 +107,11 @@ impl<'a> Rig<'a> {
             || start.elapsed() < self.kind.least_warm_up()
             || (received < WARM_PASSES * flows && start.elapsed() < self.longest_warm_up)
         {
-            let Self { source, device, .. } = self;
+            let Self { source, device, backlog, .. } = self;
             received += device.wait_to("forward anything", || {
-                Ok(Some(source.flood(WARMING, &mut |_, _| {})?.received).filter(|&count| count > 0))
+                let report = source.flood(WARMING, &mut |_, _| {})?;
+                *backlog = backlog.after(report.sent, report.received);
+                Ok(Some(report.received).filter(|&count| count > 0))
             })?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use penstock_runtime::BATCH;
 use penstock_traffic::{FloodReport, Limit, Report, Trial};
 
 use super::{
-    ledger::{Ledger, drops_between},
+    ledger::{Backlog, Ledger, drops_between},
     white_box::Profiler,
 };
 use crate::{
@@ -50,6 +50,7 @@ pub(super) struct Rig<'a> {
     suspended: Option<Instant>,
     /// Whether no frame is on its way.
     is_quiet: bool,
+    backlog: Backlog,
     /// How many forwarded frames have been compared with what had to come out.
     pub checked: u64,
     /// Whether every flow has passed at a light load, with no loss or duplicate.
@@ -106,7 +107,7 @@ impl Rig<'_> {
         duration: Duration,
         mut profiler: Option<&mut Profiler>,
     ) -> Result<Flooded, String> {
-        let before = self.device.stats()?;
+        let (before, backlog) = (self.device.stats()?, self.backlog);
         profiler.iter_mut().for_each(|profiler| profiler.start());
         let report = self.checked_flood(duration)?;
         profiler.iter_mut().for_each(|profiler| profiler.stop(report.received));
@@ -115,8 +116,13 @@ impl Rig<'_> {
             profiler.add_stages(before, after);
         }
         let drops = stats.map(|(before, after)| drops_between(&before, &after));
-        let ledger =
-            Ledger { sent: report.sent, received: report.received, in_flight: self.in_flight(), drops };
+        let ledger = Ledger {
+            sent: report.sent,
+            received: report.received,
+            in_flight: self.in_flight(),
+            backlog,
+            drops,
+        };
         ledger.check(self.loaded.expected_drop)?;
         let was_starved = self.source.write_off_missing(WARMING);
         let limited_by = match report.limited_by() {
@@ -152,6 +158,7 @@ impl Rig<'_> {
             }
             Ok(is_checked.iter().all(|&done| done).then_some(()))
         })?;
+        self.backlog = self.backlog.after(total.sent, total.received);
         device.check().map(|()| total)
     }
 
