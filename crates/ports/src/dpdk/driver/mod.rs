@@ -34,7 +34,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 pub(crate) fn open_all(devices: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Vec<Device>, PortError> {
     let size = pool.memory().mapping().size();
     let reaches =
-        devices.iter().map(|(name, spec)| pci::examine(spec, size).map_err(|error| of_port(name, error)));
+        devices.iter().map(|(name, spec)| pci::examine(spec, size).map_err(|error| error.of_port(name)));
     let reaches = reaches.collect::<Result<Vec<_>, _>>()?;
     let mode = Mode {
         has_pci: devices.iter().any(|(_, spec)| spec.is_pci()),
@@ -47,7 +47,7 @@ pub(crate) fn open_all(devices: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Ve
         .rev()
         .max_by_key(|((_, spec), reach)| (**reach == Reach::Physical, spec.is_pci()));
     let Some(((name, _), _)) = neediest else { return Ok(Vec::new()) };
-    let mbufs = Eal::lock().mbufs(mode, pool).map_err(|error| of_port(name, PortError::Failed(error)))?;
+    let mbufs = Eal::lock().mbufs(mode, pool).map_err(|error| PortError::Failed(error).of_port(name))?;
     let opened = devices.iter().zip(reaches).map(|((name, spec), reach)| {
         let shared = log::quoting(|| {
             let mut nic = Nic::probe(spec, &mbufs)?;
@@ -57,19 +57,12 @@ pub(crate) fn open_all(devices: &[(&str, &Spec)], pool: &Arc<Pool>) -> Result<Ve
         shared
             .map_err(PortError::Failed)
             .and_then(|shared| keep(name, shared))
-            .map_err(|error| of_port(name, error))
+            .map_err(|error| error.of_port(name))
     });
     let opened = opened.collect();
     drop(mbufs);
     Eal::lock().tidy();
     opened
-}
-
-fn of_port(name: &str, error: PortError) -> PortError {
-    match error {
-        PortError::BadInput(text) => PortError::BadInput(format!("port {name}: {text}")),
-        PortError::Failed(text) => PortError::Failed(format!("port {name}: {text}")),
-    }
 }
 
 fn share(nic: Nic, spec: &Spec) -> Result<Arc<Shared>, String> {
